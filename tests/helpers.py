@@ -18,6 +18,8 @@ TINY = ["net.hidden=[8]", "algo.batch_size=16", "eval.episodes=1"]
 SHAPES = "env.id=tests.tasks:Shapes-v0"
 RANDOM_LOG = "data._target_=tests.tasks.random_log"
 MEDDLE = "env.wrappers=[{_target_:tests.tasks.Meddle}]"
+TWO_RANKS = ["trainer.accelerator=cpu", "trainer.devices=2"]
+GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 SAC = ["algo=sac", "env=pendulum", "learning_starts=20", *TINY]
 
 
@@ -71,7 +73,9 @@ def assert_same_training(one, other):
 
 def fit(model, data, updates, **options):
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = lightning.Trainer(max_steps=updates, accelerator="cpu", enable_model_summary=False, **quiet | options)
+    trainer = lightning.Trainer(
+        max_steps=updates, enable_model_summary=False, **quiet | {"accelerator": "cpu"} | options
+    )
     trainer.fit(model, data)
     return trainer
 

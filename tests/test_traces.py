@@ -9,7 +9,7 @@ import torch
 import lightsac
 from lightsac.core import randomness
 from lightsac.data.windows import Windows
-from tests.helpers import fit, make_log
+from tests.helpers import GPU, fit, make_log
 
 TWINS = {"q1": ("critic", 0), "q2": ("critic", 1), "pi": ("policy", 0), "pi_t": ("policy", 0), "v": ("value", 0)}
 HOMES = TWINS | {
@@ -80,19 +80,20 @@ def settings_for(name, recorded):
     return settings
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_updates_match_the_recording(name, monkeypatch):
+def test_updates_match_the_recording(name, device, monkeypatch):
     trace = read(name)
     data = lightsac.OfflineDataModule(make_log(**trace["batch"]))
-    rows = torch.arange(len(trace["batch"]["reward"]))[None]
+    rows = torch.arange(len(trace["batch"]["reward"]), device=device)[None]
     monkeypatch.setattr("lightsac.data.sampler.Sampler.uniform_rows", lambda self, count: rows)
-    monkeypatch.setattr(randomness, "normal", lambda shape, like: torch.tensor(trace["noise"]).view(shape))
+    monkeypatch.setattr(randomness, "normal", lambda shape, like: like.new_tensor(trace["noise"]).view(shape))
     net = {"hidden": hidden(trace["before"].get("pi") or trace["before"]["pi_t"])}
     model = getattr(lightsac, ALGORITHMS[name])(data.spec, net=net, **settings_for(name, trace["settings"]))
     for _, ours, theirs in pairs(model, trace["before"]):
         ours.copy_(theirs)
 
-    fit(model, data, trace["settings"]["updates"])
+    fit(model, data, trace["settings"]["updates"], accelerator=device, devices=1)
 
     for key, ours, theirs in pairs(model, trace["after"]):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0, msg=key)

@@ -13,11 +13,16 @@ class Contender:
     library: str  # lightsac, sb3, sbx or d3rlpy
     seeds: int = 1
     sampled_gradient: int | None = None
+    compiled: bool = False
 
     @property
     def name(self) -> str:
-        seeds = f", {self.seeds} seeds together" if self.seeds > 1 else ""
-        return self.library + seeds + (f", sampled k={self.sampled_gradient}" if self.sampled_gradient else "")
+        traits = {
+            f"{self.seeds} seeds together": self.seeds > 1,
+            f"sampled k={self.sampled_gradient}": self.sampled_gradient,
+            "compiled": self.compiled,
+        }
+        return ", ".join([self.library, *(trait for trait, applies in traits.items() if applies)])
 
 
 @dataclass(frozen=True)
@@ -26,17 +31,28 @@ class Case:
     hidden: tuple[int, ...]
     window: int  # steps in one turn
     warm_up: int  # steps left out, which hold the random steps and any compilation
-    contenders: tuple[Contender, ...]  # ratios are to the first, if it is a peer
+    contenders: tuple[Contender, ...]  # ratios are to the first
 
 
 LIGHTSAC, SB3, SBX, D3RLPY = map(Contender, ("lightsac", "sb3", "sbx", "d3rlpy"))
 SAMPLED = tuple(Contender("lightsac", sampled_gradient=k) for k in (1, 4))
+COMPILED, EIGHT_SEEDS = Contender("lightsac", compiled=True), Contender("lightsac", seeds=8)
+# A window holds one whole rollout and its epochs.
+PPO = Case("ppo", (128, 128), PPO_ROLLOUT, 2 * PPO_ROLLOUT, (SB3, LIGHTSAC))
 
 CASES = {
-    "sac": Case("sac", (256, 256), 50, 400, (SB3, SBX, LIGHTSAC)),
-    "cql": Case("cql", (256, 256, 256), 4, 8, (D3RLPY, LIGHTSAC, *SAMPLED)),
-    "seeds": Case("sac", (64, 64), 50, 400, (SB3, SBX, LIGHTSAC, Contender("lightsac", seeds=8))),
-    "demme": Case("demme", (256, 256), 25, 350, (LIGHTSAC,)),
-    # A window holds one whole rollout and its epochs.
-    "ppo": Case("ppo", (128, 128), PPO_ROLLOUT, 2 * PPO_ROLLOUT, (SB3, LIGHTSAC)),
+    "cpu": {
+        "sac": Case("sac", (256, 256), 50, 400, (SB3, SBX, LIGHTSAC)),
+        "cql": Case("cql", (256, 256, 256), 4, 8, (D3RLPY, LIGHTSAC, *SAMPLED)),
+        "seeds": Case("sac", (64, 64), 50, 400, (SB3, SBX, LIGHTSAC, EIGHT_SEEDS)),
+        "demme": Case("demme", (256, 256), 25, 350, (LIGHTSAC,)),
+        "ppo": PPO,
+    },
+    # A GPU waits for Python, so compiling pays, and seeds of full size share its launches.
+    "cuda": {
+        "sac": Case("sac", (256, 256), 100, 500, (SB3, SBX, LIGHTSAC, COMPILED, EIGHT_SEEDS)),
+        "cql": Case("cql", (256, 256, 256), 100, 100, (D3RLPY, LIGHTSAC, SAMPLED[1], COMPILED, EIGHT_SEEDS)),
+        "demme": Case("demme", (256, 256), 100, 500, (LIGHTSAC, COMPILED)),
+        "ppo": PPO,
+    },
 }

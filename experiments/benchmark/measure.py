@@ -42,7 +42,7 @@ class Bench:
     @property
     def variables(self) -> dict[str, str]:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(len(self.cores)))
-        return threads | {"JAX_PLATFORMS": self.device}
+        return threads | {"JAX_PLATFORMS": self.device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
     def steps(self, case: Case) -> int:
         return steps_needed(case.warm_up, case.window, self.rounds)
@@ -52,7 +52,7 @@ class Bench:
         return float(subprocess.check_output(command, env=os.environ | self.variables))
 
     def measure(self, name: str) -> dict[Contender, Measurement]:
-        case = CASES[name]
+        case = CASES[self.device][name]
         with (
             tempfile.TemporaryDirectory(prefix="lightsac-benchmark-") as scratch,
             warmed_up(
@@ -71,13 +71,14 @@ class Bench:
             }
 
     def start(self, name: str, contender: Contender, folder: Path) -> Process:
+        case = CASES[self.device][name]
         command: list[object]
         if contender.library == "lightsac":
-            command = [sys.executable, "-m", "lightsac", *self.lightsac_settings(CASES[name], contender)]
+            command = [sys.executable, "-m", "lightsac", *self.lightsac_settings(case, contender)]
             command += [f"run_dir='{folder}'", *self.overrides]
         else:
             command = [self.pythons[contender.library], HERE / "peer.py", contender.library, name, self.device]
-            command += [self.dataset, folder, self.steps(CASES[name])]
+            command += [self.dataset, folder, self.steps(case)]
         metrics = (folder / "seed-0" if contender.seeds > 1 else folder) / "metrics.csv"
         return Process(list(map(str, command)), self.variables, self.cores, metrics, folder.with_suffix(".log"))
 
@@ -90,6 +91,7 @@ class Bench:
             "log.every": case.window,
             "eval.every": 1_000_000,
             "trainer.accelerator": self.device,
+            "compile": contender.compiled,
         }
         if case.algo == "cql":
             settings |= {

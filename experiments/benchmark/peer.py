@@ -69,13 +69,15 @@ def train_d3rlpy(case: Case, args: argparse.Namespace, tick: Tick) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", choices=PACKAGES)
-    parser.add_argument("case", choices=CASES)
-    parser.add_argument("device")
+    parser.add_argument(
+        "case",
+    )
+    parser.add_argument("device", choices=CASES)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("steps", type=int)
     args = parser.parse_args()
-    case = CASES[args.case]
+    case = CASES[args.device][args.case]
 
     def tick(step: int) -> bool:
         if step % case.window == 0:

@@ -6,14 +6,16 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
+import torch
 from arithmetic import flops_per_step
-from cases import CASES, Contender
+from cases import Case, Contender
 from measure import Measurement
 
 
-def processor() -> str:
+def processor(device: str) -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else platform.machine()
+    host = found[1] if found else platform.machine()
+    return host if device == "cpu" else f"{torch.cuda.get_device_name()} with {host}"
 
 
 def ratio_quartiles(baseline: list[float], other: list[float]) -> list[float]:
@@ -21,9 +23,10 @@ def ratio_quartiles(baseline: list[float], other: list[float]) -> list[float]:
     return quantiles([a / b for a, b in zip(baseline, other, strict=True)], method="inclusive")
 
 
-def case_rows(name: str, measured: dict[Contender, Measurement], matmul_rate: float) -> list[dict[str, Any]]:
-    case = CASES[name]
-    peer = next((who for who in case.contenders if who.library != "lightsac"), None)
+def case_rows(
+    name: str, case: Case, measured: dict[Contender, Measurement], matmul_rate: float
+) -> list[dict[str, Any]]:
+    baseline = case.contenders[0] if len(case.contenders) > 1 else None
     return [
         {
             "case": name,
@@ -31,8 +34,8 @@ def case_rows(name: str, measured: dict[Contender, Measurement], matmul_rate: fl
             "hidden": case.hidden,
             "contender": who.name,
             "milliseconds": median(run.milliseconds),
-            "baseline": peer and peer.name,
-            "speed_quartiles": peer and ratio_quartiles(measured[peer].milliseconds, run.milliseconds),
+            "baseline": baseline and baseline.name,
+            "speed_quartiles": baseline and ratio_quartiles(measured[baseline].milliseconds, run.milliseconds),
             "peak_megabytes": run.peak_megabytes,
             "matmul_share": flops_per_step(case, who) / (median(run.milliseconds) / 1000) / matmul_rate,
             "versions": run.versions,

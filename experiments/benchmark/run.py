@@ -25,9 +25,9 @@ from lightsac.core.errors import UserError
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--device", choices=CASES, default="cpu")
     parser.add_argument("--threads", type=int, default=1, help="cores that each contender is pinned to")
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), help="the cases to run")
+    parser.add_argument("--only", nargs="+", choices=CASES["cpu"], help="the cases to run")
     parser.add_argument("--rounds", type=int, default=20, help="turns that each contender takes")
     parser.add_argument("--venvs", type=Path, default=HERE / ".venv", help="where peers are installed")
     for library in REQUIREMENTS:
@@ -60,30 +60,34 @@ def measure_all(bench: Bench, names: list[str]) -> dict[str, Any]:
         print(f"Timing {name}", file=sys.stderr)
         measured[name] = bench.measure(name)
         rates.append(bench.matmul_rate())
+    cases = CASES[bench.device]
     return {
-        "processor": processor(),
+        "processor": processor(bench.device),
         "device": bench.device,
         "threads": len(bench.cores),
         "rounds": bench.rounds,
         "overrides": bench.overrides,
         "matmul_gflops": max(rates) / 1e9,
-        "rows": [row for name, runs in measured.items() for row in case_rows(name, runs, max(rates))],
+        "rows": [row for name, runs in measured.items() for row in case_rows(name, cases[name], runs, max(rates))],
     }
 
 
 def main(args: argparse.Namespace) -> None:
     if args.rounds < 2:
         raise UserError(f"--rounds {args.rounds} gives no spread. Give 2 or more.")
-    cores = pick_cores(args.threads)
+    cores, cases = pick_cores(args.threads), CASES[args.device]
+    names = args.only or list(cases)
+    if unknown := [name for name in names if name not in cases]:
+        raise UserError(f"--device {args.device} has no case {unknown[0]}. Pick from {', '.join(cases)}.")
     try:
         args.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write to {args.out}: {error.strerror}. Give another --out.") from error
-    peers = {contender.library for name in args.only for contender in CASES[name].contenders} - {"lightsac"}
+    peers = {contender.library for name in names for contender in cases[name].contenders} - {"lightsac"}
     pythons = {library: find_python(library, args) for library in sorted(peers)}
     with tempfile.TemporaryDirectory(prefix="lightsac-benchmark-") as scratch:
         write_dataset(dataset := Path(scratch) / "hopper-shaped.hdf5")
-        results = measure_all(Bench(args.device, cores, pythons, args.set, dataset, args.rounds), args.only)
+        results = measure_all(Bench(args.device, cores, pythons, args.set, dataset, args.rounds), names)
     (args.out / "speed.json").write_text(json.dumps(results, indent=2) + "\n")
     (args.out / "speed.md").write_text(as_markdown(results))
     print(as_markdown(results))

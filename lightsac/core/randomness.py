@@ -1,6 +1,7 @@
 """Independent random streams from one seed, and the noise that losses draw."""
 
 import random
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -49,6 +50,15 @@ def restore_global_state(state: dict[str, Any]) -> None:
     torch.set_rng_state(state["torch"].cpu())
     if state["cuda"] is not None and torch.cuda.is_initialized():
         torch.cuda.set_rng_state(state["cuda"].cpu())
+
+
+def restore(generators: list[torch.Generator], states: list[Tensor]) -> None:
+    """A CPU's state does not fit a GPU's generator, nor the reverse. It then seeds a new stream."""
+    for generator, state in zip(generators, states, strict=True):
+        if state.shape == generator.get_state().shape:
+            generator.set_state(state.cpu().clone())
+        else:
+            generator.manual_seed(zlib.crc32(bytes(state.tolist())))
 
 
 @contextmanager

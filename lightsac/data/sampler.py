@@ -10,7 +10,7 @@ from torch import Tensor
 from lightsac.core import ranks
 from lightsac.core.batch import Batch
 from lightsac.core.learner import Learner
-from lightsac.core.randomness import Use, derive
+from lightsac.core.randomness import Use, derive, restore
 from lightsac.core.settings import Count, Fraction, NonNegative, Options
 from lightsac.data.priorities import Priorities
 from lightsac.data.replay import Replay, owned
@@ -125,8 +125,7 @@ class Sampler:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for generator, saved in zip(self.generators, state["generators"], strict=True):
-            generator.set_state(saved.cpu().clone())
+        restore(self.generators, state["generators"])
         for tree, saved in zip(self.priorities, state["priorities"], strict=True):
             tree.load_state_dict(saved)
         if self.returns_to_go is not None and state["returns_to_go"] is not None:

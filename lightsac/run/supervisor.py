@@ -124,8 +124,7 @@ class Supervisor(Callback):
             self.model.generators = [torch.Generator(self.model.device).manual_seed(seed) for seed in seeds]
         if self.saved:
             randomness.restore_global_state(self.saved["random"][ranks.index()])
-            for generator, state in zip(self.model.generators, self.saved["generators"], strict=True):
-                generator.set_state(state.clone())
+            randomness.restore(self.model.generators, self.saved["generators"])
 
     def _votes(self) -> tuple[bool, bool]:
         """Whether to stop, and whether to save. All ranks get the same answer."""

@@ -10,7 +10,7 @@ import torch
 
 import lightsac
 from lightsac.algos.support import CONFLICTS, FEATURES
-from tests.helpers import RANDOM_LOG, SHAPES, TINY, ends, results, train
+from tests.helpers import RANDOM_LOG, SHAPES, TINY, TWO_RANKS, ends, results, train
 from tests.ranks import on_two_ranks
 
 CLASSES = {
@@ -34,7 +34,7 @@ SWITCHES = {
     "rewards": ["rewards=curiosity", "rewards.curiosity.hidden=[4]"],
     "seeds": ["seeds=[0,1]"],
     "compile": ["compile=true"],
-    "ddp": ["trainer.devices=2"],
+    "ddp": TWO_RANKS,
     "workers": ["workers=1", "apex.chunk=8"],
 }
 

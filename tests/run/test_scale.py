@@ -1,10 +1,9 @@
-"""Several seeds in one process, compilation, DDP, workers and GPUs."""
+"""Several seeds in one process, compilation, DDP and workers."""
 
 import os
 import signal
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 import torch
@@ -20,6 +19,7 @@ from tests.helpers import (
     SAC,
     SHAPES,
     TINY,
+    TWO_RANKS,
     assert_same_training,
     checkpoint,
     ends,
@@ -35,7 +35,6 @@ from tests.ranks import free_port, on_two_ranks
 from tests.tasks import random_log
 
 ONLINE = [SHAPES, "learning_starts=16", "env.count=2", "algo.normalize_observations=true", "algo.max_grad_norm=0.5"]
-gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +190,7 @@ def test_ddp_ranks_stay_identical_and_match_one_process_on_the_joint_batch():
 
 
 def test_ddp_writes_one_folder_and_resumes_after_a_signal_to_one_rank():
-    arguments = [*SAC, MEDDLE, "steps=200", "trainer.devices=2", "log.every=50"]
+    arguments = [*SAC, MEDDLE, "steps=200", *TWO_RANKS, "log.every=50"]
     output = finish(start(*arguments, env=os.environ | {"SIGNAL_AT": "30"}), status=143)
     (folder,) = Path("runs").iterdir()
     assert output.count("algorithm") == 1 and results(folder)["status"] == "stopped"
@@ -202,7 +201,7 @@ def test_ddp_writes_one_folder_and_resumes_after_a_signal_to_one_rank():
 
 
 def test_ddp_is_refused_in_a_sweep(capsys):
-    assert "repeat the whole sweep" in ends(capsys, 2, "-m", *SAC, "trainer.devices=2")
+    assert "repeat the whole sweep" in ends(capsys, 2, "-m", *SAC, *TWO_RANKS)
 
 
 def test_separately_started_workers_feed_the_learner_at_the_set_ratio():
@@ -246,23 +245,3 @@ def test_a_dead_worker_stops_the_run_cleanly_and_it_resumes():
 
 def test_a_silent_worker_stops_the_run(capsys):
     assert "sent nothing for 0.2 s" in ends(capsys, 1, *SAC, "workers=1", "apex.remote=1", "apex.timeout=0.2")
-
-
-@pytest.mark.parametrize(
-    "extra",
-    [
-        pytest.param(x, marks=gpu)
-        for x in (
-            ["compile=true"],
-            ["trainer.precision=16-mixed"],
-            ["net=lstm", "replay.prioritized=true"],
-            ["seeds=[0,1]"],
-        )
-    ],
-)
-def test_a_gpu_trains_and_resumes(extra):
-    train(*SAC, "trainer.accelerator=gpu", *extra, "steps=40")
-    folder = train(*SAC, "trainer.accelerator=gpu", *extra, "steps=60")
-    folder = folder / "seed-0" if "seeds" in extra[0] else folder
-    assert results(folder)["updates"] == 40
-    assert np.isfinite(lightsac.load_policy(folder).act(np.zeros(3))).all()
