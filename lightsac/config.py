@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, create_model
 from lightsac.algos import support
 from lightsac.algos.base import Algorithm
 from lightsac.core.errors import UserError
+from lightsac.core.keys import flatten, is_under
 from lightsac.core.paths import config_options
 from lightsac.core.settings import Count, Number, Options, Target, Whole, locate, parse
 from lightsac.data.apex import ApexSettings
@@ -123,17 +124,6 @@ def source_arguments(source: Any) -> type[BaseModel]:
         if name != "spaces" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
     return create_model("Arguments", __base__=DataUse, **fields)
-
-
-def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
-
-
-def is_under(key: str, names: tuple[str, ...]) -> bool:
-    return any(key == name or key.startswith(f"{name}.") for name in names)
 
 
 def essentials(config: dict[str, Any], *also_without: str) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.keys import is_under
 from lightsac.report.runs import Run
 from lightsac.report.settings import (
     CHANGE_THE_ENVIRONMENT,
     Settings,
-    flatten,
-    is_under,
+    as_settings,
     split_config,
     telling_settings,
     varying_keys,
@@ -64,7 +64,7 @@ def group_runs(runs: Sequence[Run], ignore: Sequence[str], notes: list[str]) -> 
 
 
 def check_ignored(runs: Sequence[Run], ignore: Sequence[str]) -> None:
-    known = {key for run in runs for key, _ in flatten(run.config)} if ignore else set()
+    known = {key for run in runs for key in as_settings(run.config)} if ignore else set()
     for key in ignore:
         if is_under(key, (*CHANGE_THE_ENVIRONMENT, "env.id")) or key == "env":
             raise UserError(f"--ignore {key} would pool different environments. Leave it out.")

@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
+
+from lightsac.core.keys import flatten, is_under
 
 Settings = dict[str, str]  # by dotted key; a null or empty setting is absent
 
@@ -39,21 +41,17 @@ def short_target(target: str) -> str:
     return target.rpartition(".")[2] if target.startswith("lightsac.") else target
 
 
-def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            yield f"{prefix}{key}", short_target(str(value)) if key == "_target_" else as_text(value)
-
-
-def is_under(key: str, parents: Iterable[str]) -> bool:
-    return f"{key}.".startswith(tuple(f"{parent}." for parent in parents))
+def as_settings(config: dict[str, Any]) -> Settings:
+    return {
+        key: short_target(str(value)) if key.endswith("._target_") else as_text(value)
+        for key, value in flatten(config).items()
+        if value is not None and value != []
+    }
 
 
 def split_config(config: dict[str, Any], seed: int, ignore: Sequence[str]) -> tuple[Settings, Settings]:
     """The settings that define the environment, and those that define the method."""
-    flat = dict(flatten(config))
+    flat = as_settings(config)
     # Like a `_target_`, this makes a reward stream that is switched off one difference, and not one per key.
     streams = {found[0] for key in flat if (found := re.match(r"rewards\.\w+\.", key))}
     flat = dict(sorted(({f"{stream}_target_": "on" for stream in streams} | flat).items()))

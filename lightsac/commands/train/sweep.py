@@ -19,8 +19,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from lightsac.commands.train.arguments import key_of
-from lightsac.config import RHYTHM, is_under
+from lightsac.config import RHYTHM
 from lightsac.core.errors import RunEnded, UserError, notice
+from lightsac.core.keys import is_under
 from lightsac.run.signals import STOP_FILE_VARIABLE, STOP_SIGNALS, sweep_is_stopping
 
 
