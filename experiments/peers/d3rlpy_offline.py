@@ -1,7 +1,7 @@
-"""d3rlpy's CQL on a Minari dataset, as run folders that `lightsac report` reads.
+"""d3rlpy's CQL, IQL or TD3+BC on a Minari dataset, as run folders that `lightsac report` reads.
 
 Run it with a Python that has d3rlpy:
-python experiments/peers/d3rlpy_cql.py DATASET runs/hopper/d3rlpy_cql --like runs/hopper/cql/seed-0
+python experiments/peers/d3rlpy_offline.py cql DATASET runs/hopper/d3rlpy_cql --like runs/hopper/cql/seed-0
 """
 
 import argparse
@@ -17,15 +17,16 @@ from peer_run import PeerRun, is_finished
 
 HIDDEN = [64, 64]
 LR = 1e-3
-SETTINGS: dict[str, Any] = {
-    "gamma": 0.99,
-    "batch_size": 256,
-    "conservative_weight": 10.0,
-    "alpha_learning_rate": 0.0,  # no Lagrange multiplier
-    "actor_learning_rate": LR,
-    "critic_learning_rate": LR,
-    "temp_learning_rate": LR,
-    "n_action_samples": 10,
+SHARED = {"gamma": 0.99, "batch_size": 256, "actor_learning_rate": LR, "critic_learning_rate": LR}
+# The defaults of IQL and TD3+BC are lightsac's too.
+ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "cql": (
+        "CQL",
+        # No Lagrange multiplier.
+        {"conservative_weight": 10.0, "alpha_learning_rate": 0.0, "temp_learning_rate": LR, "n_action_samples": 10},
+    ),
+    "iql": ("IQL", {}),
+    "td3_bc": ("TD3PlusBC", {}),
 }
 
 
@@ -48,30 +49,31 @@ def read_minari(path: Path) -> Any:
 
 def decay(algo: Any, progress: float) -> None:
     """As algo.lr_decay=linear does; d3rlpy has no such schedule."""
-    modules = algo.impl.modules
-    for wrapper in (modules.actor_optim, modules.critic_optim, modules.temp_optim):
-        for group in wrapper.optim.param_groups:
-            group["lr"] = LR * (1 - progress)
+    for name in ("actor_optim", "critic_optim", "temp_optim"):
+        if wrapper := getattr(algo.impl.modules, name, None):
+            for group in wrapper.optim.param_groups:
+                group["lr"] = LR * (1 - progress)
 
 
-def train(folder: Path, seed: int, data: Any, like: dict[str, Any], steps: int, every: int) -> None:
+def train(name: str, folder: Path, seed: int, data: Any, like: dict[str, Any], steps: int, every: int) -> None:
     d3rlpy.seed(seed)
     encoder = d3rlpy.models.VectorEncoderFactory(HIDDEN)
-    algo = d3rlpy.algos.CQLConfig(
-        **SETTINGS,
-        actor_encoder_factory=encoder,
-        critic_encoder_factory=encoder,
+    kind, own = ALGORITHMS[name]
+    networks = ["actor", "critic"] + ["value"] * (name == "iql")
+    algo = getattr(d3rlpy.algos, f"{kind}Config")(
+        **SHARED | own,
+        **{f"{network}_encoder_factory": encoder for network in networks},
         observation_scaler=d3rlpy.preprocessing.StandardObservationScaler(),
     ).create(device="cpu:0")
     config = {
-        "algo": {"_target_": "d3rlpy.algos.CQL", "lr_decay": "linear", **SETTINGS},
+        "algo": {"_target_": f"d3rlpy.algos.{kind}", "lr_decay": "linear", **SHARED, **own},
         "net": {"hidden": HIDDEN},
         "env": {"id": "Hopper-v5"},
         "steps": steps,
         "seed": seed,
         "eval": {"every": every, "episodes": 10},
     }
-    run = PeerRun(folder, "d3rlpy_cql", "d3rlpy", config, like["dataset"], like["reference"])
+    run = PeerRun(folder, f"d3rlpy_{name}", "d3rlpy", config, like["dataset"], like["reference"])
     algo.fit(
         data,
         n_steps=steps,
@@ -85,6 +87,7 @@ def train(folder: Path, seed: int, data: Any, like: dict[str, Any], steps: int, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("algo", choices=ALGORITHMS)
     parser.add_argument("dataset", type=Path, help="a Minari dataset's folder, which holds data/main_data.hdf5")
     parser.add_argument("out", type=Path, help="the parent of the seed-N folders")
     parser.add_argument("--like", type=Path, required=True, help="a lightsac run on the same dataset")
@@ -104,7 +107,7 @@ def main() -> None:
     data = read_minari(file)
     for seed in args.seeds:
         if not is_finished(folder := args.out / f"seed-{seed}"):
-            train(folder, seed, data, like, args.steps, args.eval_every)
+            train(args.algo, folder, seed, data, like, args.steps, args.eval_every)
 
 
 if __name__ == "__main__":
