@@ -52,6 +52,7 @@ CASES = {
     "cuda": {
         "sac": Case("sac", (256, 256), 100, 500, (SB3, SBX, LIGHTSAC, COMPILED, EIGHT_SEEDS)),
         "cql": Case("cql", (256, 256, 256), 100, 100, (D3RLPY, LIGHTSAC, SAMPLED[1], COMPILED, EIGHT_SEEDS)),
+        "seeds": Case("sac", (64, 64), 100, 500, (SB3, SBX, LIGHTSAC, EIGHT_SEEDS)),
         "demme": Case("demme", (256, 256), 100, 500, (LIGHTSAC, COMPILED)),
         "ppo": PPO,
     },

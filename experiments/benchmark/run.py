@@ -27,7 +27,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=CASES, default="cpu")
     parser.add_argument("--threads", type=int, default=1, help="cores that each contender is pinned to")
-    parser.add_argument("--only", nargs="+", choices=CASES["cpu"], help="the cases to run")
+    parser.add_argument("--only", nargs="+", choices=CASES["cpu"], default=list(CASES["cpu"]), help="the cases to run")
     parser.add_argument("--rounds", type=int, default=20, help="turns that each contender takes")
     parser.add_argument("--venvs", type=Path, default=HERE / ".venv", help="where peers are installed")
     for library in REQUIREMENTS:
@@ -76,18 +76,15 @@ def main(args: argparse.Namespace) -> None:
     if args.rounds < 2:
         raise UserError(f"--rounds {args.rounds} gives no spread. Give 2 or more.")
     cores, cases = pick_cores(args.threads), CASES[args.device]
-    names = args.only or list(cases)
-    if unknown := [name for name in names if name not in cases]:
-        raise UserError(f"--device {args.device} has no case {unknown[0]}. Pick from {', '.join(cases)}.")
     try:
         args.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write to {args.out}: {error.strerror}. Give another --out.") from error
-    peers = {contender.library for name in names for contender in cases[name].contenders} - {"lightsac"}
+    peers = {contender.library for name in args.only for contender in cases[name].contenders} - {"lightsac"}
     pythons = {library: find_python(library, args) for library in sorted(peers)}
     with tempfile.TemporaryDirectory(prefix="lightsac-benchmark-") as scratch:
         write_dataset(dataset := Path(scratch) / "hopper-shaped.hdf5")
-        results = measure_all(Bench(args.device, cores, pythons, args.set, dataset, args.rounds), names)
+        results = measure_all(Bench(args.device, cores, pythons, args.set, dataset, args.rounds), args.only)
     (args.out / "speed.json").write_text(json.dumps(results, indent=2) + "\n")
     (args.out / "speed.md").write_text(as_markdown(results))
     print(as_markdown(results))

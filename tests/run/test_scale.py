@@ -141,7 +141,6 @@ def train_on_fixed_rows():
             optimizer={"_target_": "torch.optim.SGD"},
             lr=0.05,
             max_grad_norm=1,
-            **{"sampled_gradient": None} if name == "CQL" else {},  # `noise` below cannot share out its draws
         )
 
         def my_share(whole):
@@ -152,7 +151,11 @@ def train_on_fixed_rows():
                 function(shape[0], shape[1] * processes, *shape[2:], generator=torch.Generator().manual_seed(1))
             )
 
+        def noise_per_member(shape, like):
+            return noise(torch.rand, (*shape[1:], shape[0]), like).movedim(-1, 0)
+
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(randomness, "uniform_per_member", noise_per_member)
             patch.setattr(
                 Sampler, "uniform_rows", lambda self, count: my_share(3 * torch.arange(count * processes)[None])
             )
