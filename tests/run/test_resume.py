@@ -141,6 +141,19 @@ def test_an_environment_that_cannot_be_replayed_starts_a_new_episode(capsys):
     assert replay["following"][28:31].tolist() == [29, -1, 31]
 
 
+def test_a_run_with_a_gpus_generators_goes_on():
+    arguments = [*SAC, "seeds=[0,1]"]
+    saved = checkpoint(train(*arguments, "steps=30"))
+    # A CUDA generator's state is its seed and its offset.
+    states = [torch.tensor([seed, 40]).view(torch.uint8) for seed in (1, 2)]
+    saved["ReplayDataModule"]["ranks"][0]["rhythm"]["sampler"]["generators"] = states
+    saved["callbacks"]["Supervisor"]["generators"] = states
+    torch.save(saved, "run/checkpoints/last.ckpt")
+    resumed = checkpoint(train(*arguments, "steps=40"))
+    assert resumed["lightsac"]["updates"] == 20
+    assert not torch.equal(*resumed["callbacks"]["Supervisor"]["generators"])
+
+
 def test_a_full_disk_leaves_the_previous_checkpoint_and_no_doubled_rows(monkeypatch, capsys):
     arguments = [*SAC, "steps=80", "checkpoint.every=30", "log.every=10"]
     whole, save = train(*arguments, run_dir="whole"), torch.save
