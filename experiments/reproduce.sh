@@ -28,6 +28,13 @@ hopper-medium)
         done
     fi
     ;;
+hopper-values)
+    ablate() { lightsac -m experiment=hopper-medium "$@" 'seeds=[0,1,2]' run_dir="$runs"; }
+    ablate algo=iql algo.beta=0
+    ablate algo=td3_bc algo.q_weight=0
+    ablate algo=iql,td3_bc algo.tau=0.05
+    ablate algo=iql,td3_bc steps=100000 eval.every=20000
+    ;;
 fine-tune)
     lightsac experiment=fine-tune-sac 'seeds=[0,1,2]' run_dir="$runs/sac"
     lightsac experiment=fine-tune-rlpd 'seeds=[0,1,2]' run_dir="$runs/rlpd"
