@@ -26,7 +26,7 @@ from tests.tasks import random_log
 pytestmark = GPU
 ONLINE = [SHAPES, "learning_starts=20", *TINY]
 CASES = {
-    "compiled-sac": [*SAC, "compile=true", "replay.prioritized=true"],
+    "compiled-sac": [*SAC, "compile=true", "replay.prioritized=true", "replay.beta=1"],
     "compiled-demme": ["algo=demme", *ONLINE, "compile=true"],
     "compiled-cql": ["algo=cql", RANDOM_LOG, *TINY, "compile=true", "algo.bc_steps=10", "algo.target_gap=5"],
     "compiled-ppo": ["algo=ppo", SHAPES, *TINY, "compile=true", "algo.rollout=20"],
