@@ -56,7 +56,7 @@ def results(folder):
 
 
 def checkpoint(folder):
-    return torch.load(Path(folder, "checkpoints", "last.ckpt"), weights_only=True)
+    return torch.load(Path(folder, "checkpoints", "last.ckpt"), map_location="cpu", weights_only=True)
 
 
 def metrics(folder):

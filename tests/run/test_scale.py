@@ -236,7 +236,8 @@ def test_a_dead_worker_stops_the_run_cleanly_and_it_resumes():
         rows = len(metrics("run")) if victim == "learner" else 0
         learner = start(*arguments)
         wait_for(lambda rows=rows: Path("run/metrics.csv").exists() and len(metrics("run")) > rows)
-        workers = psutil.Process(learner.pid).children()
+        # With mpi4py installed, Lightning starts a child too.
+        workers = [child for child in psutil.Process(learner.pid).children() if "worker" in child.cmdline()]
         os.kill(workers[0].pid if victim == "worker" else learner.pid, signal.SIGKILL)
         if victim == "worker":
             assert "ended with status -9" in finish(learner, status=1)
