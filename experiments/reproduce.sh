@@ -24,7 +24,8 @@ hopper-medium)
     if [ -n "${D3RLPY_PYTHON:-}" ]; then
         data=${MINARI_DATASETS_PATH:-$HOME/.minari/datasets}/lightsac/hopper-medium-v0
         for algo in cql iql td3_bc; do
-            "$D3RLPY_PYTHON" "$here/peers/d3rlpy_offline.py" $algo "$data" "$runs/d3rlpy_$algo" --like "$runs/cql/seed-0"
+            "$D3RLPY_PYTHON" "$here/peers/d3rlpy_cql.py" "$data" "$runs/d3rlpy_$algo" --algo $algo \
+                --like "$runs/cql/seed-0"
         done
     fi
     ;;

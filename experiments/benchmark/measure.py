@@ -91,7 +91,6 @@ class Bench:
             "log.every": case.window,
             "eval.every": 1_000_000,
             "trainer.accelerator": self.device,
-            "compile": contender.compiled,
         }
         if case.algo == "cql":
             settings |= {
@@ -108,6 +107,8 @@ class Bench:
             settings |= {"env": "hopper", "learning_starts": LEARNING_STARTS}
         if "env" in settings:
             settings["eval.episodes"] = 1
+        if contender.compiled:
+            settings["compile"] = "true"
         if contender.seeds > 1:
             settings["seeds"] = list(range(contender.seeds))
         return [f"{key}={value}" for key, value in settings.items()]

@@ -69,9 +69,7 @@ def train_d3rlpy(case: Case, args: argparse.Namespace, tick: Tick) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", choices=PACKAGES)
-    parser.add_argument(
-        "case",
-    )
+    parser.add_argument("case", choices=CASES["cpu"])
     parser.add_argument("device", choices=CASES)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("folder", type=Path)

@@ -6,13 +6,14 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
-import torch
 from arithmetic import flops_per_step
 from cases import Case, Contender
 from measure import Measurement
 
 
 def processor(device: str) -> str:
+    import torch  # only after the timing: a forked contender's peak memory starts at this process's size
+
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     host = found[1] if found else platform.machine()
     return host if device == "cpu" else f"{torch.cuda.get_device_name()} with {host}"

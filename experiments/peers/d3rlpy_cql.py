@@ -1,7 +1,7 @@
-"""d3rlpy's CQL, IQL or TD3+BC on a Minari dataset, as run folders that `lightsac report` reads.
+"""d3rlpy's CQL, or one of its baselines, on a Minari dataset, as run folders that `lightsac report` reads.
 
 Run it with a Python that has d3rlpy:
-python experiments/peers/d3rlpy_offline.py cql DATASET runs/hopper/d3rlpy_cql --like runs/hopper/cql/seed-0
+python experiments/peers/d3rlpy_cql.py DATASET runs/hopper/d3rlpy_cql --like runs/hopper/cql/seed-0
 """
 
 import argparse
@@ -87,10 +87,10 @@ def train(name: str, folder: Path, seed: int, data: Any, like: dict[str, Any], s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("algo", choices=ALGORITHMS)
     parser.add_argument("dataset", type=Path, help="a Minari dataset's folder, which holds data/main_data.hdf5")
     parser.add_argument("out", type=Path, help="the parent of the seed-N folders")
     parser.add_argument("--like", type=Path, required=True, help="a lightsac run on the same dataset")
+    parser.add_argument("--algo", choices=ALGORITHMS, default="cql")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--steps", type=int, default=20_000)
     parser.add_argument("--eval-every", type=int, default=4_000)
