@@ -71,10 +71,10 @@ def assert_same_training(one, other):
     assert a["lightsac"]["updates"] == b["lightsac"]["updates"] > 0
 
 
-def fit(model, data, updates, **options):
+def fit(model, data, updates, accelerator="cpu", **options):
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = lightning.Trainer(
-        max_steps=updates, enable_model_summary=False, **quiet | {"accelerator": "cpu"} | options
+        max_steps=updates, accelerator=accelerator, enable_model_summary=False, **quiet | options
     )
     trainer.fit(model, data)
     return trainer

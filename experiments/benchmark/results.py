@@ -12,11 +12,13 @@ from measure import Measurement
 
 
 def processor(device: str) -> str:
-    import torch  # only after the timing: a forked contender's peak memory starts at this process's size
-
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     host = found[1] if found else platform.machine()
-    return host if device == "cpu" else f"{torch.cuda.get_device_name()} with {host}"
+    if device == "cpu":
+        return host
+    import torch  # only after the timing: a forked contender's peak memory starts at this process's size
+
+    return f"{torch.cuda.get_device_name()} with {host}"
 
 
 def ratio_quartiles(baseline: list[float], other: list[float]) -> list[float]:

@@ -80,7 +80,7 @@ def test_a_gpu_and_a_cpu_learn_the_same_from_the_same_rows(monkeypatch):
     )
     arguments = ["algo=iql", RANDOM_LOG, *TINY, "steps=20", "algo.n_step=3", "algo.optimizer.eps=1e-3"]
     cpu, gpu = (checkpoint(train(*arguments, f"trainer.accelerator={x}", run_dir=x)) for x in ("cpu", "gpu"))
-    torch.testing.assert_close(cpu["state_dict"], gpu["state_dict"], check_device=False)
+    torch.testing.assert_close(cpu["state_dict"], gpu["state_dict"])
 
 
 @pytest.mark.parametrize("name", ["SAC", "DEMMESAC", "CQL", "TD3BC", "IQL"])
