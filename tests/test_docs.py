@@ -1,8 +1,6 @@
 """Every command in the manual is run or composed, and every link leads somewhere."""
 
-import argparse
 import re
-import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -11,8 +9,8 @@ import pytest
 
 import lightsac
 from lightsac.__main__ import COMMANDS, main
-from lightsac.commands.train import job
 from tests.helpers import assert_same_training, results
+from tests.manual import assert_it_composes, lightsac_arguments, run_blocks, shell_lines
 
 ROOT = Path(__file__).parents[1]
 PAGES = {file.name: file for file in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -26,33 +24,8 @@ def blocks(page):
     return re.findall(pattern, PAGES[page].read_text(), re.S)
 
 
-def commands(text):
-    lines = text.replace("\\\n", " ").replace("&&", "\n").splitlines()
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
-
-
-def lightsac_arguments(words):
-    for index, word in enumerate(words):
-        if word in ("lightsac", ".venv/bin/lightsac") and (index == 0 or words[index - 1] == "-m"):
-            return words[index + 1 :]
-    return None
-
-
 def run_page(page, shorten, monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    done = []
-    for file, language, text in blocks(page):
-        if file:
-            Path(file).parent.mkdir(parents=True, exist_ok=True)
-            Path(file).write_text(text)
-        elif language == "python":
-            Path("block.py").write_text(text)
-            runpy.run_path("block.py")
-        elif language == "bash":
-            for arguments in map(lightsac_arguments, commands(text)):
-                done.append(shorten(arguments))
-                main(done[-1])
-    return done
+    return run_blocks(blocks(page), shorten, monkeypatch)
 
 
 def test_the_tutorial(monkeypatch, capsys):
@@ -92,18 +65,7 @@ def test_the_python_page_runs_and_lists_the_public_names(monkeypatch):
     assert all(getattr(lightsac, name).__name__ == name for name in lightsac.__all__)
 
 
-class Parsed(BaseException):
-    pass
-
-
-OTHERS = {
-    shlex.join(words): words
-    for page in PAGES
-    if page not in RUN_WHOLE
-    for _, language, text in blocks(page)
-    if language == "bash"
-    for words in commands(text)
-}
+OTHERS = {shlex.join(words): words for page in PAGES if page not in RUN_WHOLE for words in shell_lines(blocks(page))}
 
 
 @pytest.mark.parametrize("words", OTHERS.values(), ids=OTHERS)
@@ -114,25 +76,7 @@ def test_a_command_composes(words, monkeypatch, capsys):
         assert (ROOT / scripts[0]).is_file() if scripts else ".venv" in " ".join(words)
         assert not scripts or not scripts[0].endswith(".sh") or words[-1] in (ROOT / scripts[0]).read_text()
         return
-
-    def stop(*args, **kwargs):
-        raise Parsed
-
-    if arguments[0] in COMMANDS:
-        for name in ("parse_args", "parse_intermixed_args"):
-            parse = getattr(argparse.ArgumentParser, name)
-            monkeypatch.setattr(argparse.ArgumentParser, name, lambda *args, parse=parse: stop(parse(*args)))
-    monkeypatch.setattr(job, "run", stop)
-    if "--cfg" in arguments:
-        main(arguments)
-        assert "gamma: 0.99" in capsys.readouterr().out
-        return
-    if "hydra/launcher=submitit_slurm" in arguments:  # composed for SLURM, but never submitted
-        main([*arguments, "--cfg", "hydra"])
-        assert "max_num_timeout: 10" in capsys.readouterr().out
-        return
-    with pytest.raises(Parsed):
-        main(arguments)
+    assert_it_composes(arguments, monkeypatch, capsys)
 
 
 @pytest.mark.parametrize("page", PAGES)
