@@ -15,15 +15,15 @@ from lightsac.config import Config, source_arguments
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError, did_you_mean, notice
 from lightsac.core.randomness import Use, derive
-from lightsac.core.settings import locate, parse
 from lightsac.core.spec import Spec
 from lightsac.data.apex import ApexDataModule
-from lightsac.data.dataset import Dataset
 from lightsac.data.feed import Feed
 from lightsac.data.offline import OfflineDataModule
 from lightsac.data.online import ReplayDataModule
+from lightsac.datasets.dataset import Dataset
 from lightsac.envs.make import Task
 from lightsac.run.record import Subject
+from lightsac.settings.options import locate, parse
 
 # The Trainer arguments that mean the same here as anywhere, and what stands in for some of the others.
 TRAINER_KEYS = (

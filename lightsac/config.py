@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field, create_model
 from lightsac.algos import support
 from lightsac.algos.base import Algorithm
 from lightsac.core.errors import UserError
-from lightsac.core.keys import flatten, is_under
+from lightsac.core.keys import current_name, flatten, is_under
 from lightsac.core.paths import config_options
-from lightsac.core.settings import Count, Number, Options, Target, Whole, locate, parse
 from lightsac.data.apex import ApexSettings
-from lightsac.data.sampler import ReplaySettings
 from lightsac.envs.make import Task
-from lightsac.run.settings import Checkpointing, Evaluation, Logging, Wandb
+from lightsac.replay.sampler import ReplaySettings
+from lightsac.settings.options import Count, Number, Options, Target, Whole, locate, parse
+from lightsac.settings.run import Checkpointing, Evaluation, Logging, Wandb
 
 # Keys that never change the weights: they may differ on resume, and between the seeds of a group.
 RHYTHM = (
@@ -162,7 +162,7 @@ def _resolve_data(data: Target | None) -> Target | None:
     source, arguments = locate(data, "data")
     arguments = {key: value for key, value in arguments.items() if value != "???"}
     return {
-        "_target_": data["_target_"],
+        "_target_": current_name(data["_target_"]),
         **parse(source_arguments(source), arguments, "data").model_dump(mode="json"),
     }
 

@@ -11,11 +11,12 @@ from lightsac.core import checkpoint as checkpoints
 from lightsac.core.batch import each
 from lightsac.core.codec import Codec, nest
 from lightsac.core.errors import UserError
-from lightsac.core.settings import Net, parse
 from lightsac.core.spec import Spec
 from lightsac.nets.actor import Actor
 from lightsac.nets.heads import Policy
 from lightsac.nets.normaliser import Normaliser
+from lightsac.settings.net import Net
+from lightsac.settings.options import parse
 
 
 def load_policy(run: str | Path) -> "TrainedPolicy":

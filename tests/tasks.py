@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from torch import nn
 
-from lightsac.data.recording import record
+from lightsac.datasets.recording import record
 from lightsac.envs.make import Task
 
 ACTIONS = {

@@ -8,7 +8,7 @@ import torch
 
 import lightsac
 from lightsac.core import randomness
-from lightsac.data.windows import Windows
+from lightsac.replay.windows import Windows
 from tests.helpers import GPU, fit, make_log
 
 TWINS = {"q1": ("critic", 0), "q2": ("critic", 1), "pi": ("policy", 0), "pi_t": ("policy", 0), "v": ("value", 0)}
@@ -86,7 +86,7 @@ def test_updates_match_the_recording(name, device, monkeypatch):
     trace = read(name)
     data = lightsac.OfflineDataModule(make_log(**trace["batch"]))
     rows = torch.arange(len(trace["batch"]["reward"]), device=device)[None]
-    monkeypatch.setattr("lightsac.data.sampler.Sampler.uniform_rows", lambda self, count: rows)
+    monkeypatch.setattr("lightsac.replay.sampler.Sampler.uniform_rows", lambda self, count: rows)
     monkeypatch.setattr(randomness, "normal", lambda shape, like: like.new_tensor(trace["noise"]).view(shape))
     net = {"hidden": hidden(trace["before"].get("pi") or trace["before"]["pi_t"])}
     model = getattr(lightsac, ALGORITHMS[name])(data.spec, net=net, **settings_for(name, trace["settings"]))

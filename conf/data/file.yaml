@@ -1,3 +1,3 @@
 # @package data
-_target_: lightsac.data.sources.file.load
+_target_: lightsac.datasets.sources.file.load
 path: ???

@@ -1,3 +1,3 @@
 # @package data
-_target_: lightsac.data.sources.minari.load
+_target_: lightsac.datasets.sources.minari.load
 id: mujoco/hopper/simple-v0

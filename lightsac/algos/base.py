@@ -10,12 +10,10 @@ from torch import Tensor, nn
 
 from lightsac.algos import support
 from lightsac.algos.descent import Descent
-from lightsac.algos.settings import CommonSettings
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics, each
 from lightsac.core.learner import Sampling
-from lightsac.core.settings import parse
 from lightsac.core.spec import Spec
 from lightsac.nets.actor import Actor
 from lightsac.nets.heads import Policy
@@ -23,6 +21,8 @@ from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.normaliser import Normaliser
 from lightsac.nets.temperature import Temperature
 from lightsac.rewards.streams import RewardStreams
+from lightsac.settings.algo import CommonSettings
+from lightsac.settings.options import parse
 
 
 class Algorithm(LightningModule):

@@ -6,11 +6,11 @@ from typing import Annotated
 from pydantic import Field, model_validator
 
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import CommonSettings
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Sampling
-from lightsac.core.settings import Fraction, Positive
 from lightsac.nets.heads import Policy
+from lightsac.settings.algo import CommonSettings
+from lightsac.settings.options import Fraction, Positive
 
 
 class BCSettings(CommonSettings):

@@ -9,7 +9,7 @@ from torch import Tensor
 from lightsac.algos.cql import CQL, CQLSettings
 from lightsac.core.batch import Batch
 from lightsac.core.learner import Sampling
-from lightsac.core.settings import Whole
+from lightsac.settings.options import Whole
 
 
 class CalQLSettings(CQLSettings):

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import EntropySettings
 from lightsac.algos.support import EVERYTHING
 from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.errors import UserError
-from lightsac.core.settings import Count, NonNegative, Number, Positive, Whole
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.nets.temperature import Temperature
+from lightsac.settings.algo import EntropySettings
+from lightsac.settings.options import Count, NonNegative, Number, Positive, Whole
 
 
 class CQLSettings(EntropySettings):

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import MaxMinSettings
 from lightsac.algos.support import EVERYTHING
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Sampling
-from lightsac.core.settings import Count
 from lightsac.nets.heads import Critic, Policy, Value, target_of
+from lightsac.settings.algo import MaxMinSettings
+from lightsac.settings.options import Count
 
 
 class DEMMESettings(MaxMinSettings):

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from lightsac.core import ranks
 from lightsac.core.errors import UserError
-from lightsac.core.settings import Target, construct, locate
 from lightsac.nets.kernels import gradients_only_of
+from lightsac.settings.options import Target, construct, locate
 
 FINAL_LR = 1e-10
 

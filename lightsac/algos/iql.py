@@ -8,11 +8,11 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import OffPolicySettings
 from lightsac.algos.support import EVERYTHING
 from lightsac.core.batch import Batch, Metrics
-from lightsac.core.settings import NonNegative, Number, Positive
 from lightsac.nets.heads import Critic, Policy, Value, target_of
+from lightsac.settings.algo import OffPolicySettings
+from lightsac.settings.options import NonNegative, Number, Positive
 
 
 class IQLSettings(OffPolicySettings):

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import MaxMinSettings
 from lightsac.algos.support import EVERYTHING
 from lightsac.core.batch import Batch, Metrics
 from lightsac.nets.heads import Critic, Policy, Value, target_of
+from lightsac.settings.algo import MaxMinSettings
 
 
 class MME(Algorithm):

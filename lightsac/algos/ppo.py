@@ -9,11 +9,12 @@ from torch import Tensor
 
 from lightsac.algos.base import Algorithm
 from lightsac.algos.descent import linear
-from lightsac.algos.settings import ValueSettings
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Rollout, Sampling
-from lightsac.core.settings import Count, Fraction, Net, NonNegative, Positive
 from lightsac.nets.heads import Policy, Value
+from lightsac.settings.algo import ValueSettings
+from lightsac.settings.net import Net
+from lightsac.settings.options import Count, Fraction, NonNegative, Positive
 
 
 class PPONet(Net):

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import EntropySettings
 from lightsac.algos.support import EVERYTHING
 from lightsac.core.batch import Batch, Metrics
-from lightsac.core.settings import Count
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.nets.temperature import Temperature
+from lightsac.settings.algo import EntropySettings
+from lightsac.settings.options import Count
 
 
 class SACSettings(EntropySettings):

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import EntropySettings
 from lightsac.algos.support import EVERYTHING
 from lightsac.core.batch import Batch, Metrics
 from lightsac.nets.heads import Critic, Policy, Value, target_of
 from lightsac.nets.temperature import Temperature
+from lightsac.settings.algo import EntropySettings
 
 
 class SACVSettings(EntropySettings):

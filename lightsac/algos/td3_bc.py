@@ -5,11 +5,11 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.algos.settings import OffPolicySettings
 from lightsac.core import randomness, ranks
 from lightsac.core.batch import Batch, Metrics
-from lightsac.core.settings import Count, NonNegative
 from lightsac.nets.heads import Critic, Policy, target_of
+from lightsac.settings.algo import OffPolicySettings
+from lightsac.settings.options import Count, NonNegative
 
 
 class TD3BCSettings(OffPolicySettings):

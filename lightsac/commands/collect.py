@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from lightsac.commands.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
-from lightsac.data.recording import record
-from lightsac.data.sources.minari_write import require_new_id, write
+from lightsac.datasets.recording import record
+from lightsac.datasets.sources.minari_write import require_new_id, write
 
 
 def main(argv: list[str]) -> None:

@@ -36,9 +36,9 @@ def main(argv: list[str]) -> None:
         raise UserError(f"--html {arguments.html} must end in .html, so that no data is overwritten.")
 
     from lightsac.core.spec import Spec
-    from lightsac.data.audit import as_text, audit
-    from lightsac.data.sources import resolve
-    from lightsac.data.sources.minari_write import require_new_id, write
+    from lightsac.datasets.audit.facts import as_text, audit
+    from lightsac.datasets.sources import resolve
+    from lightsac.datasets.sources.minari_write import require_new_id, write
     from lightsac.envs.make import Task
 
     if arguments.to_minari is not None:
@@ -52,7 +52,7 @@ def main(argv: list[str]) -> None:
     facts = audit(log)
     print(json.dumps(facts, indent=2) if arguments.json else as_text(facts))
     if arguments.html:
-        from lightsac.data.audit_page import as_page
+        from lightsac.datasets.audit.page import as_page
 
         _save(arguments.html, as_page(log, facts))
     if arguments.to_minari is not None:

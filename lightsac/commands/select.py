@@ -12,8 +12,8 @@ from lightsac import build
 from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
 from lightsac.config import resolve
 from lightsac.core.errors import UserError
-from lightsac.data import sources
-from lightsac.data.dataset import Dataset
+from lightsac.datasets import sources
+from lightsac.datasets.dataset import Dataset
 from lightsac.envs.make import Task
 from lightsac.selection import fqe
 from lightsac.selection.coverage import Coverage

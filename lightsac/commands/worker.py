@@ -9,7 +9,7 @@ from torch.distributed import DistError
 from lightsac import build
 from lightsac.config import resolve
 from lightsac.core.errors import RunEnded, UserError
-from lightsac.data import apex_worker, wire
+from lightsac.envs import apex_worker, wire
 from lightsac.envs.make import Task
 from lightsac.run.folder import RunFolder
 

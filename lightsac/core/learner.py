@@ -7,8 +7,8 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from lightsac.core.batch import Batch
-from lightsac.core.settings import Net
 from lightsac.core.spec import Spec
+from lightsac.settings.net import Net
 
 
 @dataclass(frozen=True)

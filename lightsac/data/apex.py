@@ -12,10 +12,10 @@ from torch import Tensor
 
 from lightsac.core.batch import Steps, each
 from lightsac.core.errors import notice
-from lightsac.core.settings import Count, Options, Positive, Whole
-from lightsac.data import wire
-from lightsac.data.off_policy import OffPolicyRhythm
 from lightsac.data.online import ReplayDataModule
+from lightsac.envs import wire
+from lightsac.replay.off_policy import OffPolicyRhythm
+from lightsac.settings.options import Count, Options, Positive, Whole
 
 
 class ApexSettings(Options):

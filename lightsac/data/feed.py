@@ -11,10 +11,10 @@ from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
 from lightsac.core.spec import Spec
-from lightsac.data.dataset import Dataset
-from lightsac.data.log import Log
-from lightsac.data.replay import Replay
-from lightsac.data.sources import resolve
+from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.log import Log
+from lightsac.datasets.sources import resolve
+from lightsac.replay.storage import Replay
 
 Data = str | Log | Dataset
 

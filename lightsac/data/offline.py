@@ -10,10 +10,10 @@ import torch
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
-from lightsac.core.settings import parse
-from lightsac.data.dataset import Dataset
 from lightsac.data.feed import Data, Feed, as_dataset
-from lightsac.data.sampler import ReplaySettings
+from lightsac.datasets.dataset import Dataset
+from lightsac.replay.sampler import ReplaySettings
+from lightsac.settings.options import parse
 
 
 class OfflineDataModule(Feed):

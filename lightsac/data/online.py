@@ -9,13 +9,13 @@ from lightsac.core import ranks
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
-from lightsac.core.settings import parse
 from lightsac.data.feed import Data, Feed, as_dataset
-from lightsac.data.off_policy import OffPolicyRhythm
-from lightsac.data.on_policy import OnPolicyRhythm
-from lightsac.data.sampler import ReplaySettings, Sampler
 from lightsac.envs.collector import Collector
 from lightsac.envs.make import Task
+from lightsac.replay.off_policy import OffPolicyRhythm
+from lightsac.replay.on_policy import OnPolicyRhythm
+from lightsac.replay.sampler import ReplaySettings, Sampler
+from lightsac.settings.options import parse
 
 LEARNING_STARTS = 10_000
 

@@ -9,9 +9,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from lightsac.core.errors import UserError, require
-from lightsac.core.settings import Count, Options, Target, construct
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.envs import locomotion, probes
+from lightsac.settings.options import Count, Options, Target, construct
 
 locomotion.register()
 probes.register()

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from lightsac.core.batch import Observation
-from lightsac.core.settings import Net
 from lightsac.core.spec import Spec
 from lightsac.nets.distribution import ActionDistribution
 from lightsac.nets.heads import Policy
 from lightsac.nets.memory import state_size
 from lightsac.nets.normaliser import Normaliser
+from lightsac.settings.net import Net
 
 
 class Actor(nn.Module):

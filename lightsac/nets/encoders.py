@@ -5,9 +5,10 @@ from torch import Tensor, nn
 
 from lightsac.core.batch import Observation
 from lightsac.core.errors import UserError
-from lightsac.core.settings import Net, construct
 from lightsac.core.spec import Spec
 from lightsac.nets.memory import Memory
+from lightsac.settings.net import Net
+from lightsac.settings.options import construct
 
 
 def convolutional(shape: tuple[int, ...], features: int = 128) -> nn.Module:

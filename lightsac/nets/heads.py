@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from lightsac.core.batch import Observation
-from lightsac.core.settings import Net
 from lightsac.core.spec import Spec
 from lightsac.nets.distribution import ILLEGAL, ActionDistribution
 from lightsac.nets.encoders import Encoder
 from lightsac.nets.layers import Ensemble
+from lightsac.settings.net import Net
 
 # squashed: tanh of a Gaussian (SAC). plain: a Gaussian (PPO). bounded: a Gaussian around tanh of the mean,
 # with one learned spread for all states (IQL). deterministic: tanh of the mean (BC, TD3+BC).

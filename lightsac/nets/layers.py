@@ -14,8 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightsac.core import randomness
-from lightsac.core.settings import Net
 from lightsac.nets.kernels import perceptron
+from lightsac.settings.net import Net
 
 ACTIVATIONS: dict[str, Any] = {
     "relu": torch.relu_,

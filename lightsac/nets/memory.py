@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lightsac.core.batch import History
-from lightsac.core.settings import Net
+from lightsac.settings.net import Net
 
 
 def state_size(net: Net) -> int:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.errors import UserError
-from lightsac.core.settings import Options
 from lightsac.core.spec import Spec
+from lightsac.settings.options import Options
 
 
 class Temperature(nn.Module):

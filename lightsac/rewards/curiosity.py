@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from lightsac.core.batch import Batch, Metrics, Observation
-from lightsac.core.settings import CuriosityStream, Net
 from lightsac.core.spec import Spec
 from lightsac.nets.distribution import ActionDistribution
 from lightsac.nets.encoders import Encoder
 from lightsac.nets.layers import Ensemble
+from lightsac.settings.net import Net
+from lightsac.settings.rewards import CuriosityStream
 
 
 class Curiosity(nn.Module):

@@ -6,10 +6,11 @@ from torch import Tensor, nn
 
 from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
-from lightsac.core.settings import GailStream, Net
 from lightsac.core.spec import Spec
 from lightsac.nets.encoders import Encoder
 from lightsac.nets.layers import Ensemble
+from lightsac.settings.net import Net
+from lightsac.settings.rewards import GailStream
 
 
 class Gail(nn.Module):

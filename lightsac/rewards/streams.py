@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from lightsac.core.batch import Batch
-from lightsac.core.settings import Net, Rewards
 from lightsac.core.spec import Spec
 from lightsac.rewards.curiosity import Curiosity
 from lightsac.rewards.gail import Gail
+from lightsac.settings.net import Net
+from lightsac.settings.rewards import Rewards
 
 
 class RewardStreams(nn.Module):

@@ -7,12 +7,12 @@ import torch
 
 from lightsac.core import randomness
 from lightsac.core.randomness import Use, derive
-from lightsac.data.replay import Replay
-from lightsac.data.sampler import mean_per_sequence
-from lightsac.data.windows import Windows
 from lightsac.envs import episodes
 from lightsac.envs.make import Task
 from lightsac.policy import TrainedPolicy
+from lightsac.replay.sampler import mean_per_sequence
+from lightsac.replay.storage import Replay
+from lightsac.replay.windows import Windows
 
 HELD_OUT_ROWS = 10_240
 

@@ -10,7 +10,7 @@ from urllib.parse import urlparse
 import numpy as np
 
 from lightsac.core.errors import notice, require
-from lightsac.run.settings import Wandb
+from lightsac.settings.run import Wandb
 
 TD_ERRORS = "critic/td_error"
 

@@ -17,7 +17,7 @@ from lightsac.run import curve, video
 from lightsac.run.folder import RunFolder
 from lightsac.run.loggers import Logger, TensorBoardLogger, WandbLogger
 from lightsac.run.metrics_file import MetricsFile
-from lightsac.run.settings import Wandb
+from lightsac.settings.run import Wandb
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from lightsac.run.evaluator import Evaluator, held_out_errors
 from lightsac.run.folder import RunFolder
 from lightsac.run.progress import Progress
 from lightsac.run.record import Record, describe_scores
-from lightsac.run.settings import Checkpointing, Evaluation, Logging
 from lightsac.run.signals import StopRequest
+from lightsac.settings.run import Checkpointing, Evaluation, Logging
 
 AGREE_EVERY = 20  # batches between two votes of the DDP ranks on stopping and saving
 

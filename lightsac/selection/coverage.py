@@ -2,9 +2,9 @@
 
 import torch
 
-from lightsac.core.settings import Net
 from lightsac.nets.heads import Policy
 from lightsac.selection.evidence import Choices, Evidence, at
+from lightsac.settings.net import Net
 
 UPDATES = 1_000
 ROWS = 10_000

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from lightsac.core.batch import Observation, each
 from lightsac.core.errors import UserError
-from lightsac.data.dataset import Dataset, take
-from lightsac.data.returns import returns_to_go
+from lightsac.datasets.dataset import Dataset, take
 from lightsac.nets.normaliser import Normaliser
 from lightsac.policy import TrainedPolicy
+from lightsac.replay.returns import returns_to_go
 
 HELD_OUT_SHARE = 0.1
 

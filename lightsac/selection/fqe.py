@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lightsac.core.settings import Net
 from lightsac.nets.heads import Critic, target_of
 from lightsac.selection.evidence import Choices, Evidence, at
+from lightsac.settings.net import Net
 
 MEMBERS = 4
 BATCH_SIZE = 256

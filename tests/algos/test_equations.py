@@ -10,8 +10,8 @@ import lightsac
 from lightsac.algos import losses
 from lightsac.algos.descent import LeanAdam, clip_each_run
 from lightsac.core.batch import Batch
-from lightsac.data.returns import discounted_sum, links, returns_to_go
-from lightsac.data.windows import Windows
+from lightsac.replay.returns import discounted_sum, links, returns_to_go
+from lightsac.replay.windows import Windows
 from tests.helpers import fit, make_log
 from tests.tasks import random_log
 

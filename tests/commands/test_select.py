@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lightsac.__main__ import main
-from lightsac.data.dataset import Dataset
+from lightsac.datasets.dataset import Dataset
 from lightsac.selection import fqe
 from lightsac.selection.evidence import Evidence
 from tests.helpers import make_log, train

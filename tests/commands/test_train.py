@@ -198,7 +198,7 @@ def test_a_gradient_scaler_changes_nothing():
 
 
 def test_the_plain_trainer_makes_exactly_max_steps_updates():
-    from lightsac.data.sources.minari_write import write
+    from lightsac.datasets.sources.minari_write import write
 
     write(random_log("Pendulum-v1"), "plain/pendulum-v0", "")
     data = lightsac.OfflineDataModule("plain/pendulum-v0")
@@ -242,7 +242,7 @@ def test_the_real_door_dataset_trains_and_is_scored(samples, monkeypatch):
 
 
 def test_the_point_maze_layout_trains():
-    from lightsac.data.sources.minari_write import write
+    from lightsac.datasets.sources.minari_write import write
 
     write(random_log("PointMaze_UMaze-v3", size=40), "test/maze-v0", "")
     assert (
@@ -253,7 +253,7 @@ def test_the_point_maze_layout_trains():
 
 def test_an_unreachable_hopper_medium_becomes_the_local_one_by_name(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-    monkeypatch.setattr("lightsac.data.sources.local.STEPS", 3000)
+    monkeypatch.setattr("lightsac.datasets.sources.local.STEPS", 3000)
     arguments = ["algo=cql", "data=hopper-medium", "steps=2", *TINY]
     assert "mujoco/hopper/medium-v0" in ends(capsys, 2, *arguments, "data.source=published")
     dataset = results(train(*arguments))["dataset"]

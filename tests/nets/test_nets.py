@@ -8,13 +8,13 @@ from gymnasium import spaces
 from lightsac.core import randomness
 from lightsac.core.batch import Batch, History, Observation
 from lightsac.core.codec import Codec
-from lightsac.core.settings import Net
 from lightsac.core.spec import Spec
 from lightsac.nets import kernels
 from lightsac.nets.distribution import ActionDistribution
 from lightsac.nets.layers import Ensemble
 from lightsac.nets.memory import Memory
 from lightsac.nets.normaliser import Normaliser
+from lightsac.settings.net import Net
 from tests.tasks import ACTIONS, OBSERVATIONS
 
 

@@ -15,7 +15,7 @@ import torch
 
 import lightsac
 from lightsac.__main__ import COMMANDS, main
-from lightsac.core.keys import flatten
+from lightsac.core.keys import current_name, flatten
 from lightsac.core.paths import config_options
 from tests.helpers import metrics, results
 from tests.manual import assert_it_composes, commands, run_blocks
@@ -99,6 +99,7 @@ def test_every_group_keeps_its_options():
 def test_a_preset_keeps_every_key_and_its_value(command):
     now = flatten(caught("lightsac.commands.train.job.run", command.split()).plain())
     then = INTERFACE["shared"] | INTERFACE["configs"][command]
+    then = {key: current_name(value) if key.endswith("_target_") else value for key, value in then.items()}
     assert {key: now.get(key, "gone") for key in then} == then
 
 
@@ -109,7 +110,7 @@ def test_a_program_of_the_manual_runs(page, monkeypatch):
             return arguments + ["--updates=20"] * (arguments[0] == "select")
         return arguments + ["steps=40", "algo.batch_size=16"] + ["learning_starts=20"] * ("algo=ddpg" in arguments)
 
-    monkeypatch.setattr("lightsac.data.sources.local.STEPS", 2000)
+    monkeypatch.setattr("lightsac.datasets.sources.local.STEPS", 2000)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
     run_blocks(MANUAL[page], shorten, monkeypatch)
     made = {"tutorial.md": "policy.onnx", "extending.md": "runs/ddpg/policy.pt2", "python.md": "cql.ckpt"}[page]

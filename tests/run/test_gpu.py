@@ -76,7 +76,7 @@ def test_cuda_graphs_draw_new_noise_for_every_update():
 
 def test_a_gpu_and_a_cpu_learn_the_same_from_the_same_rows(monkeypatch):
     monkeypatch.setattr(
-        "lightsac.data.sampler.Sampler.uniform_rows", lambda self, n: 7 * torch.arange(n).to(self.replay.device)[None]
+        "lightsac.replay.sampler.Sampler.uniform_rows", lambda self, n: 7 * torch.arange(n).to(self.replay.device)[None]
     )
     arguments = ["algo=iql", RANDOM_LOG, *TINY, "steps=20", "algo.n_step=3", "algo.optimizer.eps=1e-3"]
     cpu, gpu = (checkpoint(train(*arguments, f"trainer.accelerator={x}", run_dir=x)) for x in ("cpu", "gpu"))

@@ -124,7 +124,7 @@ def test_a_finished_run_is_skipped_and_a_changed_one_refused(capsys):
 
 def test_changed_data_is_refused(capsys, monkeypatch):
     train("algo=bc", RANDOM_LOG, "steps=2", *TINY)
-    monkeypatch.setattr("lightsac.data.recording.derive", lambda *_: 5)
+    monkeypatch.setattr("lightsac.datasets.recording.derive", lambda *_: 5)
     assert "the data is now" in ends(capsys, 2, "algo=bc", RANDOM_LOG, "steps=4", *TINY, "run_dir=run")
 
 

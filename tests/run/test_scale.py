@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import lightsac
 from lightsac.__main__ import main
 from lightsac.core import randomness, ranks
-from lightsac.data.sampler import Sampler
+from lightsac.replay.sampler import Sampler
 from tests.helpers import (
     MEDDLE,
     RANDOM_LOG,

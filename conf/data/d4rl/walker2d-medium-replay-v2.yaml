@@ -1,3 +1,3 @@
 # @package data
-_target_: lightsac.data.sources.d4rl.load
+_target_: lightsac.datasets.sources.d4rl.load
 name: walker2d-medium-replay-v2

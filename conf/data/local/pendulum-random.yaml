@@ -1,3 +1,3 @@
 # @package data
-_target_: lightsac.data.sources.local.load
+_target_: lightsac.datasets.sources.local.load
 name: pendulum-random

@@ -1,0 +1,119 @@
+"""What a log holds, in numbers and as text."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lightsac.datasets.audit.flags import end_warnings, value_warnings
+from lightsac.datasets.log import Log
+from lightsac.datasets.readers.nested import named_arrays
+
+_MOST_SHOWN = 60
+
+
+def features(log: Log) -> Iterator[tuple[str, str, np.ndarray]]:
+    """The role, name and values of each column. An image counts as one."""
+    for role, value in {"observation": log.observation, "action": log.action, "reward": log.reward}.items():
+        found = []
+        for name, array in named_arrays(value, role):
+            if array.ndim == 2:
+                found += [(f"{name}[{index}]", array[:, index]) for index in range(array.shape[1])]
+            else:
+                found.append((name, array))
+        names = log.columns.get(role, [])
+        if len(names) != len(found) or isinstance(value, dict):
+            names = [name for name, _ in found]
+        yield from ((role, name, values) for name, (_, values) in zip(names, found, strict=True))
+
+
+def episode_lengths(log: Log) -> np.ndarray:
+    return np.diff(log.episode_starts(), append=len(log))
+
+
+def audit(log: Log) -> dict[str, Any]:
+    """Plain values, ready for JSON."""
+    returns, lengths = log.returns(), episode_lengths(log)
+    terminated = int(log.terminated.sum())
+    ranges = [_range(*feature) for feature in features(log)]
+    warnings = end_warnings(log) + value_warnings(log)
+    return {
+        "id": log.id,
+        "source": log.source,
+        "env": json.loads(log.env)["id"] if log.env and log.env.startswith("{") else log.env,
+        "observation_space": " ".join(str(log.observation_space).split()),
+        "action_space": " ".join(str(log.action_space).split()),
+        "columns": log.columns,
+        "transitions": len(log),
+        "usable_transitions": int(log.usable().sum()),
+        "episodes": len(returns),
+        "terminated": terminated,
+        "truncated": len(returns) - terminated,
+        **{f"return_{name}": float(getattr(returns, name)()) for name in ("mean", "std", "min", "max")},
+        **{f"length_{name}": getattr(lengths, name)().item() for name in ("mean", "min", "max")},
+        "reference": log.reference,
+        "ranges": ranges,
+        "constant_columns": [column["name"] for column in ranges if column["constant"]],
+        "notes": [note for note in log.notes if note not in warnings],
+        "warnings": warnings,
+    }
+
+
+def summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    unusable = facts["transitions"] - facts["usable_transitions"]
+    left_out = f" ({unusable:,} have no successor and are left out of training)" if unusable else ""
+    rows = [
+        ("data", "{id} ({source})".format_map(facts)),
+        ("environment", facts["env"] or "none"),
+        ("observations", facts["observation_space"]),
+        ("actions", facts["action_space"]),
+        ("transitions", f"{facts['transitions']:,}{left_out}"),
+        ("episodes", "{episodes:,}: {terminated:,} terminated, {truncated:,} truncated".format_map(facts)),
+        ("length", "mean {length_mean:,.1f}, from {length_min:,} to {length_max:,}".format_map(facts)),
+        (
+            "return",
+            "mean {return_mean:.6g} ± {return_std:.4g}, from {return_min:.6g} to {return_max:.6g}".format_map(facts),
+        ),
+    ]
+    if facts["reference"]:
+        rows.append(("reference", "{:.6g} scores 0, {:.6g} scores 100".format(*facts["reference"])))
+    return [*rows, ("constant", ", ".join(facts["constant_columns"]) or "no column")]
+
+
+def as_text(facts: dict[str, Any]) -> str:
+    ranges = facts["ranges"]
+    observations = [column for column in ranges if column["role"] == "observation"]
+    shown = observations[:_MOST_SHOWN] + ranges[len(observations) :]
+    width = max(len(column["name"]) for column in shown)
+    statistics = ("min", "max", "mean", "std")
+    table = [" " * width + "".join(f"{name:>12}" for name in statistics)]
+    table += [c["name"].ljust(width) + "".join(f"{c[name]:>12.5g}" for name in statistics) for c in shown]
+    if hidden := len(ranges) - len(shown):
+        table.append(f"--json lists {hidden:,} more observation columns.")
+    sections = {
+        "Read as": [f"{role:<18}{', '.join(names)}" for role, names in facts["columns"].items()],
+        "Ranges": table,
+        "Notes": facts["notes"],
+        "Suspicious": facts["warnings"],
+    }
+    lines = [f"{label:<14}{text}" for label, text in summary_rows(facts)]
+    for title, section in sections.items():
+        if section:
+            lines += ["", title, *(f"  {line}" for line in section)]
+    return "\n".join(lines)
+
+
+def _range(role: str, name: str, values: np.ndarray) -> dict[str, Any]:
+    mean = values.mean(dtype=np.float64)
+    # In blocks, since a float64 copy of a million images would not fit.
+    blocks = np.array_split(values, 1 + values.size // (1 << 22))
+    return {
+        "role": role,
+        "name": name,
+        "min": float(values.min()),
+        "max": float(values.max()),
+        "mean": float(mean),
+        "std": float(np.sqrt(sum(np.square(block - mean).sum() for block in blocks) / values.size)),
+        "constant": all((block == values[0]).all() for block in blocks),
+    }

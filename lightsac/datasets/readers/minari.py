@@ -1,0 +1,183 @@
+"""A Minari dataset's folder, read into flat arrays."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import minari
+import numpy as np
+from gymnasium import Space, spaces
+from minari.dataset.minari_storage import MinariStorage
+
+from lightsac.core.errors import UserError, require_memory
+from lightsac.core.spec import MASK_KEY
+from lightsac.datasets.log import Log
+from lightsac.datasets.readers.nested import first_non_finite, map_arrays, named_arrays, take_rows
+
+_RETIRED_SPEC_KEYS = ("autoreset", "apply_api_compatibility")  # Gymnasium 1.0 refuses specs that hold them
+
+
+def data_folder(path: Path) -> Path | None:
+    """The `data` folder, when `path` is a Minari dataset or that folder itself."""
+    for folder in (path / "data", path):
+        if (folder / "metadata.json").is_file() and ((folder / "main_data.hdf5").is_file() or (folder / "0").is_dir()):
+            return folder
+    return None
+
+
+def read_minari(folder: Path, id: str | None = None) -> Log:
+    try:
+        metadata = MinariStorage.read_raw_metadata(folder)
+        id = id or metadata.get("dataset_id") or folder.resolve().parent.name
+        if metadata["minari_version"] not in minari.supported_dataset_versions:
+            raise UserError(
+                f"{id} was written by Minari {metadata['minari_version']}, which the installed Minari "
+                f"{minari.__version__} does not read. Run: pip install --upgrade minari"
+            )
+        log = _read_steps(MinariStorage.read(folder), id)
+    except UserError:
+        raise
+    except (OSError, KeyError, ValueError, ImportError) as error:
+        raise UserError(
+            f"The Minari dataset in {folder} cannot be read ({type(error).__name__}: {error}). "
+            "Delete that folder, then download or record it again."
+        ) from error
+    if spec := metadata.get("eval_env_spec") or metadata.get("env_spec"):
+        log.env = json.dumps({k: v for k, v in json.loads(spec).items() if k not in _RETIRED_SPEC_KEYS})
+    else:
+        log.env = metadata.get("env_id")
+    low, high = metadata.get("ref_min_score"), metadata.get("ref_max_score")
+    if low is not None and high is not None and low != high:
+        log.reference = (float(low), float(high))
+    return log
+
+
+def _read_steps(storage: MinariStorage, id: str) -> Log:
+    if not storage.total_steps:
+        raise UserError(f"{id} holds no steps.")
+    episodes: Iterator[dict] = iter(storage.get_episodes(range(storage.total_episodes)))
+    first = next(episodes)
+    notes: list[str] = []
+    observation_space = _without_text(storage.observation_space, "observation", notes)
+    if observation_space is None or _without_text(storage.action_space, "action", []) != storage.action_space:
+        raise UserError(f"{id} has text for its observations or actions; lightsac needs numbers.")
+    mask = _mask(first)
+    masked = mask is not None and MASK_KEY not in getattr(observation_space, "keys", tuple)()
+    if mask is not None and masked and len(mask) != len(first["rewards"]) + 1:
+        masked = False
+        notes.append(f"{id}: the {MASK_KEY} in its infos is not used, as it lacks one entry per observation.")
+    if mask is not None and masked:
+        flags = spaces.MultiBinary(mask.shape[1])
+        observation_space = spaces.Dict({"observation": observation_space, MASK_KEY: flags})
+
+    log = _allocate(id, observation_space, storage.action_space, storage.total_steps)
+    log.notes = notes
+    start = inner_ends = 0
+    for episode in chain([first], episodes):
+        observation = _select(episode["observations"], storage.observation_space)
+        if masked:
+            observation = {"observation": observation, MASK_KEY: _mask(episode)}
+        action = _select(episode["actions"], storage.action_space)
+        rows = slice(start, start + len(episode["rewards"]))
+        _check(f"{id}, episode {episode['id']}", observation, action, episode)
+        if rows.stop == start:
+            continue
+        _fill(log.observation, rows, take_rows(observation, slice(-1)))
+        _fill(log.next_observation, rows, take_rows(observation, slice(1, None)))
+        _fill(log.action, rows, action)
+        _fill(log.reward, rows, episode["rewards"])
+        _fill(log.terminated, rows, episode["terminations"])
+        _fill(log.last, rows, np.logical_or(episode["terminations"], episode["truncations"]))
+        inner_ends += int(log.last[rows][:-1].sum())
+        log.last[rows.stop - 1] = True
+        start = rows.stop
+    if start != len(log):
+        raise ValueError(f"its episodes hold {start:,} steps and its metadata says {len(log):,}")
+    if inner_ends:
+        notes.append(f"{id}: {inner_ends:,} end flags lie inside stored episodes. Each ends an episode.")
+    return log
+
+
+def _allocate(id: str, observation_space: Space, action_space: Space, steps: int) -> Log:
+    row = (_empty(observation_space, 2), _empty(action_space, 1))
+    row_size = sum(array.nbytes for _, array in named_arrays(row, "")) + 6
+    require_memory(2 * steps * row_size, f"Loading {id}", "Use a smaller dataset or a larger machine.")
+    return Log(
+        id=id,
+        source="minari",
+        observation_space=observation_space,
+        action_space=action_space,
+        observation=_empty(observation_space, steps),
+        action=_empty(action_space, steps),
+        reward=np.empty(steps, np.float32),
+        next_observation=_empty(observation_space, steps),
+        terminated=np.empty(steps, bool),
+        last=np.empty(steps, bool),
+    )
+
+
+def _empty(space: Any, rows: int) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _empty(part, rows) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_empty(part, rows) for part in space)
+    return np.empty((rows, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
+
+
+def _fill(target: Any, rows: slice, values: Any) -> None:
+    def fill(array: np.ndarray, part: np.ndarray) -> None:
+        array[rows] = np.reshape(part, array[rows].shape)
+
+    map_arrays(fill, target, values)
+
+
+def _check(where: str, observation: Any, action: Any, episode: dict) -> None:
+    steps = len(episode["rewards"])
+    parts = {"observations": observation, "actions": action, "rewards": episode["rewards"]}
+    for role, part in parts.items():
+        for name, array in named_arrays(part, role):
+            if len(array) != (expected := steps + (role == "observations")):
+                raise UserError(f"{where}: {steps} steps need {expected} {name}, and it has {len(array)}.")
+            with np.errstate(over="ignore"):
+                bad = first_non_finite(array.astype(np.float32)) if array.dtype.kind == "f" else None
+            if bad:
+                raise UserError(
+                    f"{where}, row {bad[0]}, column {name}[{bad[1]}]: {array[bad[0]].flat[bad[1]]} is not "
+                    "a finite 32-bit number. Mend or remove that episode."
+                )
+
+
+def _without_text(space: Space, name: str, notes: list[str]) -> Space | None:
+    if isinstance(space, spaces.Text):
+        notes.append(f"{name} is text, and is left out.")
+        return None
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return space
+    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    reduced = [(key, _without_text(part, f"{name}.{key}", notes)) for key, part in parts]
+    kept: Any = [(key, part) for key, part in reduced if part is not None]
+    if not kept:
+        return None
+    return spaces.Dict(kept) if isinstance(space, spaces.Dict) else spaces.Tuple(part for _, part in kept)
+
+
+def _select(value: Any, space: Space) -> Any:
+    """The parts of `value` that `_without_text` keeps."""
+    if isinstance(space, spaces.Dict):
+        parts = {key: _select(value[key], part) for key, part in space.items()}
+        return {key: part for key, part in parts.items() if part is not None} or None
+    if isinstance(space, spaces.Tuple):
+        return tuple(part for part in map(_select, value, space) if part is not None) or None
+    return None if isinstance(space, spaces.Text) else np.asarray(value)
+
+
+def _mask(episode: dict) -> np.ndarray | None:
+    infos = episode.get("infos") or {}
+    if isinstance(infos, list):
+        infos = {MASK_KEY: [info[MASK_KEY] for info in infos]} if MASK_KEY in infos[0] else {}
+    mask = infos.get(MASK_KEY)
+    if isinstance(mask, dict):  # a tuple with one mask per branch, stored as _index_0, _index_1, ...
+        mask = np.concatenate([mask[key] for key in sorted(mask, key=lambda k: (len(k), k))], axis=1)
+    return None if mask is None else np.reshape(mask, (len(mask), -1))

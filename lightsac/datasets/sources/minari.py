@@ -1,0 +1,47 @@
+"""`data=minari`: any Minari dataset, by id or by folder."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from lightsac.core.errors import UserError, notice
+from lightsac.datasets.log import Log
+from lightsac.datasets.readers.minari import data_folder, read_minari
+from lightsac.datasets.sources.minari_cache import is_cached, read
+from lightsac.datasets.sources.minari_hub import UnreachableError, download
+
+STAND_INS = {"mujoco/hopper/medium-v0": "hopper-medium"}
+
+
+def load(id: str, source: Literal["auto", "published"] = "auto") -> Log:
+    """With `source="auto"`, a locally generated dataset stands in for hopper-medium when there is no hub."""
+    path = Path(id).expanduser()
+    if folder := data_folder(path):
+        return read_minari(folder)
+    if id.startswith(("/", ".", "~")):
+        raise UserError(f"{path} is not a Minari dataset's folder, which holds data/metadata.json.")
+    try:
+        if not is_cached(id):
+            download(id)
+    except UnreachableError as error:
+        if id not in STAND_INS:
+            raise UserError(f"{error} Check the id and the network, or copy the dataset to that folder.") from error
+        if source == "published":
+            raise UserError(
+                f"{error} data.source=published allows no stand-in. Copy the dataset to that folder, or "
+                f"train on other data with data=local/{STAND_INS[id]}."
+            ) from error
+        return _stand_in(STAND_INS[id], str(error))
+    return read(id)
+
+
+def _stand_in(name: str, cause: str) -> Log:
+    lines = [
+        "=" * 70,
+        cause,
+        f"USING A LOCAL STAND-IN: lightsac/{name}-v0. It is different data, so its scores",
+        "do not compare with published ones. data.source=published refuses instead.",
+        "=" * 70,
+    ]
+    notice("\n        ".join(lines))
+    return import_module("lightsac.datasets.sources.local").load(name)

@@ -1,0 +1,139 @@
+"""Random batches from one replay, with a generator and priorities of its own for each run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from lightsac.core import ranks
+from lightsac.core.batch import Batch
+from lightsac.core.learner import Learner
+from lightsac.core.randomness import Use, derive, restore
+from lightsac.replay.priorities import Priorities
+from lightsac.replay.returns import returns_to_go
+from lightsac.replay.storage import Replay, owned
+from lightsac.replay.windows import Windows
+from lightsac.settings.options import Count, Fraction, NonNegative, Options
+
+
+class ReplaySettings(Options):
+    capacity: Count = 1_000_000
+    prioritized: bool = False
+    priority_exponent: NonNegative = 0.6
+    beta: Fraction = 0.4  # of the importance weights; it moves linearly to final_beta
+    final_beta: Fraction = 1.0
+
+    @model_validator(mode="after")
+    def _priorities_are_on(self) -> "ReplaySettings":
+        if not self.prioritized:
+            self.refuse("priority_exponent", "beta", "final_beta", because="without prioritized=true")
+        return self
+
+
+class Sampler:
+    """With `interleaved`, run r owns rows r, r + runs, ...; otherwise every run draws from all rows."""
+
+    def __init__(
+        self,
+        replay: Replay,
+        learner: Learner,
+        seeds: Sequence[int],
+        settings: ReplaySettings,
+        interleaved: bool = False,
+        stream: int = 0,
+    ) -> None:
+        self.replay, self.learner, self.settings = replay, learner, settings
+        self.windows = Windows(replay, learner)
+        self.interleaved = interleaved
+        self.stride = len(seeds) if interleaved else 1
+        self.offsets = torch.arange(len(seeds), device=replay.device)[:, None] % self.stride
+        self.generators = [
+            torch.Generator(replay.device).manual_seed(derive(seed, Use.SAMPLING, ranks.index(), stream))
+            for seed in seeds
+        ]
+        self.priorities = [
+            Priorities(replay.capacity // self.stride, settings.priority_exponent, replay.device)
+            for _ in seeds
+            if settings.prioritized
+        ]
+        for priorities in self.priorities:
+            priorities.fill(torch.ones(self.size, dtype=torch.float64))
+        self.returns_to_go: Tensor | None = None
+        self._drawn: tuple[Tensor, Tensor | None] | None = None
+
+    @property
+    def size(self) -> int:
+        """Rows that one run can draw from."""
+        return len(self.replay) // self.stride
+
+    def uniform_rows(self, count: int) -> Tensor:
+        size, device = self.size, self.replay.device
+        return self._rows(
+            torch.stack([torch.randint(size, (count,), generator=g, device=device) for g in self.generators])
+        )
+
+    def sample(self, steps: int) -> Batch:
+        """`steps` that carry loss: with memory, fewer sequences."""
+        count, weight = max(steps // self.windows.unroll, 1), None
+        if self.priorities:
+            beta = self.settings.beta + (self.settings.final_beta - self.settings.beta) * min(self.learner.progress, 1)
+            drawn = [tree.sample(count, beta, g) for tree, g in zip(self.priorities, self.generators, strict=True)]
+            index, weight = (torch.stack(x) for x in zip(*drawn, strict=True))
+            rows = self._rows(index)
+        else:
+            rows = self.uniform_rows(count)
+        batch = self.windows.batch(rows)
+        if weight is not None:
+            self._drawn = index, batch.first(self.windows.sampling.net.span(acts=False)[1]).mask
+            weight = weight if batch.mask is None else weight[..., None].expand_as(batch.mask)
+            batch = batch._replace(weight=weight, second=batch.second and batch.second._replace(weight=weight))
+        if self.returns_to_go is not None:
+            batch = batch._replace(extras={"return_to_go": self.returns_to_go[rows]})
+        return batch
+
+    def returns_along(self, rows: Tensor, last: Tensor) -> Tensor:
+        """Returns to go of whole episodes' `rows`, in the first stream's units."""
+        raw, terminated = (self.replay.column(name)[rows, 0] for name in ("reward", "terminated"))
+        reward = self.learner.reward_streams(raw[None], lambda: self.windows.single_steps(rows[None]))[0, :, 0]
+        return returns_to_go(reward, last, terminated > 0, self.windows.sampling.gammas[0])
+
+    def write_back(self) -> None:
+        """New priorities for the last batch. No row can have been overwritten since it was drawn."""
+        if self._drawn is None or self.learner.last_td_error is None:
+            return
+        (index, mask), self._drawn = self._drawn, None
+        errors = mean_per_sequence(self.learner.last_td_error[:, : index.shape[1]], mask)
+        for tree, rows, error in zip(self.priorities, index, errors, strict=True):
+            tree.update(rows, error)
+
+    def admit(self, rows: Tensor, td_error: Tensor | None = None) -> None:
+        for run, tree in enumerate(self.priorities):
+            if td_error is None:
+                tree.admit(rows[run :: self.stride] // self.stride)
+            else:
+                tree.update(rows, td_error.to(rows.device))
+
+    def state_dict(self) -> dict[str, Any]:
+        self.write_back()
+        returns = self.returns_to_go if self.interleaved else None  # a log's are computed again
+        return {
+            "generators": [generator.get_state() for generator in self.generators],
+            "priorities": [tree.state_dict(self.size) for tree in self.priorities],
+            "returns_to_go": None if returns is None else owned(returns, len(self.replay)),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore(self.generators, state["generators"])
+        for tree, saved in zip(self.priorities, state["priorities"], strict=True):
+            tree.load_state_dict(saved)
+        if self.returns_to_go is not None and state["returns_to_go"] is not None:
+            self.returns_to_go[: len(self.replay)] = state["returns_to_go"]
+
+    def _rows(self, index: Tensor) -> Tensor:
+        return index if self.stride == 1 else index * self.stride + self.offsets
+
+
+def mean_per_sequence(x: Tensor, mask: Tensor | None) -> Tensor:
+    return x if mask is None else x.where(mask, 0).sum(-1) / mask.sum(-1)

@@ -1,0 +1,125 @@
+"""From rows of replay to a batch: n-step returns, frame stacks and sequences."""
+
+import torch
+from torch import Tensor
+
+from lightsac.core.batch import Batch, History, Observation
+from lightsac.core.learner import Learner
+from lightsac.nets.memory import state_size
+from lightsac.replay.storage import Replay
+
+
+class Windows:
+    def __init__(self, replay: Replay, learner: Learner) -> None:
+        self.replay, self.learner, self.sampling = replay, learner, learner.sampling
+        self.gamma = torch.tensor(self.sampling.gammas, dtype=torch.float32, device=replay.device)
+        self.heeds_endings = 1 - self.gamma.new_tensor(self.sampling.ignore_done)
+        net = self.sampling.net
+        (self.policy_burn_in, policy_unroll), (critic_burn_in, critic_unroll) = (
+            net.span(True),
+            net.span(False),
+        )
+        self.lead = max(self.policy_burn_in, critic_burn_in)
+        self.unroll = max(policy_unroll, critic_unroll) if net.memory else 1
+
+    def batch(self, rows: Tensor) -> Batch:
+        """`rows` [run, row] are the first steps that carry loss."""
+        first, *others = (
+            self._sequences(rows, n) if self.sampling.net.memory else self._steps(rows, n)
+            for n in self.sampling.n_steps
+        )
+        return first._replace(second=others[0]) if others else first
+
+    def single_steps(self, rows: Tensor) -> Batch:
+        """Without memory, with the environment's raw reward and a discount of 1, or 0 after a true ending."""
+        columns = self.replay.read(rows)
+        now, then = self._observation(rows, columns), self._next_observation(rows, columns)
+        return Batch(now, columns["action"], columns["reward"], 1 - columns["terminated"], then)
+
+    def walk(self, rows: Tensor, links: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """`rows` and the next `count` along `links` on a new last axis, and which of them exist.
+        Where the links end, the last row repeats."""
+        path, exists = [rows], [torch.ones_like(rows, dtype=torch.bool)]
+        for _ in range(count):
+            onward = links[path[-1]]
+            exists.append(onward >= 0)
+            path.append(onward.where(exists[-1], path[-1]))
+        return torch.stack(path, -1), torch.stack(exists, -1)
+
+    def _steps(self, rows: Tensor, n: int) -> Batch:
+        columns = self.replay.read(rows)
+        reward, discount, ends, end_columns, _ = self._n_step(rows, columns, n)
+        now, then = self._observation(rows, columns), self._next_observation(ends, end_columns)
+        return Batch(now, columns["action"], reward, discount, then)
+
+    def _n_step(
+        self, rows: Tensor, columns: dict[str, Tensor], n: int
+    ) -> tuple[Tensor, Tensor, Tensor, dict[str, Tensor], Tensor | int]:
+        """Reward, discount, the window's last row with its columns, and the window's length."""
+        length: Tensor | int = 1
+        if n == 1:
+            ends, discount = rows, self.gamma
+            reward = self.learner.reward_streams(columns["reward"][..., 0], lambda: self._flat_steps(rows))
+        else:
+            path, exists = self.walk(rows, self.replay.following, n - 1)
+            raw = self.replay.column("reward")[path, 0]
+            rewards = self.learner.reward_streams(raw, lambda: self._flat_steps(path))
+            powers = self.gamma ** torch.arange(n, device=rows.device)[:, None]
+            reward, ends, length = (
+                (rewards * powers * exists[..., None]).sum(-2),
+                path[..., -1],
+                exists.sum(-1),
+            )
+            discount, columns = self.gamma ** exists.sum(-1, keepdim=True), self.replay.read(ends)
+        return reward, discount * (1 - columns["terminated"] * self.heeds_endings), ends, columns, length
+
+    def _flat_steps(self, rows: Tensor) -> Batch:
+        return self.single_steps(rows.flatten(1))
+
+    def _sequences(self, anchors: Tensor, n: int) -> Batch:
+        """The window is `lead` steps before the anchor, the anchor, and the successors of it and of later rows."""
+        replay = self.replay
+        back, earlier = (x.flip(-1) for x in self.walk(anchors, replay.preceding, self.lead + 1))
+        ahead, later = self.walk(anchors, replay.following, self.unroll + n - 2)
+        before, after = replay.read(back[..., 1:]), replay.read(ahead)
+        seen, coming = self._observation(back[..., 1:], before), self._next_observation(ahead, after)
+        vector = torch.cat([seen.vector, coming.vector], 2)
+        image = None if seen.image is None or coming.image is None else torch.cat([seen.image, coming.image], 2)
+        led_here = replay.column("action")[back[..., :-1]] * earlier[..., :-1, None]
+        memory = before["memory"][:, :, self.lead - self.policy_burn_in]
+        if not replay.widths["memory"]:  # a log holds no acting state
+            memory = vector.new_zeros(*anchors.shape, state_size(self.sampling.net))
+        rows = ahead[..., : self.unroll]
+        columns = {name: x[:, :, : self.unroll] for name, x in after.items()}
+        reward, discount, _, end_columns, length = self._n_step(rows, columns, n)
+        position = torch.arange(self.unroll, device=rows.device).expand_as(rows)
+        history = History(torch.cat([led_here, after["action"]], 2), earlier[..., 1:-1], memory, position)
+        now = Observation(vector, image, self._legal(columns["legal"]), history)
+        then = Observation(
+            vector,
+            image,
+            self._legal(end_columns["next_legal"]),
+            history._replace(position=position + length),
+        )
+        return Batch(now, columns["action"], reward, discount, then, mask=later[..., : self.unroll])
+
+    def _observation(self, rows: Tensor, columns: dict[str, Tensor]) -> Observation:
+        image = None if self.replay.frames is None else self._stack(rows, self.sampling.net.frames)
+        return Observation(columns["vector"], image, self._legal(columns["legal"]))
+
+    def _next_observation(self, rows: Tensor, columns: dict[str, Tensor]) -> Observation:
+        image = None
+        if self.replay.frames is not None:
+            image = self.replay.frames.after(rows, self.replay.following[rows])
+            if self.sampling.net.frames > 1:
+                image = torch.cat([self._stack(rows, self.sampling.net.frames - 1), image], -3)
+        return Observation(columns["next_vector"], image, self._legal(columns["next_legal"]))
+
+    def _stack(self, rows: Tensor, frames: int) -> Tensor:
+        """Oldest first. An episode's first frame stands in for those before it."""
+        assert self.replay.frames is not None
+        path, _ = self.walk(rows, self.replay.preceding, frames - 1)
+        return self.replay.frames.seen[path.flip(-1)].flatten(-4, -3)
+
+    def _legal(self, column: Tensor) -> Tensor | None:
+        return column > 0 if self.replay.spec.masked else None
