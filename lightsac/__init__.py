@@ -17,6 +17,10 @@ _HOMES = {
     "IQL": "algos.iql",
     "Algorithm": "algos.base",
     "OffPolicySettings": "settings.algo",
+    "AlgorithmSettings": "settings.algo",
+    "EntropySettings": "settings.algo",
+    "ActionDistribution": "nets.distribution",
+    "Temperature": "nets.temperature",
     "Policy": "nets.heads",
     "Critic": "nets.heads",
     "Value": "nets.heads",
@@ -31,6 +35,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "callbacks":
+        return import_module("lightsac.callbacks")
     if name not in _HOMES:
         raise AttributeError(f"module 'lightsac' has no attribute {name!r}")
     return getattr(import_module(f"lightsac.{_HOMES[name]}"), name)

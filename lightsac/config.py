@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import typing
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
@@ -13,57 +14,65 @@ from lightsac.algos.base import Algorithm
 from lightsac.core.errors import UserError
 from lightsac.core.keys import current_name, flatten, is_under
 from lightsac.core.paths import config_options
-from lightsac.data.apex import ApexSettings
-from lightsac.envs.make import Task
-from lightsac.replay.sampler import ReplaySettings
-from lightsac.settings.options import Count, Number, Options, Target, Whole, locate, parse
-from lightsac.settings.run import Checkpointing, Evaluation, Logging, Wandb
+from lightsac.core.targets import locate
+from lightsac.settings.env import EnvSettings
+from lightsac.settings.options import Count, Number, Options, Target, Whole, parse
+from lightsac.settings.replay import ApexSettings, ReplaySettings
+from lightsac.settings.run import CheckpointSettings, EvalSettings, LogSettings, WandbSettings
 
-# Keys that never change the weights: they may differ on resume, and between the seeds of a group.
-RHYTHM = (
-    "run_dir",
-    "eval",
-    "log",
-    "logger",
-    "wandb",
-    "checkpoint",
-    "apex.address",
-    "apex.timeout",
-    "apex.remote",
+# Keys that may differ on resume, and between the seeds of a group. They do not change what is learned.
+FREE_KEYS = (
+    *("run_dir", "eval", "log", "logger", "wandb", "checkpoint", "callbacks", "compile", "env.resume"),
+    *("trainer.max_time", "trainer.profiler", "apex.address", "apex.timeout", "apex.remote"),
 )
-
-
-class Env(Task):
-    id: str | None = None  # type: ignore[assignment]
+LoggerChoice = Literal["csv", "wandb", "tensorboard"] | Target
 
 
 class DataUse(Options):
-    mix: Annotated[Number, Field(gt=0, lt=1)] | None = None  # the log's share of each online batch
-    holdout: Annotated[Number, Field(ge=0, lt=1)] | None = None  # None: 0.1 without an environment, else 0
+    mix: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    """The log's share of each online batch. Setting it makes the run act."""
+    holdout: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """The share of episodes that are only scored on. By default it is 0.1 without an environment, and else 0."""
 
 
 class Config(Options):
     algo: Target = Field(default={})
     net: dict[str, Any] = Field(default={})
     rewards: dict[str, Any] = Field(default={})
-    env: Env = Env()
+    env: EnvSettings = EnvSettings()
     data: Target | None = None
     replay: ReplaySettings = ReplaySettings()
     steps: Count = 1_000_000
+    """The length of the run: environment steps, or updates offline."""
     learning_starts: Whole | None = None
+    """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`."""
     seed: Whole = 0
+    """All randomness derives from this."""
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    """Trains several seeds together in one process."""
     init_from: str | None = None
+    """A run or a checkpoint whose weights this run starts from."""
     run_dir: str = "runs"
-    eval: Evaluation = Evaluation()
-    log: Logging = Logging()
-    checkpoint: Checkpointing = Checkpointing()
-    logger: Literal["csv", "wandb", "tensorboard"] = "csv"
-    wandb: Wandb = Wandb()
+    """The run's folder. Repeat a command with the same one to resume it."""
+    eval: EvalSettings = EvalSettings()
+    log: LogSettings = LogSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    callbacks: dict[str, Target | None] = Field(default={})
+    """Lightning callbacks by name, each a `_target_` with its arguments."""
+    logger: LoggerChoice | tuple[LoggerChoice, ...] = "csv"
+    """`csv`, `wandb`, `tensorboard`, a Lightning logger by `_target_`, or a list. metrics.csv is always written."""
+    wandb: WandbSettings = WandbSettings()
     trainer: dict[str, Any] = Field(default={"accelerator": "auto", "devices": 1, "precision": "32-true"})
-    compile: bool = False
+    """Arguments of Lightning's Trainer."""
+    compile: bool | Literal["auto"] = "auto"
+    """Compiles each update as one graph. `auto` does so for 10,000 updates or more, if there is a compiler."""
     workers: Whole = 0
+    """The Ape-X processes that act for the learner."""
     apex: ApexSettings = ApexSettings()
+
+    @property
+    def loggers(self) -> tuple[Any, ...]:
+        return self.logger if isinstance(self.logger, tuple) else (self.logger,)
 
     @property
     def algorithm(self) -> type[Algorithm]:
@@ -127,21 +136,24 @@ def source_arguments(source: Any) -> type[BaseModel]:
 
 
 def essentials(config: dict[str, Any], *also_without: str) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if not is_under(key, RHYTHM + also_without)}
+    return {key: value for key, value in flatten(config).items() if not is_under(key, FREE_KEYS + also_without)}
 
 
-def require_resumable(stored: Config, wanted: Config) -> None:
+def require_resumable(stored: Config, wanted: Config, saved_step: int) -> None:
     before, now = essentials(stored.plain()), essentials(wanted.plain())
-    if wanted.steps > stored.steps:
+    if wanted.steps >= saved_step:
         before["steps"] = wanted.steps
+    # The data is known by its content, and a source that has moved is no longer needed.
+    moved = stored.init_from and wanted.init_from and not Path(stored.init_from).expanduser().exists()
+    before |= {key: now[key] for key in ["data.path", *["init_from"] * bool(moved)] if key in before and key in now}
     changes = [
         f"  {key}: {before.get(key)} -> {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
     ]
     if changes:
         raise UserError(
             f"{wanted.run_dir} holds a run with other settings:\n" + "\n".join(changes) + "\n"
-            "Only eval, log, logger, wandb and checkpoint may change, and steps may rise. Use a new run_dir, "
-            "with init_from to keep the weights."
+            "Only eval, log, logger, wandb, checkpoint, callbacks and compile may change, and steps may be anything "
+            "that the run has not passed. Use a new run_dir, with init_from to keep the weights."
         )
 
 
@@ -188,10 +200,13 @@ def _check_combinations(config: Config) -> None:
         "learning_starts and env.count have no effect offline. Leave them out, or go online with data.mix=0.5.": (
             not config.acts and (config.learning_starts is not None or env.count != 1)
         ),
+        "env.train_wrappers and env.resume have no effect offline. Leave them out.": (
+            not config.acts and env.changed("train_wrappers", "resume")
+        ),
         "data.holdout has no effect on a run that acts. Leave it out.": config.acts and data and data["holdout"],
         "Give seed or seeds, not both.": config.seeds and config.changed("seed"),
         "seeds holds a seed twice. List each once.": config.seeds and len(set(config.seeds)) < len(config.seeds),
-        "wandb.* has no effect without logger=wandb.": config.logger != "wandb" and config.wandb.changed(),
+        "wandb.* has no effect without logger=wandb.": "wandb" not in config.loggers and config.wandb.changed(),
         "Workers need the environment by name. Add env=... or env.id=...": config.workers
         and config.acts
         and not env.id,

@@ -5,23 +5,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightsac.core import checkpoint as checkpoints
+from lightsac.core.arrays import HOST, like
 from lightsac.core.batch import each
 from lightsac.core.codec import Codec, nest
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
+from lightsac.nets import stored
 from lightsac.nets.actor import Actor
-from lightsac.nets.heads import Policy
-from lightsac.nets.normaliser import Normaliser
-from lightsac.settings.net import Net
-from lightsac.settings.options import parse
 
 
-def load_policy(run: str | Path) -> "TrainedPolicy":
-    """From a run's folder (its last checkpoint) or a .ckpt file. Needs neither the data nor the environment."""
-    return TrainedPolicy(checkpoints.read_one_run(run))
+def load_policy(run: str | Path, policy: nn.Module | None = None) -> "TrainedPolicy":
+    """From a run's folder (its last checkpoint) or a .ckpt file. Needs neither the data nor the environment.
+
+    `policy` is a module to load the weights into, where the checkpoint's classes cannot rebuild it.
+    """
+    return TrainedPolicy(stored.actor_from(checkpoints.read_one_run(run), policy))
 
 
 def exploration_noise(spec: Spec, rng: np.random.Generator, rows: int) -> np.ndarray:
@@ -33,42 +34,43 @@ def exploration_noise(spec: Spec, rng: np.random.Generator, rows: int) -> np.nda
 
 
 class TrainedPolicy:
-    def __init__(self, checkpoint: dict[str, Any]) -> None:
-        settings = checkpoint["hyper_parameters"]
-        self.spec, net = Spec.from_dict(settings["spec"]), parse(Net, settings["net"], "net")
-        with torch.random.fork_rng(devices=[]):  # initial weights are thrown away
-            policy = Policy(self.spec, net, checkpoint["lightsac"]["policy_form"])
-        normaliser = Normaliser(self.spec.vector_size, settings["normalize_observations"])
-        self.actor = Actor(self.spec, net, normaliser, policy).eval().requires_grad_(False)
-        self.actor.load_state_dict({key: checkpoint["state_dict"][key] for key in self.actor.state_dict()})
-        self.codec = Codec(self.spec)
+    def __init__(self, actor: Actor) -> None:
+        self.actor, self.spec, self.codec = actor.eval().requires_grad_(False), actor.spec, Codec(actor.spec)
         self._state: Tensor | None = None
+        self._own_rng = np.random.default_rng(0)  # for a policy that has no greedy action
 
     def reset(self, rows: Any = None) -> None:
         """Forget the episode: call it when one starts. With a batch, `rows` picks those that start anew."""
         if rows is None or self._state is None:
             self._state = None
-        else:
+        elif self.actor.state_size:
             self._state[0, rows] = 0
 
-    @torch.no_grad()
     def act(self, observation: Any, mask: Any = None, rng: np.random.Generator | None = None) -> Any:
         """The greedy action for one observation or a batch; with `rng`, a draw from the policy."""
         leaves, legal = self.codec.split(observation, mask)
+        leaves, legal = [like(leaf, HOST) for leaf in leaves], like(legal, HOST)
         single = self._is_single(leaves)
-        rows = 1 if single else len(leaves[0])
         if legal is not None:
             self.codec.require_a_legal_action(legal)
-            legal = np.broadcast_to(legal, (rows, legal.shape[-1])).copy()
+            legal = np.broadcast_to(legal, (1 if single else len(leaves[0]), legal.shape[-1])).copy()
         elif self.spec.masked:
             raise UserError("This policy was trained with action masks. Call act(observation, mask=...).")
-        encoded = self.codec.encode([leaf[None] if single else leaf for leaf in leaves], legal)
-        distribution, state = self.actor.look(each(lambda x: x[None], encoded), self._state_for(rows))
-        noise = None if rng is None else torch.from_numpy(exploration_noise(self.spec, rng, rows))[None]
-        action = distribution.choose(noise)
-        self._state = self.actor.remember(state, action)
-        parts = [leaf.numpy() for leaf in self.codec.unpack(action[0])]
+        parts = self.act_on([leaf[None] if single else leaf for leaf in leaves], legal, rng)
         return nest(self.spec.actions, [part[0] for part in parts] if single else parts)
+
+    def act_on(self, leaves: list[np.ndarray], legal: np.ndarray | None, rng: Any = None) -> list[np.ndarray]:
+        """For a batch that has been checked."""
+        rows, rng = len(leaves[0]), rng or (self._own_rng if self.actor.always_samples else None)
+        return self.act_with(leaves, legal, None if rng is None else exploration_noise(self.spec, rng, rows))
+
+    @torch.no_grad()
+    def act_with(self, leaves: list[np.ndarray], legal: np.ndarray | None, draw: np.ndarray | None) -> list[np.ndarray]:
+        rows, noise = len(leaves[0]), None if draw is None else torch.from_numpy(draw)[None]
+        observation = each(lambda x: x[None], self.codec.encode(leaves, legal))
+        action, state = self.actor.forward(observation, self._state_for(rows), noise)
+        self._state = self.actor.remember(state, action)
+        return self.codec.unpack(action[0].numpy())
 
     def _state_for(self, rows: int) -> Tensor:
         if self._state is None or not self.actor.state_size:
@@ -88,6 +90,8 @@ class TrainedPolicy:
             if leaf.dtype.kind not in ("u" if part.kind == "image" else "biuf"):
                 wanted = "uint8 pixels" if part.kind == "image" else "numbers"
                 raise UserError(f"The {name} holds {leaf.dtype}. Give {wanted}.")
+            if not np.isfinite(leaf).all():
+                raise UserError(f"The {name} holds NaN or infinity, so there is no action for it.")
             if part.sizes:
                 choice = leaf.reshape(-1, len(part.sizes)) - np.array(part.low)
                 if ((choice < 0) | (choice >= part.sizes) | (choice % 1 != 0)).any():

@@ -80,6 +80,10 @@ def fit(model, data, updates, accelerator="cpu", **options):
     return trainer
 
 
+def last_metrics(model):
+    return dict(zip(model.last_update.names, model.last_update.values, strict=True))
+
+
 def make_log(observation, action, reward, next_observation, terminated, last=None, low=-1, high=1):
     observation, action, reward, next_observation = (
         np.asarray(x, np.float32) for x in (observation, action, reward, next_observation)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import nn
 
 from lightsac.datasets.recording import record
-from lightsac.envs.make import Task
+from lightsac.envs.factory import EnvFactory
 
 ACTIONS = {
     "box": spaces.Box(np.float32([-2, 0]), np.float32([2, 100])),
@@ -89,9 +89,9 @@ class Constant(gym.Env):
 class Meddle(gym.Wrapper):
     """Misbehaves on one instance's `at`-th step. Settings come from the environment variables, not the config."""
 
-    def __init__(self, env, nan_for_seed=None):
+    def __init__(self, env, ruin_seed=None):
         super().__init__(env)
-        self.steps, self.nan_for_seed, self.first_seed = 0, nan_for_seed, None
+        self.steps, self.ruin_seed, self.first_seed = 0, ruin_seed, None
 
     def reset(self, *, seed=None, options=None):
         self.first_seed = self.first_seed or seed
@@ -108,10 +108,8 @@ class Meddle(gym.Wrapper):
             wanted = os.environ.get("SIGNAL_SEED")
             if wanted is None or self.first_seed == derive(int(wanted), Use.ENVIRONMENT, 0, 0, 0):
                 signal.raise_signal(getattr(signal, os.environ.get("SIGNAL", "SIGTERM")))
-        doomed = self.nan_for_seed is not None and self.first_seed == derive(
-            self.nan_for_seed, Use.ENVIRONMENT, 0, 0, 0
-        )
-        return observation, np.nan if doomed and self.steps > 50 else reward, *rest
+        doomed = self.ruin_seed is not None and self.first_seed == derive(self.ruin_seed, Use.ENVIRONMENT, 0, 0, 0)
+        return observation, 1e38 if doomed and self.steps > 50 else reward, *rest
 
 
 class Unrepeatable(gym.ObservationWrapper):
@@ -125,7 +123,7 @@ class Encoder(nn.Sequential):
 
 
 def random_log(env: str = "tests.tasks:Shapes-v0", kwargs: dict | None = None, size: int = 200):
-    return record(Task(id=env, kwargs=kwargs or {}), None, seed=0, steps=size)
+    return record(EnvFactory({"id": env, "kwargs": kwargs or {}}), None, seed=0, steps=size)
 
 
 for name, limit in {"Shapes": 12, "Counter": None, "Constant": 5}.items():

@@ -9,24 +9,34 @@ from lightsac.algos.base import Algorithm
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Sampling
 from lightsac.nets.heads import Policy
-from lightsac.settings.algo import CommonSettings
+from lightsac.settings.algo import AlgorithmSettings
 from lightsac.settings.options import Fraction, Positive
 
 
-class BCSettings(CommonSettings):
+class BCSettings(AlgorithmSettings):
     top_percent: Annotated[Positive, Field(le=100)] = 100.0
-    gamma: Fraction = 1.0  # episodes are ranked by their return under it
+    """Only this percentage of the episodes is cloned, best first."""
+    gamma: Fraction = 1.0
+    """The discount under which `top_percent` ranks the episodes."""
 
     @model_validator(mode="after")
     def _cloning_has_no_values(self) -> "BCSettings":
         self.refuse("rewards", because="in cloning")
-        self.net.refuse("critic_layer_norm", "critic_dropout", because="in cloning, which has no critic")
+        self.net.refuse(
+            "critic_layer_norm",
+            "critic_dropout",
+            "critic_hidden",
+            "critic_init",
+            because="in cloning, which has no critic",
+        )
         if self.top_percent == 100:
             self.refuse("gamma", because="in cloning without top_percent")
         return self
 
 
 class BC(Algorithm):
+    """Behaviour cloning (Pomerleau 1988), and its top-percent form (Chen et al. 2021, arXiv:2106.01345)."""
+
     Settings = BCSettings
     supports = frozenset({"offline", "discrete", "encoder", "seeds", "compile", "ddp"})
     needs_data = True

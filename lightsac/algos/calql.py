@@ -17,12 +17,14 @@ class CalQLSettings(CQLSettings):
 
 
 class CalQL(CQL):
+    """Calibrated Q-learning (Nakamoto et al. 2023, arXiv:2303.05479)."""
+
     Settings = CalQLSettings
     supports = CQL.supports - {"discrete"}
 
     @property
     def sampling(self) -> Sampling:
-        return replace(super().sampling, returns_to_go=True)
+        return replace(super().sampling, extras=("return_to_go",))
 
     def floor(self, batch: Batch, proposals: int) -> Tensor:
         assert batch.extras is not None

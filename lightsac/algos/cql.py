@@ -12,6 +12,7 @@ from lightsac.algos.support import EVERYTHING
 from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.errors import UserError
+from lightsac.nets.action_values import ActionValues, action_values
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.nets.temperature import Temperature
 from lightsac.settings.algo import EntropySettings
@@ -20,13 +21,21 @@ from lightsac.settings.options import Count, NonNegative, Number, Positive, Whol
 
 class CQLSettings(EntropySettings):
     penalty_weight: NonNegative = 5.0
+    """How hard Q is pushed down on actions outside the data (α in arXiv:2006.04779)."""
     penalty_temperature: Positive = 1.0
-    actions_per_proposal: Count = 10  # drawn from each of: uniform, π(s), π(s′)
-    target_gap: Number | None = None  # a number turns on the Lagrange multiplier
-    bc_steps: Whole = 20_000  # updates for which the policy clones the data
+    """The temperature of the soft maximum over actions."""
+    actions_per_proposal: Count = 10
+    """The actions drawn from each of three proposals: uniform, π(s) and π(s′)."""
+    target_gap: Number | None = None
+    """Turns on a Lagrange multiplier that holds the penalty near this."""
+    bc_steps: Whole = 20_000
+    """The first updates, in which the policy only clones the data."""
     backup_entropy: bool = False
+    """Whether the TD target includes the entropy bonus."""
     max_q_backup: bool = False
-    sampled_gradient: Count | None = 4  # differentiate only this many proposals per state; None: all
+    """The TD target takes the best of `actions_per_proposal` next actions."""
+    sampled_gradient: Count | None = 4
+    """Differentiates only this many proposals for each state, without bias. `null` differentiates all."""
 
     @model_validator(mode="after")
     def _dropout_would_bias_the_sample(self) -> "CQLSettings":
@@ -48,6 +57,8 @@ class Lagrange(nn.Module):
 
 
 class CQL(Algorithm):
+    """Conservative Q-learning (Kumar et al. 2020, arXiv:2006.04779)."""
+
     Settings = CQLSettings
     supports = EVERYTHING - {"memory", "rewards", "workers"}
     needs_data = True
@@ -64,7 +75,7 @@ class CQL(Algorithm):
         self.lagrange = None if self.settings.target_gap is None else Lagrange()
 
     def update(self, batch: Batch) -> Metrics:
-        cloning = self.inherited_updates + self.updates < self.settings.bc_steps
+        cloning = self.before(self.settings.bc_steps)
         metrics = self.descend(self.temperature, self.temperature_loss, batch)
         metrics |= self.descend(self.policy, self.cloning_loss if cloning else self.policy_loss, batch)
         metrics |= self.descend(self.critic, self.critic_loss, batch)
@@ -93,16 +104,15 @@ class CQL(Algorithm):
     def backup(self, batch: Batch) -> Tensor:
         count = self.settings.actions_per_proposal if self.settings.max_q_backup else 1
         action, log_prob = self.policy(batch.next_observation).repeated(count).rsample()
-        features = self.critic_target.encoder(batch.next_observation)
-        q = self.critic_target.given(features.unsqueeze(-2).expand(*action.shape[:-1], -1), action).amin(0)
+        q = action_values(self.critic_target, batch.next_observation, self.spec).of_each(action).amin(0)
         value = q + self.temperature.bonus(log_prob) if self.settings.backup_entropy else q
         return batch.reward + batch.discount * value.take_along_dim(q.argmax(-2, keepdim=True), -2).squeeze(-2)
 
     def critic_loss(self, batch: Batch) -> Metrics:
-        features = self.critic.encoder(batch.observation)
-        q = self.critic.given(features, batch.action)
+        values = action_values(self.critic, batch.observation, self.spec)
+        q = values.of(batch.action)
         metrics = losses.regression(batch, q, self.backup(batch), factor=1.0)
-        gap = batch.mean((self.soft_maximum(batch, features) - q).mean(0))
+        gap = batch.mean((self.soft_maximum(batch, values) - q).mean(0))
         penalty = self.settings.penalty_weight * gap
         if self.lagrange is not None:
             metrics["excess"] = penalty - self.settings.target_gap
@@ -115,20 +125,20 @@ class CQL(Algorithm):
             "gap": gap,
         }
 
-    def soft_maximum(self, batch: Batch, features: Tensor) -> Tensor:
+    def soft_maximum(self, batch: Batch, values: ActionValues) -> Tensor:
         """Of Q over actions at s: [critic, ..., stream]."""
-        temperature, legal = self.settings.penalty_temperature, batch.observation.legal
+        temperature = self.settings.penalty_temperature
         actions, log_density = self.proposals(batch)
         floor = self.floor(batch, actions.shape[-2])
         exact = self.settings.sampled_gradient is None or not self.spec.continuous
         with torch.set_grad_enabled(exact):
-            q = self.critic.soft_best(features, legal, actions, temperature)
+            q = values.soft_best(actions, temperature)
             value, logits = losses.soft_maximum(q if floor is None else q.maximum(floor), log_density, temperature)
         if exact:
             return value
         # The gradient of a logsumexp is the softmax-weighted mean gradient, so a few draws estimate it.
         index, weight = losses.draw_by_weight(logits, self.settings.sampled_gradient)
-        q = self.critic.soft_best(features, legal, actions[None].take_along_dim(index[..., None], -2), temperature)
+        q = values.soft_best(actions[None].take_along_dim(index[..., None], -2), temperature)
         q = q if floor is None else q.maximum(floor[None].take_along_dim(index[..., None], -2))
         return value + (weight * (q - q.detach())).sum(-2)
 

@@ -19,10 +19,13 @@ from lightsac.settings.options import Count
 
 
 class DEMMESettings(MaxMinSettings):
-    entropy_n_step: Count = 1  # n_step is the reward critics' own
+    entropy_n_step: Count = 1
+    """The steps that the entropy critics' TD target spans. `n_step` is the reward critics' own."""
 
 
 class DEMMESAC(Algorithm):
+    """Disentangled max-min entropy SAC (Han and Sung 2021, arXiv:2106.10517)."""
+
     Settings = DEMMESettings
     supports = EVERYTHING - {"discrete"}
 

@@ -18,11 +18,16 @@ from lightsac.settings.options import NonNegative, Number, Positive
 class IQLSettings(OffPolicySettings):
     normalize_observations: bool = True
     expectile: Annotated[Number, Field(gt=0, lt=1)] = 0.7
-    beta: NonNegative = 3.0  # 0 is plain cloning
+    """The expectile of Q that V learns (τ in the paper). 0.5 is the mean."""
+    beta: NonNegative = 3.0
+    """The inverse temperature of the advantage weights. 0 is plain cloning."""
     max_weight: Positive = 100.0
+    """The largest advantage weight."""
 
 
 class IQL(Algorithm):
+    """Implicit Q-learning (Kostrikov, Nair and Levine 2021, arXiv:2110.06169)."""
+
     Settings = IQLSettings
     supports = EVERYTHING - {"memory", "rewards", "prioritized", "workers"}
     needs_data = True

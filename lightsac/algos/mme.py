@@ -12,6 +12,8 @@ from lightsac.settings.algo import MaxMinSettings
 
 
 class MME(Algorithm):
+    """Max-min entropy SAC (Han and Sung 2021, arXiv:2106.10517)."""
+
     Settings = MaxMinSettings
     supports = EVERYTHING - {"discrete"}
 

@@ -1,38 +1,44 @@
 """Proximal policy optimisation (arXiv:1707.06347) with one value head per reward stream."""
 
 from dataclasses import replace
-from typing import Annotated
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from torch import Tensor
 
 from lightsac.algos.base import Algorithm
-from lightsac.algos.descent import linear
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Rollout, Sampling
 from lightsac.nets.heads import Policy, Value
 from lightsac.settings.algo import ValueSettings
 from lightsac.settings.net import Net
-from lightsac.settings.options import Count, Fraction, NonNegative, Positive
+from lightsac.settings.options import Count, Fraction, Layers, NonNegative, Positive
 
 
 class PPONet(Net):
-    hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (128, 128)
+    hidden: Layers = (128, 128)
 
 
 class PPOSettings(ValueSettings):
     net: PPONet = PPONet()
     normalize_observations: bool = True
     batch_size: Count = 1024
-    rollout: Count = 10_240  # environment steps between rounds of updates
+    rollout: Count = 10_240
+    """The environment steps between two rounds of updates."""
     epochs: Count = 3
+    """The passes over each rollout."""
     gae_lambda: Fraction = 0.95
+    """λ of generalised advantage estimation."""
     clip: Positive = 0.2
-    final_clip: Positive | None = None  # a number decays the clip linearly to it
-    clip_value: bool = False  # the clip is in reward units here, and stalls V when returns are large
+    """How far the ratio to the acting policy may leave 1 (ε in the paper)."""
+    final_clip: Positive | None = None
+    """The clip falls linearly to this."""
+    clip_value: bool = False
+    """Clips the change of V too. That is in reward units, and stalls V when returns are large."""
     entropy_weight: NonNegative = 5e-3
+    """The weight of the entropy bonus."""
     final_entropy_weight: NonNegative | None = None
+    """That weight moves linearly to this."""
 
     @model_validator(mode="after")
     def _a_rollout_holds_a_batch(self) -> "PPOSettings":
@@ -44,6 +50,8 @@ class PPOSettings(ValueSettings):
 
 
 class PPO(Algorithm):
+    """Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
+
     Settings = PPOSettings
     supports = frozenset({"online", "discrete", "encoder", "memory", "rewards", "compile", "ddp"})
 
@@ -59,7 +67,7 @@ class PPO(Algorithm):
     @torch.no_grad()
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """log π(a|s), V(s) and V(s′) before a round of updates."""
-        with self.trainer.precision_plugin.forward_context():
+        with self.precision_context():
             batch = self.prepare(batch)
             log_prob = self.policy(batch.observation).log_prob(batch.action)
             return log_prob, self.value(batch.observation), self.value(batch.next_observation)
@@ -91,6 +99,4 @@ class PPO(Algorithm):
         return {"loss": 0.5 * batch.mean(squared), "v": batch.mean(value)}
 
     def _scheduled(self, start: float, end: float | None) -> Tensor:
-        """A tensor, so that a compiled loss is not rebuilt for each new value."""
-        now = start if end is None else linear(start, end, self.progress)
-        return self.normaliser.shift.new_full((), now)
+        return start + ((start if end is None else end) - start) * self.progress

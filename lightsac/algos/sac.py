@@ -17,10 +17,14 @@ from lightsac.settings.options import Count
 
 
 class SACSettings(EntropySettings):
-    actor_q: Literal["min", "mean", "first"] = "min"  # which of the critics' values the policy climbs
-    target_subset: Count | None = None  # the backup takes the minimum over this many random critics
-    policy_interval: Count = 1  # critic updates per policy update
+    actor_q: Literal["min", "mean", "first"] = "min"
+    """Which of the critics' values the policy climbs."""
+    target_subset: Count | None = None
+    """The TD target takes the minimum over this many random critics, in place of all."""
+    policy_interval: Count = 1
+    """The critic updates for each policy update."""
     backup_entropy: bool = True
+    """Whether the TD target includes the entropy bonus."""
 
     @model_validator(mode="after")
     def _subset_fits(self) -> "SACSettings":
@@ -30,6 +34,8 @@ class SACSettings(EntropySettings):
 
 
 class SAC(Algorithm):
+    """Soft actor-critic (Haarnoja et al. 2018, arXiv:1812.05905)."""
+
     Settings = SACSettings
     supports = EVERYTHING
 
@@ -41,7 +47,7 @@ class SAC(Algorithm):
 
     def update(self, batch: Batch) -> Metrics:
         metrics = self.descend(self.critic, self.critic_loss, batch)
-        if (self.updates + 1) % self.settings.policy_interval == 0:
+        if self.every(self.settings.policy_interval):
             metrics |= self.descend(self.policy, self.policy_loss, batch)
             metrics |= self.descend(self.temperature, self.temperature.loss, batch, metrics["policy/log_prob"])
         self.track(self.critic_target, self.critic)

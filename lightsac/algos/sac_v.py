@@ -16,9 +16,12 @@ from lightsac.settings.algo import EntropySettings
 
 class SACVSettings(EntropySettings):
     actor_q: Literal["min", "mean", "first"] = "min"
+    """Which of the critics' values the policy climbs."""
 
 
 class SACV(Algorithm):
+    """Soft actor-critic as first published, with a V network (Haarnoja et al. 2018, arXiv:1801.01290)."""
+
     Settings = SACVSettings
     supports = EVERYTHING
 

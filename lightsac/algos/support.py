@@ -32,13 +32,13 @@ CONFLICTS = {
     ("encoder", "seeds"): f"Only stacked MLP layers train together. {_USE_MULTIRUN}",
     ("memory", "seeds"): f"Only stacked MLP layers train together. {_USE_MULTIRUN}",
     ("rewards", "seeds"): f"Reward models are not stacked. {_USE_MULTIRUN}",
-    ("seeds", "compile"): f"Each seed draws from its own generator, which does not compile. {_USE_MULTIRUN}",
     ("seeds", "ddp"): f"Both divide the work of one process. {_USE_MULTIRUN}",
     ("seeds", "workers"): f"Workers act for one policy. {_USE_MULTIRUN}",
 }
 
 
 def check(algorithm: str, supported: Collection[str], wanted: Collection[str]) -> None:
+    supported = {*supported, "compile"}  # what cannot be compiled runs eagerly
     if missing := [feature for feature in FEATURES if feature in wanted and feature not in supported]:
         fix = _USE_MULTIRUN if missing == ["seeds"] else "Leave it out, or pick an algorithm from docs/support.md"
         raise UserError(f"{algorithm} does not support {' or '.join(map(FEATURES.__getitem__, missing))}. {fix}.")

@@ -14,13 +14,19 @@ from lightsac.settings.options import Count, NonNegative
 
 class TD3BCSettings(OffPolicySettings):
     normalize_observations: bool = True
-    q_weight: NonNegative = 2.5  # the paper's α: the weight of Q, relative to its own size, against cloning
+    q_weight: NonNegative = 2.5
+    """The weight of Q, relative to its own size, against cloning (α in the paper)."""
     policy_interval: Count = 2
+    """The critic updates for each policy update."""
     target_noise: NonNegative = 0.2
+    """The SD of the noise on the TD target's action."""
     target_noise_clip: NonNegative = 0.5
+    """That noise is clipped to plus or minus this."""
 
 
 class TD3BC(Algorithm):
+    """TD3 with a cloning term (Fujimoto and Gu 2021, arXiv:2106.06860)."""
+
     Settings = TD3BCSettings
     supports = frozenset({"offline", "encoder", "n_step", "seeds", "compile", "ddp"})
     needs_data = True
@@ -32,7 +38,7 @@ class TD3BC(Algorithm):
 
     def update(self, batch: Batch) -> Metrics:
         metrics = self.descend(self.critic, self.critic_loss, batch)
-        if self.updates % self.settings.policy_interval == 0:
+        if self.every(self.settings.policy_interval, first=True):
             metrics |= self.descend(self.policy, self.policy_loss, batch)
             self.track(self.critic_target, self.critic, every=self.settings.policy_interval)
             self.track(self.policy_target, self.policy, every=self.settings.policy_interval)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from contextlib import closing
 from pathlib import Path
 
 from lightsac.commands.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
@@ -9,7 +10,7 @@ from lightsac.core import randomness
 from lightsac.core.randomness import Use, derive
 from lightsac.envs import episodes
 from lightsac.run import video
-from lightsac.run.record import describe_scores
+from lightsac.settings.run import EvalSettings
 
 
 def main(argv: list[str]) -> None:
@@ -29,18 +30,21 @@ def main(argv: list[str]) -> None:
     run = SavedRun.read(options.run)
     task = run.task(options.env)
     seed = run.about.get("seed", 0) if options.seed is None else options.seed
-    number = options.episodes or (run.about["config"]["eval"]["episodes"] if run.about else 10)
+    settings = EvalSettings().model_dump() | (run.about["config"]["eval"] if run.about else {})
+    number = options.episodes or settings["episodes"] or EvalSettings().episodes
     film = None
     if options.video:  # first, because the renderer is chosen when it is first used
         path = Path(options.run)
         film = (path if path.is_dir() else path.parent) / "video.mp4"
         video.film(task, run.policy, seed, film)
-    with randomness.isolated(derive(seed, Use.EVALUATION)), task.make() as env:
-        returns = episodes.evaluate(env, run.policy, seed, number)
-    scores = episodes.scores(returns, None if options.env else run.about.get("reference"))
+    spec = task.spec.read_as(run.policy.spec)
+    with randomness.isolated(derive(seed, Use.EVALUATION)), closing(task.playing(spec, seed, Use.EVALUATION)) as envs:
+        played = episodes.evaluate(envs, run.policy, number, settings["max_steps"])
+    returns = [episode.earned for episode in played]
+    scores = episodes.scores(played, None if options.env else run.about.get("reference"))
     if options.json:
         print(json.dumps({"env": task.name, "normalized_score": None, **scores, "returns": returns}))
         return
-    print(f"{task.name}, {number} episodes: {describe_scores({f'eval/{k}': x for k, x in scores.items()})}")
+    print(f"{task.name}, {number} episodes: {episodes.describe_scores({f'eval/{k}': x for k, x in scores.items()})}")
     if film:
         print(f"Video: {film}")

@@ -37,9 +37,14 @@ def main(argv: list[str]) -> None:
         difference = check.largest_difference(WRITERS[out.suffix](graph, draft), graph, policy)
         if not difference <= check.TOLERANCE:
             raise RunEnded(f"The export differs from load_policy by {difference:.1e}, so nothing was written.")
-        with draft.open("rb") as written, atomic_write(out) as file:
-            shutil.copyfileobj(written, file)
+        try:
+            with draft.open("rb") as written, atomic_write(out) as file:
+                shutil.copyfileobj(written, file)
+        except OSError as error:
+            raise UserError(f"Cannot write {out}: {error.strerror}. Pick another place with --out.") from error
     print(f"Wrote {out}. It matches load_policy to {difference:.1e}.")
     print(f"inputs   {', '.join(graph.inputs)}\noutputs  {', '.join(graph.outputs)}")
+    if "noise" in graph.inputs:
+        print(f"This policy always samples. Feed noise with standard normal draws [batch, {graph.spec.action_size}].")
     if "state" in graph.inputs:
         print(f"Start each episode with state = zeros [batch, {policy.actor.state_size}], then feed next_state back.")

@@ -39,11 +39,12 @@ def main(argv: list[str]) -> None:
     from lightsac.datasets.audit.facts import as_text, audit
     from lightsac.datasets.sources import resolve
     from lightsac.datasets.sources.minari_write import require_new_id, write
-    from lightsac.envs.make import Task
+    from lightsac.envs.factory import EnvFactory
 
     if arguments.to_minari is not None:
         require_new_id(arguments.to_minari)
-    env_spec, env_spaces = Task(id=env_id).inspect() if env_id else (None, None)
+    task = EnvFactory(env_id) if env_id else None
+    env_spec, env_spaces = (task.spec, task.spaces) if task else (None, None)
     log = resolve(arguments.data, spaces=env_spaces, **settings)
     if env_spec:
         spec = Spec.from_spaces(log.observation_space, log.action_space)

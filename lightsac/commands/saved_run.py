@@ -6,7 +6,8 @@ from typing import Any
 
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError
-from lightsac.envs.make import Task
+from lightsac.envs.factory import EnvFactory
+from lightsac.nets.stored import actor_from
 from lightsac.policy import TrainedPolicy
 
 RUN_HELP = "a run's folder, or a checkpoint such as RUN/checkpoints/best.ckpt"
@@ -22,13 +23,13 @@ class SavedRun:
     @classmethod
     def read(cls, path: str) -> "SavedRun":
         checkpoint = checkpoints.read_one_run(path)
-        return cls(path, TrainedPolicy(checkpoint), checkpoint["lightsac"].get("run", {}))
+        return cls(path, TrainedPolicy(actor_from(checkpoint)), checkpoint["lightsac"].get("run", {}))
 
-    def task(self, env_id: str | None) -> Task:
+    def task(self, env_id: str | None) -> EnvFactory:
         if env_id is None and not self.about.get("task"):
             raise UserError(f"{self.path} was trained without an environment. Name one with --env ID.")
-        task = Task(id=env_id) if env_id else Task(**self.about["task"])
-        policy, env = self.policy.spec, task.inspect()[0]
+        task = EnvFactory(env_id or self.about["task"] | {"train_wrappers": ()})
+        policy, env = self.policy.spec, task.spec
         policy.require_same(env, f"The policy of {self.path}", task.name, "Name another with --env.", bounds=False)
         return task
 

@@ -14,7 +14,6 @@ from lightsac.config import resolve
 from lightsac.core.errors import UserError
 from lightsac.datasets import sources
 from lightsac.datasets.dataset import Dataset
-from lightsac.envs.make import Task
 from lightsac.selection import fqe
 from lightsac.selection.coverage import Coverage
 from lightsac.selection.evidence import Evidence
@@ -77,7 +76,7 @@ def _shared_data(runs: list[SavedRun]) -> Dataset:
     if len(hashes) != 1:
         raise UserError("The runs were not trained on one and the same log. Name the log to judge them by with --data.")
     config = resolve(trained[0].about["config"])
-    data = build.dataset(config, Task(**dict(config.env)).inspect()[1] if config.env.id else None)
+    data = build.dataset(config)
     if data.hash not in hashes:
         raise UserError(
             f"{data.log.id} has changed since the runs were trained. To use it anyway, name it with --data."

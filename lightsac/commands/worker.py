@@ -10,7 +10,7 @@ from lightsac import build
 from lightsac.config import resolve
 from lightsac.core.errors import RunEnded, UserError
 from lightsac.envs import apex_worker, wire
-from lightsac.envs.make import Task
+from lightsac.envs.factory import EnvFactory
 from lightsac.run.folder import RunFolder
 
 PATIENCE_SECONDS = 3600  # a learner may evaluate or save for a long time
@@ -30,8 +30,8 @@ def main(argv: list[str]) -> None:
     config = resolve(stored)
     if not config.workers:
         raise UserError(f"{options.run} was not started with workers=N, so it takes no workers.")
-    task = Task(**dict(config.env))
-    model = build.model(config, task.inspect()[0], config.seed).eval()
+    task = EnvFactory(config.env)
+    model = build.model(config, task.spec, config.seed).eval()
     try:
         store = wire.connect(options.learner, config.apex.timeout, PATIENCE_SECONDS)
     except (DistError, OSError) as error:

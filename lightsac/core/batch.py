@@ -7,10 +7,12 @@ trained in this process. Losses need not know: they use `batch.mean` and index f
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lightsac.core import ranks
+from lightsac.core.arrays import Array
 
 Metrics = dict[str, Tensor]
 
@@ -24,14 +26,25 @@ class History(NamedTuple):
     position: Tensor  # [run, row, time]: the steps wanted, counted from the end of the lead
 
 
+class Carry:
+    """While a policy with memory acts, this stands in for the history. Its encoder leaves the next `memory` here."""
+
+    def __init__(self, memory: Tensor, previous_action: Tensor) -> None:
+        self.memory, self.previous_action, self.next_memory = memory, previous_action, memory
+
+
 class Observation(NamedTuple):
+    """What networks read. Every part that is not an image lies in `vector`, with choices one-hot."""
+
     vector: Tensor  # [..., feature]
     image: Tensor | None = None  # [..., channel, height, width], uint8
     legal: Tensor | None = None  # [..., choice]
-    history: History | None = None
+    history: History | Carry | None = None
 
 
 class Batch(NamedTuple):
+    """What an update learns from. Actions lie in [-1, 1], with choices one-hot."""
+
     observation: Observation
     action: Tensor  # [..., action]
     reward: Tensor  # [..., stream]: scaled, and summed over the n-step window
@@ -69,7 +82,7 @@ def each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply `function` to corresponding tensors of batches, observations or dicts."""
     if first is None:
         return None
-    if isinstance(first, Tensor):
+    if isinstance(first, Tensor | np.ndarray):
         return function(first, *others)
     if isinstance(first, dict):
         return {key: each(function, first[key], *(other[key] for other in others)) for key in first}
@@ -77,12 +90,13 @@ def each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
 
 
 class Steps(NamedTuple):
-    """Raw steps on their way into replay, with a leading row axis."""
+    """Raw steps on their way into the replay buffer, with a leading row axis: NumPy arrays, or tensors."""
 
     observation: Observation
-    action: Tensor
-    reward: Tensor
+    action: Array
+    reward: Array
     next_observation: Observation
-    terminated: Tensor
-    last: Tensor  # the episode ended here, for whatever reason
-    memory: Tensor | None = None  # what the policy remembered before this step
+    terminated: Array
+    last: Array  # the episode ended here, for whatever reason
+    memory: Array | None = None  # what the policy remembered before this step
+    running_return: Array | None = None  # g ← γ g + r along the episode, from which rewards can be scaled

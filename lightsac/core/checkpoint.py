@@ -1,14 +1,17 @@
 """The checkpoint format: a Lightning checkpoint with a `lightsac` entry, read without unpickling."""
 
+import zipfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from lightsac.core import migration
 from lightsac.core.errors import UserError
 from lightsac.core.paths import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = migration.FORMAT_VERSION
 
 
 def find(path: str | Path) -> Path:
@@ -23,16 +26,22 @@ def find(path: str | Path) -> Path:
 def read(path: str | Path) -> dict[str, Any]:
     file = find(path)
     try:
-        # Mapped, so that loading a policy does not read the replay buffer.
-        checkpoint = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-        version = checkpoint["lightsac"]["format_version"]
+        with zipfile.ZipFile(file) as archive:
+            damaged = archive.testzip()
+        # Mapped, so that loading a policy does not hold the replay buffer.
+        checkpoint = None if damaged else torch.load(file, map_location="cpu", weights_only=True, mmap=True)
+        version = checkpoint and checkpoint["lightsac"]["format_version"]
     except Exception as error:
         raise UserError(
             f"{file} is damaged or is not a lightsac checkpoint ({type(error).__name__}). Restore it from a copy."
         ) from error
-    if version > FORMAT_VERSION:
-        raise UserError(f"{file} has format {version}, and this lightsac reads up to {FORMAT_VERSION}. Upgrade it.")
-    return checkpoint
+    if not checkpoint or not isinstance(version, int):
+        raise UserError(f"{file} is damaged: its content does not match its checksum. Restore it from a copy.")
+    return migration.to_current(checkpoint)
+
+
+def of_weights(weights: dict[str, torch.Tensor]) -> dict[str, Any]:
+    return {"state_dict": weights, "pytorch-lightning_version": metadata.version("lightning")}
 
 
 def read_one_run(path: str | Path) -> dict[str, Any]:

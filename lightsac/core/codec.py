@@ -1,55 +1,62 @@
 """The only place where a task's own units and layout meet lightsac's flat tensors."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lightsac.core.arrays import Array, cast, join, like, namespace
 from lightsac.core.batch import Observation
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY, Part, Spec, without_mask
 
 
 class Codec:
-    """`pack` and `unpack` work on tensors with one leading row axis, and can be exported."""
+    """`pack` and `unpack` take NumPy arrays or tensors with one leading row axis, and can be exported."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         boxes = [part for part in spec.actions if part.kind == "box"]
-        self.low = torch.tensor([x for part in boxes for x in part.low], dtype=torch.float32)
-        self.high = torch.tensor([x for part in boxes for x in part.high], dtype=torch.float32)
-        self.middle, self.radius = (self.high + self.low) / 2, (self.high - self.low) / 2
+        low, high = (np.array([x for part in boxes for x in getattr(part, end)], np.float32) for end in ("low", "high"))
+        self.middle, self.radius = (high + low) / 2, (high - low) / 2
+        # In the action's own type: as a float32, a bound of 0.1 lies outside a float64 space.
+        self.bounds = {part.path: np.array([part.low, part.high], _clipped_as(part)) for part in boxes}
 
-    def pack(self, leaves: Sequence[Tensor], legal: Tensor | None) -> Observation:
-        vectors, images = [], []
+    def pack(self, leaves: Sequence[Array], legal: Array | None) -> Observation:
+        vectors, images, xp = [], [], namespace(leaves[0])
         for part, leaf in zip(self.spec.observations, leaves, strict=True):
             if part.kind == "image":
-                leaf = leaf.permute(0, 3, 1, 2) if part.channels_last else leaf
-                images.append(leaf.reshape(-1, *part.image_shape))
+                leaf = xp.moveaxis(leaf, 3, 1) if part.channels_last else leaf
+                images.append(cast(leaf.reshape(-1, *part.image_shape), "uint8"))
             else:
-                vectors.append(_one_hot(part, leaf) if part.sizes else leaf.reshape(-1, part.width).float())
-        vector = _join(vectors) if vectors else torch.zeros(leaves[0].shape[0], 0, dtype=torch.float32)
-        return Observation(vector, _join(images) if images else None, legal)
+                vectors.append(_one_hot(part, leaf) if part.sizes else cast(leaf.reshape(-1, part.width), "float32"))
+        vector = join(vectors) if vectors else cast(images[0][:, :0, 0, 0], "float32")
+        return Observation(vector, join(images) if images else None, legal)
 
-    def unpack(self, action: Tensor) -> list[Tensor]:
-        """One tensor per part of the action, in the task's units."""
-        continuous = action[:, : self.spec.continuous].float()
-        continuous = torch.addcmul(self.middle, continuous, self.radius).clamp(self.low, self.high)
-        leaves, box_at, branch_at = [], 0, self.spec.continuous
+    def unpack(self, action: Array) -> list[Array]:
+        """One array for each part of the action, in the task's units and inside its space."""
+        xp, box_at, branch_at, leaves = namespace(action), 0, self.spec.continuous, []
+        continuous = cast(action[:, :branch_at], "float32") * like(self.radius, action) + like(self.middle, action)
         for part in self.spec.actions:
             if part.sizes:
-                blocks = action[:, branch_at : branch_at + part.width].split(list(part.sizes), 1)
-                leaf = torch.stack([b.argmax(1) + int(x) for b, x in zip(blocks, part.low, strict=True)], 1)
-                branch_at += part.width
+                choices = []
+                for size, first in zip(part.sizes, part.low, strict=True):
+                    choices.append(action[:, branch_at : branch_at + size].argmax(1) + int(first))
+                    branch_at += size
+                leaf = cast(xp.stack(choices, 1), part.dtype or "int64")
             else:
-                leaf = continuous[:, box_at : box_at + part.width]
+                low, high = like(self.bounds[part.path], action)
+                leaf = cast(continuous[:, box_at : box_at + part.width], _clipped_as(part))
+                leaf = xp.minimum(xp.maximum(leaf, low), high)
+                leaf = cast(leaf.round() if "int" in (part.dtype or "") else leaf, part.dtype or "float32")
                 box_at += part.width
             leaves.append(leaf.reshape(-1, *part.shape))
         return leaves
 
-    def split(self, observation: Any, mask: Any = None) -> tuple[list[np.ndarray], np.ndarray | None]:
+    def split(self, observation: Any, mask: Any = None) -> tuple[list[Array], Array | None]:
         """The arrays of an observation, or of a batch of them, in the spec's order, and the flat mask."""
         if isinstance(observation, Mapping) and MASK_KEY in observation:
             mask = observation[MASK_KEY] if mask is None else mask
@@ -66,55 +73,55 @@ class Codec:
         return leaves, flat
 
     def encode(self, leaves: Sequence[np.ndarray], mask: np.ndarray | None) -> Observation:
-        legal = None if mask is None else torch.from_numpy(mask)
+        legal = None if mask is None else _tensor(mask)
         return self.pack([_tensor(leaf) for leaf in leaves], legal)
 
     def encode_actions(self, action: Any) -> Tensor:
         """Logged actions. Values beyond the bounds come out beyond [-1, 1]."""
         leaves = [(part, _tensor(leaf_of(action, part, "action"))) for part in self.spec.actions]
         boxes = [leaf.reshape(-1, part.width).float() for part, leaf in leaves if not part.sizes]
-        radius = self.radius.where(self.radius > 0, 1.0)
-        scaled = [(_join(boxes) - self.middle).div_(radius)] if boxes else []
-        return _join(scaled + [_one_hot(part, leaf) for part, leaf in leaves if part.sizes])
+        middle, radius = map(torch.from_numpy, (self.middle, np.where(self.radius > 0, self.radius, 1)))
+        scaled = [(join(boxes) - middle).div_(radius)] if boxes else []
+        return join(scaled + [_one_hot(part, leaf) for part, leaf in leaves if part.sizes])
 
-    def require_a_legal_action(self, mask: np.ndarray) -> None:
-        for branch, flags in enumerate(np.split(mask, np.cumsum(self.spec.branches)[:-1], -1)):
-            if not flags.any(-1).all():
+    def require_a_legal_action(self, mask: Array) -> None:
+        for branch, (size, end) in enumerate(zip(self.spec.branches, accumulate(self.spec.branches), strict=True)):
+            if not mask[..., end - size : end].any(-1).all():
                 raise UserError(f"The action mask leaves branch {branch} no legal action. Allow at least one.")
 
 
-def _join(tensors: list[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, 1)
+def _clipped_as(part: Part) -> str:
+    return "float32" if part.dtype in (None, "float16", "float32") else "float64"
 
 
-def _tensor(array: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.require(array, requirements=("C", "W")))
+def _tensor(array: Array) -> Tensor:
+    return array.cpu() if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements=("C", "W")))
 
 
-def _one_hot(part: Part, leaf: Tensor) -> Tensor:
-    columns = leaf.reshape(-1, len(part.sizes))
+def _one_hot(part: Part, leaf: Array) -> Array:
+    columns, xp = cast(leaf.reshape(-1, len(part.sizes)), "int64"), namespace(leaf)
     blocks = [
-        columns[:, entry, None] == torch.arange(int(first), int(first) + size)
+        columns[:, entry, None] == xp.arange(int(first), int(first) + size, device=leaf.device)
         for entry, (first, size) in enumerate(zip(part.low, part.sizes, strict=True))
     ]
-    return _join(blocks).float()
+    return cast(join(blocks), "float32")
 
 
-def leaf_of(value: Any, part: Part, whole: str) -> np.ndarray:
+def leaf_of(value: Any, part: Part, whole: str) -> Array:
     try:
         for key in part.path:
             value = value[key]
     except (KeyError, IndexError, TypeError):
         raise UserError(f"The {whole} lacks {part.name(whole)}, which should be {part}.") from None
-    return np.asarray(value)
+    return value if isinstance(value, Tensor) else np.asarray(value)
 
 
-def _flat_mask(mask: Any) -> np.ndarray:
+def _flat_mask(mask: Any) -> Array:
     if isinstance(mask, Mapping):
         mask = tuple(mask[key] for key in sorted(mask))
     if isinstance(mask, tuple) and any(np.ndim(block) for block in mask if not isinstance(block, tuple)):
-        return np.concatenate([_flat_mask(block) for block in mask if block is not None], -1)
-    return np.array(mask, dtype=bool)
+        return join([_flat_mask(block) for block in mask if block is not None], -1)
+    return mask != 0 if isinstance(mask, Tensor) else np.array(mask, dtype=bool)
 
 
 def nest(parts: Sequence[Part], leaves: Sequence[Any]) -> Any:

@@ -6,11 +6,23 @@ import sys
 from collections.abc import Iterable
 from types import ModuleType
 
-import psutil
+from lightsac.core import memory
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The command line prints it without a traceback and exits with 2."""
+
+
+class BadReading(UserError):
+    """An environment returned something that is not finite, or that its spaces do not allow."""
+
+
+class Diverged(FloatingPointError):
+    """A loss or a weight became NaN or infinite."""
+
+
+class Interrupted(BaseException):
+    """Breaks out of an environment that hangs. Its own `except Exception` must not catch this."""
 
 
 class RunEnded(Exception):
@@ -47,6 +59,6 @@ def require(module: str, extra: str) -> ModuleType:
 
 def require_memory(size: int, what: str, fix: str, available: int | None = None) -> None:
     """Refuse at once what would end in swapping or the out-of-memory killer."""
-    available = psutil.virtual_memory().available if available is None else available
+    available = memory.available() if available is None else available
     if size > available:
         raise UserError(f"{what} needs {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is free. {fix}")

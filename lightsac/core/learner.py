@@ -1,12 +1,13 @@
-"""The protocol through which DataModules, workers and the run's supervisor meet an algorithm."""
+"""What DataModules, workers and the replay buffer may ask of an algorithm. They never write into it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from torch import Tensor
 
-from lightsac.core.batch import Batch
+from lightsac.core.batch import Batch, Steps
 from lightsac.core.spec import Spec
 from lightsac.settings.net import Net
 
@@ -31,7 +32,8 @@ class Sampling:
     steps_per_update: float = 1.0
     experience: bool = False  # learned rewards train on single steps
     demonstrations: bool = False
-    returns_to_go: bool = False
+    extras: tuple[str, ...] = ()  # "return_to_go", "next_action"
+    observes: bool = False  # it keeps statistics of the steps that are stored
     best_episodes: float = 1.0  # the share of a log's episodes to keep, best first
     rollout: Rollout | None = None  # set by on-policy algorithms
 
@@ -39,10 +41,9 @@ class Sampling:
 class Learner(Protocol):
     spec: Spec
     runs: int  # seeds trained together
-    updates: int
-    progress: float  # from 0 to 1, for schedules
-    last_td_error: Tensor | None
-    normaliser: Any
+
+    @property
+    def updates(self) -> int: ...
 
     @property
     def sampling(self) -> Sampling: ...
@@ -52,7 +53,15 @@ class Learner(Protocol):
 
     def state_dict(self) -> dict[str, Tensor]: ...
 
-    def require(self, *features: str) -> None: ...
+    def require(self, features: Collection[str]) -> None: ...
+
+    def observe(self, steps: Steps) -> None: ...
+
+    def observe_log(self, vectors: Tensor) -> None: ...
+
+    def actor_of(self, run: int) -> Any: ...
+
+    def noise_duration(self, rng: np.random.Generator) -> int: ...
 
     def reward_streams(self, reward: Tensor, steps: Callable[[], Batch]) -> Tensor: ...
 

@@ -2,8 +2,9 @@
 
 import random
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any
 
@@ -20,6 +21,9 @@ class Use(IntEnum):
     ACTING = 4
     SAMPLING = 5
     COLLECTION = 6
+    GLOBALS = 7
+    CONSTRUCTION = 8
+    HINDSIGHT = 9
 
 
 def derive(seed: int, use: Use, *index: int) -> int:
@@ -67,40 +71,94 @@ def isolated(seed: int) -> Iterator[None]:
     state = global_state()
     seed_globals(seed)
     try:
-        with noise_from([]):
+        with noise_from(Noise([])):
             yield
     finally:
         restore_global_state(state)
 
 
-# One generator per run when several seeds train together. A lone run uses torch's own, which compiles.
-_generators: list[torch.Generator] = []
+class PrivateGlobals:
+    """Inside this context, `random`, `np.random` and `torch.rand` draw from streams that nobody else uses.
+
+    An environment that draws from them is then as repeatable as one that uses its own `np_random`.
+    """
+
+    PROBES = 4  # an episode's first calls, which show whether it uses `random`, whose state is slow to swap
+
+    def __init__(self) -> None:
+        self.numpy: Any = np.random.MT19937(0)
+        self.torch = torch.default_generator.get_state()
+        self.seed(0)
+
+    def seed(self, seed: int) -> None:
+        self.python = self.untouched = random.Random(seed).getstate()
+        self.calls, self.pending = 0, seed
+
+    def __enter__(self) -> None:
+        self.calls += 1
+        self._swap()
+        if self.calls == 1:
+            np.random.seed(self.pending)
+            torch.default_generator.manual_seed(self.pending)
+
+    def __exit__(self, *_: Any) -> None:
+        self._swap()
+        if self.calls == self.PROBES and self.python == self.untouched:
+            self.python = ()
+
+    def _swap(self) -> None:
+        numpy, pytorch = self.numpy, self.torch
+        self.numpy, self.torch = np.random.get_bit_generator(), torch.default_generator.get_state()
+        np.random.set_bit_generator(numpy)
+        torch.default_generator.set_state(pytorch)
+        if python := self.python:
+            self.python = random.getstate()
+            random.setstate(python)
+
+
+Draw = Callable[..., Tensor]  # torch.randn or torch.rand
+
+
+class Noise:
+    """Where an update's noise comes from: a generator for each run, or else PyTorch's own."""
+
+    def __init__(self, generators: list[torch.Generator]) -> None:
+        self.generators = generators
+
+    def draw(self, function: Draw, shape: Sequence[int], like: Tensor) -> Tensor:
+        if not self.generators:
+            return function(shape, dtype=like.dtype, device=like.device)
+        return self.fill(function, torch.empty(shape, dtype=like.dtype, device=like.device))
+
+    def fill(self, function: Draw, noise: Tensor) -> Tensor:
+        parts = [noise] if len(self.generators) == 1 else noise.unbind()
+        for generator, part in zip(self.generators, parts, strict=True):
+            function(part.shape, generator=generator, out=part)
+        return noise
+
+
+# Ambient, because `policy(observation).rsample()` takes no generator.
+_source: ContextVar[Noise] = ContextVar("noise", default=Noise([]))  # noqa: B039 (it is never changed)
 
 
 @contextmanager
-def noise_from(generators: list[torch.Generator]) -> Iterator[None]:
-    before, _generators[:] = list(_generators), generators
+def noise_from(source: Noise) -> Iterator[None]:
+    token = _source.set(source)
     try:
         yield
     finally:
-        _generators[:] = before
+        _source.reset(token)
 
 
 def normal(shape: Sequence[int], like: Tensor) -> Tensor:
     """`shape` starts with the run axis."""
-    return _draw(torch.randn, shape, like)
+    return _source.get().draw(torch.randn, shape, like)
 
 
 def uniform(shape: Sequence[int], like: Tensor) -> Tensor:
-    return _draw(torch.rand, shape, like)
+    return _source.get().draw(torch.rand, shape, like)
 
 
 def uniform_per_member(shape: Sequence[int], like: Tensor) -> Tensor:
     """`shape` starts with an ensemble's axis, then the run axis."""
     return uniform((shape[1], shape[0], *shape[2:]), like).transpose(0, 1)
-
-
-def _draw(function: Any, shape: Sequence[int], like: Tensor) -> Tensor:
-    if not _generators:
-        return function(shape, dtype=like.dtype, device=like.device)
-    return torch.stack([function(shape[1:], generator=g, dtype=like.dtype, device=like.device) for g in _generators])

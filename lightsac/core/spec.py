@@ -12,6 +12,8 @@ from gymnasium import spaces
 from lightsac.core.errors import UserError
 
 MASK_KEY = "action_mask"
+LARGEST = float(np.finfo(np.float32).max)
+SMALLEST_IMAGE = 20  # pixels a side, unless the values go up to 255
 KeyPath = tuple[str | int, ...]
 
 
@@ -25,6 +27,8 @@ class Part:
     sizes: tuple[int, ...] = ()  # discrete: the number of choices of each entry
     low: tuple[float, ...] = ()  # discrete: each entry's first value; box action: its bounds
     high: tuple[float, ...] = ()
+    dtype: str | None = None  # of an action; None: float32, or int64 for choices
+    brightest: int = 255  # the highest value that an image can hold
 
     @property
     def width(self) -> int:
@@ -52,18 +56,23 @@ class Part:
 
 @dataclass(frozen=True)
 class Spec:
+    """The shapes of a task's observations and actions, from which an algorithm builds its networks."""
+
     observations: tuple[Part, ...]
     actions: tuple[Part, ...]
     masked: bool = False
+    normalize: bool = False  # the policy standardises observations, in place of the task's NormalizeObservation
 
     @classmethod
     def from_spaces(cls, observation: spaces.Space, action: spaces.Space, masked: bool = False) -> "Spec":
         if isinstance(observation, spaces.Dict) and MASK_KEY in observation.spaces:
-            masked, observation = True, without_mask(observation.spaces)
+            masked = True
         spec = cls(
-            tuple(_observation_part(path, space) for path, space in _leaves(observation)),
+            tuple(_observation_part(path, space) for path, space in observation_leaves(observation)),
             tuple(_action_part(path, space) for path, space in _leaves(action)),
         )
+        if not spec.observations or not spec.actions:
+            raise UserError("The observation or the action holds no numbers. Convert it with a wrapper.")
         if len({part.image_shape[1:] for part in spec.images}) > 1:
             raise UserError("The observation holds images of different sizes. Resize them in env.wrappers.")
         return replace(spec, masked=masked and bool(spec.branches))
@@ -71,10 +80,10 @@ class Spec:
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> "Spec":
         def part(fields: dict[str, Any]) -> Part:
-            sequences: Any = {key: tuple(value) for key, value in fields.items() if key != "kind"}
-            return Part(kind=fields["kind"], **sequences)
+            values: Any = {key: tuple(x) if isinstance(x, list) else x for key, x in fields.items()}
+            return Part(**values)
 
-        return cls(tuple(map(part, plain["observations"])), tuple(map(part, plain["actions"])), plain["masked"])
+        return cls(**plain | {side: tuple(map(part, plain[side])) for side in ("observations", "actions")})
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -106,6 +115,14 @@ class Spec:
         """Inside lightsac an action is its continuous part in [-1, 1], then one one-hot block per branch."""
         return self.continuous + sum(self.branches)
 
+    def read_as(self, trained: "Spec") -> "Spec":
+        """This task, with its observations read the way in which a policy was trained on them."""
+        return replace(self, observations=trained.observations, normalize=trained.normalize)
+
+    def describe_observations(self) -> str:
+        parts = [f"{part} divided by {part.brightest}, through a CNN" for part in self.images]
+        return "; ".join(parts + [f"a vector of {self.vector_size}"] * bool(self.vector_size))
+
     def require_same(self, other: "Spec", mine: str, theirs: str, fix: str, bounds: bool = True) -> None:
         """`bounds=False` where actions travel in the task's own units."""
         for name in ("observations", "actions"):
@@ -124,7 +141,7 @@ def without_mask(observation: Any) -> Any:
 
 
 def _alike(a: Part, b: Part, bounds: bool) -> bool:
-    same_layout = (a.path, a.kind, a.shape, a.sizes) == (b.path, b.kind, b.shape, b.sizes)
+    same_layout = (a.path, a.shape, a.sizes) == (b.path, b.shape, b.sizes)
     return same_layout and (np.allclose(a.low + a.high, b.low + b.high) or not (bounds or a.sizes))
 
 
@@ -135,8 +152,15 @@ def _leaves(space: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, spaces.Sp
     elif isinstance(space, spaces.Tuple):
         for index, inner in enumerate(space):
             yield from _leaves(inner, (*path, index))
-    elif not isinstance(space, spaces.Text):  # a mission sentence is not an input
+    else:
         yield path, space
+
+
+def observation_leaves(space: Any) -> list[tuple[KeyPath, spaces.Space]]:
+    """In the order of `Spec.observations`. A mission sentence is not an input, and a mask is read apart."""
+    if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
+        space = without_mask(space.spaces)
+    return [(path, leaf) for path, leaf in _leaves(space) if not isinstance(leaf, spaces.Text)]
 
 
 def _discrete_part(path: KeyPath, space: spaces.Space, role: str) -> Part:
@@ -145,29 +169,39 @@ def _discrete_part(path: KeyPath, space: spaces.Space, role: str) -> Part:
         sizes, first = np.array(space.n), np.array(space.start)
     elif isinstance(space, spaces.MultiDiscrete):
         sizes, first = space.nvec, space.start
-    elif isinstance(space, spaces.MultiBinary):
+    elif isinstance(space, spaces.MultiBinary) or (isinstance(space, spaces.Box) and space.dtype == bool):
         sizes, first = np.full(space.shape, 2), np.zeros(space.shape, int)
     else:
-        raise UserError(f"The {role} space {space} is not supported. Convert it with a wrapper in env.wrappers.")
-    return Part(path, "discrete", sizes.shape, tuple(sizes.ravel().tolist()), tuple(first.ravel().tolist()))
+        raise UserError(
+            f"The {role} space {space} is not supported, because networks need a fixed number of values. "
+            "Convert it to Box, Discrete, MultiDiscrete or MultiBinary spaces with a wrapper in env.wrappers."
+        )
+    sizes, first, shape = tuple(sizes.ravel().tolist()), tuple(first.ravel().tolist()), sizes.shape
+    return Part(path, "discrete", shape, sizes, first, dtype=str(space.dtype) if role == "action" else None)
 
 
 def _observation_part(path: KeyPath, space: spaces.Space) -> Part:
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         return _discrete_part(path, space, "observation")
-    is_image = space.dtype == np.uint8 and len(space.shape) in (2, 3)
-    return Part(path, "image" if is_image else "box", tuple(map(int, space.shape)))
+    shape = tuple(map(int, space.shape))
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) in (2, 3):
+        brightest = max(int(space.high.max()), 1)
+        # A small board of a few values is read cell by cell, which a CNN's strides would blur.
+        if brightest == 255 or sorted(shape)[-2] >= SMALLEST_IMAGE:
+            return Part(path, "image", shape, brightest=brightest)
+    return Part(path, "box", shape)
 
 
 def _action_part(path: KeyPath, space: spaces.Space) -> Part:
-    if not isinstance(space, spaces.Box):
+    if not isinstance(space, spaces.Box) or space.dtype == bool:
         return _discrete_part(path, space, "action")
-    if not np.issubdtype(space.dtype, np.floating):
-        raise UserError(f"The action space {space} holds integers. Make it MultiDiscrete, or a Box of floats.")
     low, high = space.low.ravel(), space.high.ravel()
-    part = Part(path, "box", tuple(map(int, space.shape)), (), tuple(low.tolist()), tuple(high.tolist()))
-    if (unbounded := np.flatnonzero(~np.isfinite(high.astype(np.float32) - low.astype(np.float32)))).size:
-        at = unbounded[0]
+    part = Part(
+        path, "box", tuple(map(int, space.shape)), (), tuple(low.tolist()), tuple(high.tolist()), str(space.dtype)
+    )
+    bounded = (space.bounded_below & space.bounded_above).ravel() & (high / 2 - low / 2 < LARGEST / 2)
+    if not bounded.all():
+        at = bounded.argmin()
         raise UserError(
             f"Dimension {at} of the {part.name('action')} is unbounded ({low[at]} to {high[at]}). "
             "Give the environment's action_space finite bounds."

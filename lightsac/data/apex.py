@@ -11,23 +11,13 @@ import torch
 from torch import Tensor
 
 from lightsac.core.batch import Steps, each
-from lightsac.core.errors import notice
+from lightsac.core.errors import UserError, notice
 from lightsac.data.online import ReplayDataModule
 from lightsac.envs import wire
-from lightsac.replay.off_policy import OffPolicyRhythm
-from lightsac.settings.options import Count, Options, Positive, Whole
-
-
-class ApexSettings(Options):
-    remote: Whole = 0  # how many of the workers are started by hand, with `lightsac worker`
-    address: str = "127.0.0.1:0"  # where the learner listens; port 0 picks a free one
-    chunk: Count = 50  # steps of each environment between two refreshes of a worker's weights
-    timeout: Positive = 120  # seconds that a worker may stay silent
+from lightsac.settings.replay import ApexSettings
 
 
 class ApexDataModule(ReplayDataModule):
-    rhythm: OffPolicyRhythm
-
     def __init__(
         self, *args: Any, workers: int, apex: ApexSettings, folder: str, fingerprint: str, **kwargs: Any
     ) -> None:
@@ -35,11 +25,18 @@ class ApexDataModule(ReplayDataModule):
         self.workers, self.apex, self.folder, self.fingerprint = workers, apex, folder, fingerprint
         self.processes: list[subprocess.Popen[bytes]] = []
         self.store: Any = None
+        if self.task.is_batched:
+            raise UserError("Workers step single environments. Leave out workers, or env.batched.")
+
+    @property
+    def envs(self) -> int:
+        return self.workers * self.task.count
 
     def features(self) -> list[str]:
         return [*super().features(), "workers"]
 
-    def start_acting(self) -> None:
+    def allocate(self, device: torch.device) -> None:
+        super().allocate(device)
         self.store, self.address = wire.serve(self.apex.address)
         self.store.set("fingerprint", self.fingerprint)
         self.store.set("workers", str(self.workers))
@@ -55,20 +52,22 @@ class ApexDataModule(ReplayDataModule):
             time.sleep(0.002)
             return
         worker, steps, td_error = self.arrived.popleft()
-        self.rhythm.store(steps, [(worker, env) for env in range(self.task.count)], td_error)
+        self._changing = True
+        self.buffer.store(steps, slice(worker * self.task.count, (worker + 1) * self.task.count), td_error)
+        self.learner.observe(steps)
         self.env_steps += self.task.count
+        self._changing = False
 
-    def take_returns(self) -> list[list[float]]:
+    def take_returns(self) -> list[float | None]:
         taken, self.returns = self.returns, []
-        return [taken]
+        return [sum(taken) / len(taken) if taken else None]
 
-    def acting_state(self) -> dict[str, Any]:
-        return {}
-
-    def resume_acting(self, state: dict[str, Any]) -> None:
-        self.rhythm.replay.open_rows.clear()  # workers start new episodes
+    def load_local_state(self, state: dict[str, Any]) -> None:
+        super().load_local_state(state)
+        self.buffer.replay.end_episodes()  # workers start new ones
 
     def teardown(self, stage: str) -> None:
+        super().teardown(stage)
         for process in self.processes:
             process.kill()  # they hold nothing worth saving
             process.communicate()
@@ -94,9 +93,7 @@ class ApexDataModule(ReplayDataModule):
         self.heard = [time.monotonic()] * self.workers
 
     def _order(self, worker: int, number: int) -> None:
-        # Enough to act and to compute TD errors.
-        needed = ("normaliser.", "policy.", "critic", "value_target.", "temperature.", "rewards.")
-        weights = {name: x.cpu() for name, x in self.learner.state_dict().items() if name.startswith(needed)}
+        weights = {name: x.cpu() for name, x in self.learner.state_dict().items()}
         random_steps = -(-max(self.warm_up - self.ordered, 0) // self.task.count)
         wire.send(
             self.store,

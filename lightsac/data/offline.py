@@ -1,7 +1,8 @@
 """The DataModule for training on logged data alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,18 @@ import torch
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
-from lightsac.data.feed import Data, Feed, as_dataset
+from lightsac.data.base import Data, DataModule, as_dataset
+from lightsac.data.logged_task import logged_task, reference_returns
 from lightsac.datasets.dataset import Dataset
-from lightsac.replay.sampler import ReplaySettings
 from lightsac.settings.options import parse
+from lightsac.settings.replay import ReplaySettings
 
 
-class OfflineDataModule(Feed):
-    """`data` is a Minari id, a short name such as "hopper-medium", a file's path, or a `Log`."""
+class OfflineDataModule(DataModule):
+    """`data` is a Minari id, a name such as "hopper-medium", a path, a `Log`, a dict of arrays or a data frame.
+
+    `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys.
+    """
 
     unit = "updates"
     dataset: Dataset
@@ -27,20 +32,26 @@ class OfflineDataModule(Feed):
         data: Data,
         *,
         holdout: float = 0.0,
-        replay: dict[str, Any] | None = None,
+        replay: Mapping[str, Any] | None = None,
         steps: int | None = None,
         seed: int | Sequence[int] | None = None,
+        eval: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(steps, seed)
+        super().__init__(steps, seed, eval)
         self.settings = parse(ReplaySettings, replay or {}, "replay")
         if self.settings.changed("capacity"):
             raise UserError("replay.capacity has no effect offline, where all the data is held. Leave it out.")
-        self.dataset = as_dataset(data)
-        self.spec, self.held_out_episodes = self.dataset.spec, self.dataset.held_out(holdout)
+        if not 0 <= holdout < 1:
+            raise UserError(f"holdout={holdout} must be a share of the episodes, from 0 to below 1.")
+        self.dataset = dataset = as_dataset(data)
+        self.spec, self.held_out_episodes = dataset.spec, dataset.held_out(holdout)
+        if (held_out := self.held_out_episodes).any():
+            self.evaluator.held_out = cache(lambda device: dataset.replay(held_out, device))
+        self._task_is_chosen = False
 
     @property
     def step(self) -> int:
-        return self.learner.updates
+        return self.updates
 
     def features(self) -> list[str]:
         return ["offline"] + ["prioritized"] * self.settings.prioritized
@@ -50,19 +61,26 @@ class OfflineDataModule(Feed):
         if learner.sampling.steps_per_update != 1:
             raise UserError("algo.steps_per_update has no effect offline, where steps counts updates. Set it to 1.")
 
-    def allocate(self, device: torch.device) -> None:
-        learner, dataset = self.learner, self.dataset
-        self.sampler = dataset.sampler(learner, self.seeds, device, self.settings, self._training_episodes())
-        if self.held_out_episodes.any():
-            self.held_out = dataset.replay(self.held_out_episodes, device)
-        if learner.normaliser.enabled and not learner.normaliser.count.any():
-            for vectors in self.sampler.replay.column("vector").split(1 << 16):
-                learner.normaliser.update(vectors[None], from_every_rank=False)
+    def evaluate_in(self, task: Any, reference: tuple[float, float] | None = None) -> None:
+        super().evaluate_in(task, reference)
+        self._task_is_chosen = True
 
-    def next_batch(self) -> Batch:
-        self.note_progress()
-        self.sampler.write_back()
-        return self.sampler.sample(self.batch_size)
+    def setup(self, stage: str) -> None:
+        if not self._task_is_chosen and (self.evaluates_in_fit or stage != "fit"):
+            named = self.eval_source or (self.eval_settings.env and self.eval_settings.env.id)
+            task = logged_task(self.dataset) if self.eval_settings.episodes and not named else None
+            self.evaluate_in(task, task and reference_returns(self.dataset, task)[0])
+            nothing = self.evaluator.task is None and self.evaluator.held_out is None
+            if nothing and self.eval_settings.episodes:
+                raise UserError('This data names no environment to evaluate in. Give eval={"env": ...}, or holdout.')
+        super().setup(stage)
+
+    def allocate(self, device: torch.device) -> None:
+        self.sampler = self.dataset.sampler(self.learner, self.seeds, device, self.settings, self._training_episodes())
+        self.learner.observe_log(self.sampler.replay.column("vector"))
+
+    def sample(self) -> Batch:
+        return self.sampler.sample(self.batch_size, self.progress)
 
     def largest_reward(self) -> float:
         return float(np.abs(self.dataset.log.reward).max())

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
 from lightsac.core.spec import Spec
 from lightsac.datasets.log import Log
-from lightsac.replay.sampler import ReplaySettings, Sampler
+from lightsac.replay.sampler import Sampler
 from lightsac.replay.storage import Replay
+from lightsac.settings.replay import ReplaySettings
 
 CHUNK_BYTES = 1 << 24  # converted at a time, so that no second whole copy ever exists
 
@@ -30,13 +30,13 @@ class Dataset:
         self.episode = np.cumsum(log.last) - log.last
         self.episodes = int(self.episode[-1]) + 1
         self.return_mean = float(log.returns().mean())
+        self.hash = self._checked_hash()
         for note in log.notes:
             notice(note)
         if dropped := len(log) - int(self.usable.sum()):
             notice(f"{dropped:,} last rows of cut-off episodes have no next observation, and serve only as successors.")
 
-    @cached_property
-    def hash(self) -> str:
+    def _checked_hash(self) -> str:
         digest = hashlib.sha256()
         for steps in self.chunks(np.ones(self.episodes, bool)):
             for tensor in (*steps.observation[:3], *steps[1:3], *steps.next_observation[:3], *steps[4:6]):
@@ -83,7 +83,7 @@ class Dataset:
     ) -> Sampler:
         episodes = np.ones(self.episodes, bool) if episodes is None else episodes
         sampler = Sampler(self.replay(episodes, device), learner, seeds, settings, stream=1)
-        if learner.sampling.returns_to_go:
+        if "return_to_go" in learner.sampling.extras:
             rows = torch.arange(len(sampler.replay), device=device)
             sampler.returns_to_go = sampler.returns_along(rows, sampler.replay.following[rows] < 0)
         return sampler
@@ -101,7 +101,7 @@ class Dataset:
                 codec.encode_actions(take(log.action, chosen)).clamp_(-1, 1),
                 torch.from_numpy(log.reward[chosen]).float(),
                 codec.encode(*codec.split(take(log.next_observation, chosen))),
-                torch.from_numpy(log.terminated[chosen]),
+                torch.from_numpy(log.terminated[chosen]).bool(),
                 torch.from_numpy(last[start : start + size]),
             )
 

@@ -1,25 +1,29 @@
 """A policy's episodes as a log."""
 
 import copy
-from itertools import count
+from contextlib import closing
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from tqdm import tqdm
 
 from lightsac.core import randomness
-from lightsac.core.codec import Codec
+from lightsac.core.codec import leaf_of, nest
+from lightsac.core.errors import UserError
 from lightsac.core.randomness import Use, derive
-from lightsac.core.spec import MASK_KEY, Spec
+from lightsac.core.spec import MASK_KEY, Part, Spec, observation_leaves
 from lightsac.datasets.log import Log
-from lightsac.envs.episodes import MAX_STEPS, Played, play
-from lightsac.envs.make import Task
+from lightsac.envs.episodes import play
+from lightsac.envs.factory import EnvFactory
+from lightsac.envs.interface import Reading
+from lightsac.envs.separate import SeparateEnvs
 from lightsac.policy import TrainedPolicy
+from lightsac.settings.run import EvalSettings
 
 
 def record(
-    task: Task,
+    task: EnvFactory,
     policy: TrainedPolicy | None,
     seed: int,
     steps: int | None = None,
@@ -27,49 +31,52 @@ def record(
     greedy: bool = True,
 ) -> Log:
     """Exactly `steps` steps, or `episodes` whole episodes. Without a policy, actions are uniformly random."""
+    spec = task.spec if policy is None else task.spec.read_as(policy.spec)
+    observation_space, action_space = task.spaces[0], copy.deepcopy(task.spaces[1])
+    action_space.seed(derive(seed, Use.ACTING))
     rng = None if greedy else np.random.default_rng(derive(seed, Use.ACTING))
-    rows: list[Played] = []
+
+    def at_random() -> list[np.ndarray]:
+        action = action_space.sample()
+        return [leaf_of(action, part, "action")[None] for part in spec.actions]
+
+    rows, done = [], 0
     bar = tqdm(total=steps or episodes, unit="step" if steps else "episode", disable=None, leave=False)
-    with task.make() as env, randomness.isolated(seed), bar:
-        env.action_space.seed(derive(seed, Use.ACTING))
-        for episode in range(episodes) if episodes else count():
-            limit = min(steps - len(rows), MAX_STEPS) if steps else MAX_STEPS
-            if not limit:
+    with randomness.isolated(seed), closing(task.playing(spec, seed, Use.COLLECTION)) as envs, bar:
+        if not isinstance(envs, SeparateEnvs):
+            raise UserError("Episodes are recorded from a single environment. Name the task with --env.")
+        for row in play(envs, policy or at_random, EvalSettings().max_steps, rng):
+            rows.append(row)
+            if steps or row.outcome.last[0]:
+                done += 1
+                bar.update()
+            if done == (steps or episodes):
                 break
-            start = derive(seed, Use.COLLECTION, episode)
-            rows += [copy.deepcopy(row) for row in play(env, policy, start, limit, rng)]
-            bar.update(len(rows) - bar.n if steps else 1)
-        observation_space, action_space = env.observation_space, env.action_space
-        env_json = task.id if not task.kwargs and not task.wrappers else _describe(env)
-    played = Played(*zip(*rows, strict=True))
-    observation, next_observation = _stack(played.observation), _stack(played.next_observation)
-    codec = Codec(Spec.from_spaces(observation_space, action_space))
-    if rows[0].mask is not None and codec.spec.branches:
-        flags = spaces.MultiBinary(sum(codec.spec.branches))
-        observation_space = spaces.Dict({"observation": observation_space, MASK_KEY: flags})
-        observation = {"observation": observation, MASK_KEY: _masks(codec, rows, "mask")}
-        next_observation = {
-            "observation": next_observation,
-            MASK_KEY: _masks(codec, rows, "next_mask"),
-        }
+        plain = task.is_named and not task.settings.changed("kwargs", "wrappers", "action_repeat")
+        described = task.source if plain else _describe(envs.envs[0].env)
+    reward, terminated, last = (
+        np.concatenate([getattr(row.outcome, name) for row in rows]) for name in ("task_reward", "terminated", "last")
+    )
+    last[-1] = True
+    actions = [np.concatenate(part) for part in zip(*(row.actions for row in rows), strict=True)]
     return Log(
         id=task.name,
         source="local",
-        observation_space=observation_space,
+        observation_space=_recorded_space(spec, observation_space),
         action_space=action_space,
-        observation=observation,
-        action=_stack(played.action),
-        reward=np.array(played.reward, np.float32),
-        next_observation=next_observation,
-        terminated=np.array(played.terminated),
-        last=np.array(played.last),
-        env=env_json,
+        observation=_observations(spec, [row.reading for row in rows]),
+        action=nest(spec.actions, actions),
+        reward=reward.astype(np.float32),
+        next_observation=_observations(spec, [row.outcome.reading for row in rows]),
+        terminated=terminated,
+        last=last,
+        env=described,
     )
 
 
 def _describe(env: Any) -> str | None:
     """None where Gymnasium could not rebuild the environment from a description."""
-    if any(wrapper.kwargs is None for wrapper in env.spec.additional_wrappers):
+    if env.spec is None or any(wrapper.kwargs is None for wrapper in env.spec.additional_wrappers):
         return None
     try:
         return env.spec.to_json()
@@ -77,14 +84,23 @@ def _describe(env: Any) -> str | None:
         return None
 
 
-def _masks(codec: Codec, rows: list[Played], name: str) -> np.ndarray:
-    found = (codec.split(row.observation, getattr(row, name))[1] for row in rows)
-    return np.array([np.ones(sum(codec.spec.branches)) if mask is None else mask for mask in found], np.int8)
+def _observations(spec: Spec, readings: list[Reading]) -> Any:
+    leaves = [np.concatenate(part) for part in zip(*(reading.leaves for reading in readings), strict=True)]
+    nested = nest(spec.observations, leaves)
+    if not spec.masked:
+        return nested
+    return {"observation": nested, MASK_KEY: np.concatenate([reading.mask for reading in readings]).astype(np.int8)}
 
 
-def _stack(items: Any) -> Any:
-    if isinstance(items[0], dict):
-        return {key: _stack([item[key] for item in items]) for key in items[0]}
-    if isinstance(items[0], tuple):
-        return tuple(_stack(part) for part in zip(*items, strict=True))
-    return np.array(items)
+def _recorded_space(spec: Spec, space: Space) -> Space:
+    """What the policy reads, with any mask beside it."""
+    parts: list[Part] = list(spec.observations)
+    space = _as_space(nest(parts, [leaf for _, leaf in observation_leaves(space)]))
+    flags = spaces.MultiBinary(sum(spec.branches)) if spec.masked else None
+    return space if flags is None else spaces.Dict({"observation": space, MASK_KEY: flags})
+
+
+def _as_space(nested: Any) -> Space:
+    if isinstance(nested, dict):
+        return spaces.Dict({key: _as_space(x) for key, x in nested.items()})
+    return spaces.Tuple(map(_as_space, nested)) if isinstance(nested, tuple) else nested

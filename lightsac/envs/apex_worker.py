@@ -10,14 +10,14 @@ from lightsac.core.batch import each
 from lightsac.core.errors import UserError
 from lightsac.envs import wire
 from lightsac.envs.collector import Collector
-from lightsac.envs.make import Task
+from lightsac.envs.factory import EnvFactory
 from lightsac.nets.memory import state_size
 from lightsac.replay.sampler import mean_per_sequence
 from lightsac.replay.storage import Replay
 from lightsac.replay.windows import Windows
 
 
-def work(store: TCPStore, model: Any, task: Task, seed: int, chunk: int, fingerprint: str) -> None:
+def work(store: TCPStore, model: Any, task: EnvFactory, seed: int, chunk: int, fingerprint: str) -> None:
     """Returns only by an error, which is how a worker learns that its learner has gone."""
     if store.get("fingerprint").decode() != fingerprint:
         raise UserError("The learner at that address trains another config. Give this worker the learner's run folder.")
@@ -25,21 +25,20 @@ def work(store: TCPStore, model: Any, task: Task, seed: int, chunk: int, fingerp
     if worker >= expected:
         raise UserError(f"The learner already has its {expected} workers.")
     # New streams for each worker and each resume.
-    collector = Collector(
-        task, model.spec, model.actor, [seed], process=1 + worker + expected * int(store.get("first_step"))
-    )
+    process = 1 + worker + expected * int(store.get("first_step"))
+    collector = Collector(task.training(model.spec, [seed], process), model.spec, model, [seed], process)
     net = model.sampling.net
     history = max(net.frames, net.span(True)[0], net.span(False)[0]) + 1
-    replay = Replay(model.spec, (chunk + history) * task.count, torch.device("cpu"), state_size(net))
+    replay = Replay(model.spec, (chunk + history) * task.count, torch.device("cpu"), state_size(net), envs=task.count)
     windows = Windows(replay, model)
     for number in count():
         weights = wire.receive(store, f"order/{worker}/{number}")
         random_steps, model.updates = weights.pop("order").tolist()
-        model.load_state_dict(weights, strict=False)
-        steps = [collector.step(at_random=t < random_steps) for t in range(chunk)]
-        rows = torch.cat([replay.add(step, range(task.count)) for step in steps])
+        model.load_state_dict(weights)
+        steps = [each(torch.as_tensor, collector.step(at_random=t < random_steps)[0]) for t in range(chunk)]
+        rows = torch.cat([torch.as_tensor(replay.add(step)) for step in steps])
         batch = model.prepare(windows.batch(rows[None]))
         td_error = mean_per_sequence(model.td_error(batch), batch.mask).view(chunk, -1)
-        returns, collector.returns = torch.tensor(collector.returns[0]), [[]]
+        returns = torch.tensor([mean for mean in collector.take_returns() if mean is not None])
         stacked = wire.flatten(each(lambda *xs: torch.stack(xs), *steps))
         wire.send(store, f"chunk/{worker}/{number}", stacked | {"td_error": td_error, "returns": returns})

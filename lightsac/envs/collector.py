@@ -7,114 +7,151 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightsac.core.batch import Observation, Steps, each
+from lightsac.core.arrays import Array, cast, like, namespace
+from lightsac.core.batch import Observation, Steps
 from lightsac.core.codec import Codec
 from lightsac.core.errors import notice
+from lightsac.core.learner import Learner
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import Spec
-from lightsac.envs.lane import Lane
-from lightsac.envs.make import Task
-from lightsac.nets.actor import Actor
+from lightsac.envs.interface import Environments, Outcome, Reading
 from lightsac.nets.distribution import one_hot_of_best
 from lightsac.policy import exploration_noise
 
+TALLIES = ("earned", "running_return", "returns", "episodes")
+
 
 class Collector:
-    """Lanes are ordered by environment, then by run: lane `i` belongs to run `i % runs`."""
+    """Environment `i` belongs to run `i % runs`."""
 
-    def __init__(self, task: Task, spec: Spec, actor: Actor, seeds: Sequence[int], process: int = 0) -> None:
-        self.spec, self.codec, self.actor, self.count = spec, Codec(spec), actor, task.count
-        self.lanes = [Lane(task, self.codec, seed, (process, i)) for i in range(task.count) for seed in seeds]
+    def __init__(self, envs: Environments, spec: Spec, learner: Learner, seeds: Sequence[int], process: int) -> None:
+        self.envs, self.spec, self.codec, self.learner, self.actor = envs, spec, Codec(spec), learner, learner.actor
+        self.runs, self.count, self.sampling = len(seeds), envs.count // len(seeds), learner.sampling
         self.rngs = [np.random.default_rng(derive(seed, Use.ACTING, process)) for seed in seeds]
-        self.state = torch.zeros(len(seeds), task.count, actor.state_size)
-        self.returns: list[list[float]] = [[] for _ in seeds]  # of finished episodes, until someone takes them
-        self.observation = self._observe()
+        self.state = torch.zeros(self.runs, self.count, self.actor.state_size)
+        self.noise = np.zeros((self.runs, self.count, spec.action_size), np.float32)
+        self.noise_left = [0] * self.runs  # steps for which each run's noise is still held
+        # Per environment: this episode's rewards, and the sum and number of the returns that nobody has taken yet.
+        self.tallies: dict[str, Array] = {name: np.zeros(envs.count) for name in TALLIES}
+        self.packed: tuple[Reading | None, Any] = None, None
 
-    @torch.no_grad()
-    def step(self, at_random: bool) -> Steps:
-        memory = self._by_lane(self.state[..., : self.actor.memory_size]) if self.actor.memory_size else None
-        action = self._by_lane(self._choose(at_random)).to("cpu", torch.float32)
-        parts = [part.numpy() for part in self.codec.unpack(action)]
-        outcomes = [lane.step([part[i] for part in parts]) for i, lane in enumerate(self.lanes)]
-        reward, terminated, last = torch.tensor(outcomes, dtype=torch.float32).unbind(1)
-        steps = Steps(self.observation, action, reward, self._observe(), terminated, last, memory)
-        ended = [i for i, outcome in enumerate(outcomes) if outcome[2]]
-        for i in ended:
-            self.returns[i % len(self.rngs)].append(self.lanes[i].earned)
-            self.lanes[i].start_episode()
-        if ended and self.actor.state_size:
-            self.state = self.state.clone()
-            self._forget(ended)
-        self.observation = self._observe() if ended else steps.next_observation
-        return steps
+    def step(self, at_random: bool) -> tuple[Steps, Outcome]:
+        """If the environment fails, the collector stays as it was before."""
+        observation = self._pack(self.envs.observe())
+        before = [rng.bit_generator.state for rng in self.rngs], self.noise, self.noise_left
+        try:
+            action, state = self._choose(observation, at_random)
+            outcome = self.envs.step(self.codec.unpack(action))
+        except BaseException:
+            self._set_randomness(*before)
+            raise
+        memory = self.state[..., : self.actor.memory_size] if self.actor.memory_size else None
+        if self.actor.state_size:
+            forget = outcome.last if outcome.real is None else outcome.last | ~outcome.real
+            self.state = state.masked_fill(self._by_run(forget[:, None], state.device), 0)
+        running = self._tally(outcome)
+        memory = None if memory is None else self._by_env(memory, action)
+        reward, following = cast(outcome.reward, "float32"), self._pack(outcome.reading)
+        return Steps(observation, action, reward, following, outcome.terminated, outcome.last, memory, running), outcome
 
-    def by_run(self, x: Tensor) -> Tensor:
-        """[lane, *any] -> [run, environment, *any]"""
-        return x.unflatten(0, (self.count, -1)).transpose(0, 1)
+    def take_returns(self) -> list[float | None]:
+        """Each run's mean return, over the episodes that ended since the last call."""
+        returns, episodes = (self.tallies[name].reshape(-1, self.runs).sum(0).tolist() for name in TALLIES[2:])
+        self.tallies |= {name: 0 * self.tallies[name] for name in TALLIES[2:]}
+        return [total / count if count else None for total, count in zip(returns, episodes, strict=True)]
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "lanes": [lane.state_dict() for lane in self.lanes],
+            "envs": self.envs.state_dict(),
             "rngs": [rng.bit_generator.state for rng in self.rngs],
             "state": self.state.cpu().clone(),
-            "returns": self.returns,
+            "noise": (torch.tensor(self.noise), self.noise_left),
+            "tallies": {name: torch.as_tensor(x).cpu().clone() for name, x in self.tallies.items()},
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
-        """Returns the lanes whose episode could not be replayed."""
-        for rng, saved in zip(self.rngs, state["rngs"], strict=True):
-            rng.bit_generator.state = saved
-        self.state, self.returns = state["state"].clone(), state["returns"]
-        lost = [i for i, lane in enumerate(self.lanes) if not lane.load_state_dict(state["lanes"][i])]
-        if lost:
+    def load_state_dict(self, state: dict[str, Any], replay: bool) -> list[int]:
+        """Returns the environments whose episode could not go on."""
+        noise, left = state["noise"] or (torch.tensor(self.noise), self.noise_left)
+        self._set_randomness(state["rngs"], noise.numpy(), left)
+        self.state = state["state"].clone()
+        self.tallies = {name: x.numpy().copy() for name, x in state["tallies"].items()}
+        lost = self.envs.load_state_dict(state["envs"], replay)
+        if lost and replay:
             notice(
-                "The environment did not repeat its episode from the same seed and actions, so a new episode "
-                "starts. This run will not match an uninterrupted one bit for bit."
+                "The environment did not repeat its episode from the same seed and actions, or had taken too many to "
+                "keep, so a new episode starts. This run will not match an uninterrupted one bit for bit."
             )
-        self._forget(lost)
-        self.observation = self._observe()
+        for index in lost:
+            self.state[index % self.runs, index // self.runs] = 0
+        self.tallies["earned"][lost] = self.tallies["running_return"][lost] = 0
         return lost
 
-    def close(self) -> None:
-        for lane in self.lanes:
-            lane.env.close()
-
-    def _choose(self, at_random: bool) -> Tensor:
+    def _choose(self, observation: Observation, at_random: bool) -> tuple[Array, Tensor]:
         if at_random and not self.actor.state_size:
-            return self._random_action()
-        like = self.actor.normaliser.shift
-        observation = each(lambda x: self.by_run(x).to(like.device), self.observation)
-        observation = observation._replace(vector=observation.vector.to(like.dtype))
+            return self._by_env(self._random_action(observation), observation.vector), self.state
+        weights = self.actor.normaliser.shift
+        vector, image, legal = (None if x is None else self._by_run(x, weights.device) for x in observation[:3])
+        assert vector is not None
+        noise = None if at_random else torch.from_numpy(self._noise()).to(weights)
         with self.actor.acting():
-            distribution, state = self.actor.look(observation, self.state.to(like))
-        if at_random:
-            action = self._random_action().to(like)
-        else:
-            noise = np.stack([exploration_noise(self.spec, rng, self.count) for rng in self.rngs])
-            # A diverged policy must not crash the simulator before the run can report it.
-            action = distribution.choose(torch.from_numpy(noise).to(like)).nan_to_num_()
-            action = action if self.actor.policy.form == "plain" else action.clamp_(-1, 1)
-        self.state = self.actor.remember(state, action)
-        return action
+            action, state = self.actor.forward(
+                Observation(vector.to(weights), image, legal), self.state.to(weights), noise
+            )
+            if at_random:
+                action = self._random_action(observation).to(weights)
+            else:  # a diverged policy must not crash the simulator before the run can report it
+                action = action.nan_to_num(0, 0, 0)
+                action = action if self.sampling.rollout else action.clamp_(-1, 1)  # PPO needs the draw's own density
+            return self._by_env(action, observation.vector), self.actor.remember(state, action)
 
-    def _random_action(self) -> Tensor:
+    def _noise(self) -> np.ndarray:
+        noise, left = self.noise.copy(), [steps - 1 for steps in self.noise_left]
+        for run, rng in enumerate(self.rngs):
+            if left[run] <= 0:
+                noise[run], left[run] = exploration_noise(self.spec, rng, self.count), self.learner.noise_duration(rng)
+        self.noise, self.noise_left = noise, left
+        return noise
+
+    def _random_action(self, observation: Observation) -> Tensor:
         shape = (self.count, self.spec.action_size)
         draws = torch.from_numpy(np.stack([rng.random(shape, np.float32) for rng in self.rngs]))
         continuous, scores = draws.split([self.spec.continuous, sum(self.spec.branches)], -1)
-        if self.observation.legal is not None:
-            scores = scores.where(self.by_run(self.observation.legal), -1)
+        if observation.legal is not None:
+            scores = scores.where(self._by_run(observation.legal, scores.device), -1)
         branches = scores.split(list(self.spec.branches), -1) if self.spec.branches else ()
         return torch.cat([2 * continuous - 1, *map(one_hot_of_best, branches)], -1)
 
-    def _observe(self) -> Observation:
-        leaves, masks = zip(*(lane.seen for lane in self.lanes), strict=True)
-        stacked = [np.array(part) for part in zip(*leaves, strict=True)]
-        return self.codec.encode(stacked, np.array(masks) if self.spec.masked else None)
+    def _tally(self, outcome: Outcome) -> Array | None:
+        """Returns each episode's discounted running return, if the algorithm wants to see the steps."""
+        tallies, last, running = self.tallies, outcome.last, None
+        if isinstance(last, Tensor) and not isinstance(tallies["earned"], Tensor):
+            tallies |= {name: like(x, last) for name, x in tallies.items()}
+        real = 1 if outcome.real is None else outcome.real
+        tallies["earned"] += outcome.task_reward * real
+        if self.sampling.observes:
+            running = self.sampling.gammas[0] * tallies["running_return"] * ~last + outcome.reward * real
+            tallies["running_return"] = running
+        if isinstance(last, Tensor) or last.any():
+            tallies["returns"] += tallies["earned"] * last
+            tallies["episodes"] += last
+            tallies["earned"] *= ~last
+        return running
 
-    def _forget(self, lanes: list[int]) -> None:
-        for lane in lanes:
-            self.state[lane % len(self.rngs), lane // len(self.rngs)] = 0
+    def _pack(self, reading: Reading) -> Observation:
+        if reading is not self.packed[0]:  # a step's outcome is the next step's observation
+            self.packed = reading, self.codec.pack(*reading)
+        return self.packed[1]
 
-    @staticmethod
-    def _by_lane(x: Tensor) -> Tensor:
-        return x.transpose(0, 1).flatten(0, 1)
+    def _by_run(self, x: Array, device: torch.device) -> Tensor:
+        """[environment, *any] -> [run, copy, *any]"""
+        x = namespace(x).swapaxes(x.reshape(self.count, self.runs, *x.shape[1:]), 0, 1)
+        return (x if isinstance(x, Tensor) else torch.from_numpy(x)).to(device)
+
+    def _by_env(self, x: Tensor, example: Array) -> Array:
+        x = like(x.float(), example)
+        return namespace(x).swapaxes(x, 0, 1).reshape(self.envs.count, -1)
+
+    def _set_randomness(self, states: list[Any], noise: np.ndarray, left: list[int]) -> None:
+        for rng, state in zip(self.rngs, states, strict=True):
+            rng.bit_generator.state = state
+        self.noise, self.noise_left = noise, left

@@ -3,13 +3,14 @@
 import numpy as np
 import torch
 
-from lightsac.core.codec import leaf_of, nest
+from lightsac.core.spec import MASK_KEY
 from lightsac.export.formats import Runner
 from lightsac.export.graph import PolicyGraph
 from lightsac.policy import TrainedPolicy
 
 TOLERANCE = 1e-5
 BATCH_SIZES = (1, 2, 64)
+OTHERS = (MASK_KEY, "noise")
 STEPS = 8  # of one episode, so that memory is compared too
 
 
@@ -24,8 +25,8 @@ def largest_difference(run: Runner, graph: PolicyGraph, policy: TrainedPolicy) -
             if outputs is not None and "state" in graph.inputs:
                 inputs[-1] = outputs[-1]
             outputs, parts = run(inputs), len(spec.observations)
-            expected = policy.act(nest(spec.observations, inputs[:parts]), inputs[parts] if spec.masked else None)
-            for part, found in zip(spec.actions, outputs, strict=False):
+            expected = policy.act_with(inputs[:parts], *map(dict(zip(graph.inputs, inputs, strict=True)).get, OTHERS))
+            for part, found, right in zip(spec.actions, outputs, expected, strict=False):
                 unit = 1 if part.sizes else max(1, *np.abs(part.low + part.high))
-                largest.append(np.abs(found - leaf_of(expected, part, "action")).max() / unit)
+                largest.append(np.abs(np.subtract(found, right, dtype=float)).max() / unit)
     return float(np.max(largest))

@@ -11,7 +11,7 @@ import torch
 from lightsac.core.errors import require
 from lightsac.export.graph import PolicyGraph
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Runner = Callable[[list[np.ndarray]], list[np.ndarray]]
 
 
@@ -44,7 +44,10 @@ WRITERS = {".onnx": write_onnx, ".pt2": write_torch}
 def _program(graph: PolicyGraph) -> torch.export.ExportedProgram:
     example = tuple(graph.example(3, torch.Generator().manual_seed(0)))
     batch = torch.export.Dim("batch", min=1)
-    return torch.export.export(graph.eval(), example, dynamic_shapes=(tuple({0: batch} for _ in example),))
+    program = torch.export.export(graph.eval(), example, dynamic_shapes=(tuple({0: batch} for _ in example),))
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # the paths of this machine
+    return program
 
 
 def _description(graph: PolicyGraph) -> str:

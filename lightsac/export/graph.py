@@ -14,15 +14,15 @@ class PolicyGraph(nn.Module):
         self.actor, self.codec, self.spec = policy.actor, policy.codec, policy.spec
         remembers = bool(self.actor.state_size)
         self.inputs = [part.name("observation") for part in self.spec.observations]
-        self.inputs += [MASK_KEY] * self.spec.masked + ["state"] * remembers
+        self.inputs += [MASK_KEY] * self.spec.masked + ["noise"] * self.actor.always_samples + ["state"] * remembers
         self.outputs = [part.name("action") for part in self.spec.actions] + ["next_state"] * remembers
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         named = dict(zip(self.inputs, inputs, strict=True))
         observation = self.codec.pack(inputs[: len(self.spec.observations)], named.get(MASK_KEY))
         state = named.get("state", observation.vector[:, :0])
-        distribution, state = self.actor.look(each(lambda x: x[None], observation), state[None])
-        action = distribution.choose()
+        noise = named["noise"][None] if "noise" in named else None
+        action, state = self.actor(each(lambda x: x[None], observation), state[None], noise)
         outputs = self.codec.unpack(action[0])
         if "state" in named:
             outputs.append(self.actor.remember(state, action)[0])
@@ -34,7 +34,7 @@ class PolicyGraph(nn.Module):
         for part in self.spec.observations:
             shape = (rows, *part.shape)
             if part.kind == "image":
-                inputs.append(torch.randint(256, shape, generator=generator, dtype=torch.uint8))
+                inputs.append(torch.randint(part.brightest + 1, shape, generator=generator, dtype=torch.uint8))
                 continue
             if part.sizes:
                 choices = torch.rand(rows, len(part.sizes), generator=generator) * torch.tensor(part.sizes)
@@ -46,4 +46,5 @@ class PolicyGraph(nn.Module):
         if self.spec.masked:
             draws = torch.rand(rows, sum(self.spec.branches), generator=generator).split(list(self.spec.branches), 1)
             inputs.append(torch.cat([x >= x.mean(1, keepdim=True) for x in draws], 1))
+        inputs += [torch.randn(rows, self.spec.action_size, generator=generator)] * ("noise" in self.inputs)
         return inputs + [torch.zeros(rows, self.actor.state_size)] * ("state" in self.inputs)

@@ -1,6 +1,7 @@
 """One action distribution for every task: a Gaussian times masked categoricals, either possibly empty."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -9,17 +10,20 @@ from torch import Tensor
 from lightsac.core import randomness
 
 ILLEGAL = -1e8  # as a logit: probability exactly 0, and 0 × ILLEGAL is still finite
+LOG_EXPLORATION_STD = math.log(0.1)  # of a deterministic policy
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class ActionDistribution:
+    """What a policy returns. With `squashed`, the continuous part is the tanh of the Gaussian."""
+
     def __init__(
         self,
         mean: Tensor,  # [..., continuous]
         log_std: Tensor,  # [..., continuous]
-        logits: list[Tensor],  # per branch: [..., choice]
-        legal: Tensor | None,
-        squashed: bool,
+        logits: Sequence[Tensor] = (),  # per branch: [..., choice]
+        legal: Tensor | None = None,
+        squashed: bool = True,
     ) -> None:
         self.mean, self.log_std, self.squashed = mean, log_std, squashed
         if legal is not None:
@@ -61,7 +65,7 @@ class ActionDistribution:
         """An action to take: the greedy one, or a draw given normal and then Gumbel `noise` [..., action]."""
         continuous, scores = self.mean, self.branches
         if noise is not None:
-            normal, *gumbel = noise.split([x.shape[-1] for x in (self.mean, *scores)], -1)
+            normal, *gumbel = noise.split([x.shape[-1] for x in (self.mean, *scores)], -1) if scores else [noise]
             continuous = torch.addcmul(continuous, self.log_std.exp(), normal)
             scores = [log_p + g for log_p, g in zip(scores, gumbel, strict=True)]
         continuous = continuous.tanh() if self.squashed else continuous

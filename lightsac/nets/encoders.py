@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from lightsac.core.batch import Observation
+from lightsac.core.batch import Carry, Observation
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
+from lightsac.core.targets import construct
+from lightsac.nets.layers import output_width
 from lightsac.nets.memory import Memory
 from lightsac.settings.net import Net
-from lightsac.settings.options import construct
 
 
 def convolutional(shape: tuple[int, ...], features: int = 128) -> nn.Module:
@@ -26,6 +27,8 @@ def convolutional(shape: tuple[int, ...], features: int = 128) -> nn.Module:
 class Encoder(nn.Module):
     """The body reads the images if there are any, and the vector otherwise."""
 
+    brightest: Tensor
+
     def __init__(self, spec: Spec, net: Net, acts: bool = False) -> None:
         super().__init__()
         if net.frames > 1 and not spec.images:
@@ -37,8 +40,11 @@ class Encoder(nn.Module):
         if net.encoder:
             self.body = construct(net.encoder, "net.encoder", nn.Module, shape)
         self.width = spec.vector_size
+        if spec.images:
+            brightest = [float(part.brightest) for part in spec.images for _ in range(part.image_shape[0])]
+            self.register_buffer("brightest", torch.tensor(brightest * net.frames)[:, None, None], persistent=False)
         if self.body is not None:
-            self.width = _output_width(self.body, shape) + (spec.vector_size if spec.images else 0)
+            self.width = output_width(self.body, (2, *shape), "net.encoder") + (spec.vector_size if spec.images else 0)
         self.memory = Memory(self.width, spec.action_size, net, acts) if net.memory else None
         self.width += net.memory_size if net.memory else 0
 
@@ -46,26 +52,14 @@ class Encoder(nn.Module):
         features = self.embed(observation)
         if self.memory is None:
             return features
-        assert observation.history is not None
+        if isinstance(observation.history, Carry):
+            return self.memory.step(features, observation.history)
         return self.memory(features, observation.history)
 
     def embed(self, observation: Observation) -> Tensor:
         vector, image = observation.vector, observation.image
         if self.body is None:
             return vector
-        inputs = vector.flatten(0, -2) if image is None else image.flatten(0, -4).to(vector.dtype) / 255
+        inputs = vector.flatten(0, -2) if image is None else image.flatten(0, -4).to(vector.dtype) / self.brightest
         features = self.body(inputs).unflatten(0, vector.shape[:-1]).to(vector.dtype)
         return features if image is None else torch.cat([features, vector], -1)
-
-
-@torch.no_grad()
-def _output_width(body: nn.Module, shape: tuple[int, ...]) -> int:
-    expected = f"net.encoder must map a tensor [batch, {', '.join(map(str, shape))}] to [batch, features]"
-    try:
-        output = body.eval()(torch.zeros(2, *shape))
-    except RuntimeError as error:
-        raise UserError(f"{expected}, but it fails: {error}") from error
-    body.train()
-    if output.dim() != 2:
-        raise UserError(f"{expected}, but it gives {list(output.shape)}. End it with nn.Flatten().")
-    return output.shape[1]

@@ -1,93 +1,98 @@
 """Policy, Q and V networks."""
 
 import copy
-import math
 from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from lightsac.core.batch import Observation
+from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
-from lightsac.nets.distribution import ILLEGAL, ActionDistribution
+from lightsac.nets.distribution import LOG_EXPLORATION_STD, ActionDistribution
 from lightsac.nets.encoders import Encoder
-from lightsac.nets.layers import Ensemble
+from lightsac.nets.ensemble import body
 from lightsac.settings.net import Net
 
-# squashed: tanh of a Gaussian (SAC). plain: a Gaussian (PPO). bounded: a Gaussian around tanh of the mean,
-# with one learned spread for all states (IQL). deterministic: tanh of the mean (BC, TD3+BC).
 Form = Literal["squashed", "plain", "bounded", "deterministic"]
 
 
 class Policy(nn.Module):
+    """The stock policy. Its `form` is one of these:
+
+    squashed: the tanh of a Gaussian (SAC). plain: a Gaussian (PPO). bounded: a Gaussian around the tanh of the mean,
+    with one learned spread for all states (IQL). deterministic: the tanh of the mean (BC, TD3+BC).
+    """
+
     def __init__(self, spec: Spec, net: Net, form: Form = "squashed") -> None:
         super().__init__()
-        self.form = form
-        self.sizes = [
-            spec.continuous,
-            spec.continuous if form in ("squashed", "plain") else 0,
-            *spec.branches,
-        ]
+        self.form, self.net = form, net
+        has_spread = form in ("squashed", "plain")
+        if not (has_spread and spec.continuous) and net.changed("log_std", "log_std_range"):
+            raise UserError("net.log_std and net.log_std_range have no effect on this policy. Leave them out.")
+        self.sizes = [spec.continuous, spec.continuous * has_spread, *spec.branches]
         self.encoder = Encoder(spec, net, acts=True)
-        sizes = [self.encoder.width, *net.hidden, sum(self.sizes)]
-        self.mlp = Ensemble(1, sizes, net, output_gain=0.01 if form == "plain" else None)
+        gain = net.policy_output_gain or (0.01 if form == "plain" else None)
+        self.mlp = body(1, self.encoder.width, sum(self.sizes), net, acts=True, output_gain=gain)
         if form == "bounded":
             self.spread = nn.Parameter(torch.zeros(1, 1, spec.continuous))
+        elif net.log_std == "affine":
+            self.spread = nn.Parameter(torch.tensor([[[1.0, -1.0]]]))  # a scale and an offset
 
     def forward(self, observation: Observation) -> ActionDistribution:
         return self.given(self.encoder(observation), observation.legal)
 
     def given(self, features: Tensor, legal: Tensor | None) -> ActionDistribution:
-        mean, spread, *logits = self.mlp(features).squeeze(0).split(self.sizes, -1)
-        if self.form == "squashed":
-            log_std = spread.clamp(-20, 2)
-        elif self.form == "plain":
-            log_std = (spread / 2).clamp(-20, 2)  # the head gives the log-variance
-        elif self.form == "bounded":
+        mean, spread, *logits = self.mlp(features).squeeze(0).split_with_sizes(self.sizes, -1)
+        if self.form == "bounded":
             mean, log_std = mean.tanh(), (-5 + 7 * self.spread.sigmoid()).expand_as(mean)
+        elif self.form == "deterministic":
+            mean, log_std = mean.tanh(), torch.full_like(mean, LOG_EXPLORATION_STD)
         else:
-            mean, log_std = mean.tanh(), torch.full_like(mean, math.log(0.1))  # noise only when exploring
+            log_std = self._bounded(spread / 2 if self.form == "plain" else spread)  # plain gives the log-variance
         return ActionDistribution(mean, log_std, logits, legal, self.form == "squashed")
+
+    def _bounded(self, log_std: Tensor) -> Tensor:
+        low, high = self.net.log_std_range
+        if self.net.log_std == "tanh":
+            return low + (high - low) * (1 + log_std.tanh()) / 2
+        if self.net.log_std == "affine":
+            log_std = log_std * self.spread[..., :1] + self.spread[..., 1:]
+        return log_std.clamp(low, high)
 
 
 class Critic(nn.Module):
-    """An ensemble of Q networks. Each reads the continuous part of an action and has one output per choice."""
+    """An ensemble of Q networks. Each reads the continuous part of an action, and has `streams` outputs for each
+    choice: one for each reward stream, or the quantiles or logits of a distributional critic."""
 
     def __init__(self, spec: Spec, net: Net, members: int = 2, streams: int = 1) -> None:
         super().__init__()
         self.continuous, self.branches, self.streams = spec.continuous, list(spec.branches), streams
         self.encoder = Encoder(spec, net)
-        sizes = [self.encoder.width + spec.continuous, *net.hidden, streams * max(sum(spec.branches), 1)]
-        self.mlp = Ensemble(members, sizes, net, regularised=True)
+        outputs = streams * max(sum(spec.branches), 1)
+        self.mlp = body(members, self.encoder.width + spec.continuous, outputs, net, acts=False)
 
     def forward(self, observation: Observation, action: Tensor) -> Tensor:
-        """[critic, ..., stream]"""
+        """[critic, ..., stream]. An `action` with a leading critic axis gives each critic its own."""
         return self.given(self.encoder(observation), action)
 
     def given(self, features: Tensor, action: Tensor) -> Tensor:
+        separately = action.dim() > features.dim()
+        features = features.expand(*action.shape[:-1], -1) if separately else features
         if not self.branches:
-            return self.mlp(torch.cat([features, action], -1))
+            return self.mlp(torch.cat([features, action], -1), separately)
         continuous, chosen = action.split([self.continuous, sum(self.branches)], -1)
-        table = self.mlp(torch.cat([features, continuous], -1)).unflatten(-1, (self.streams, -1))
+        table = self.mlp(torch.cat([features, continuous], -1), separately).unflatten(-1, (self.streams, -1))
         return (table * chosen.unsqueeze(-2)).sum(-1) / len(self.branches)
-
-    def soft_best(self, features: Tensor, legal: Tensor | None, proposals: Tensor, temperature: float) -> Tensor:
-        """Q of continuous `proposals` [critic or absent, ..., proposal, continuous], at the soft maximum over
-        each branch's legal choices: [critic, ..., proposal, stream]."""
-        inputs = torch.cat([features.unsqueeze(-2).expand(*proposals.shape[:-1], -1), proposals], -1)
-        output = self.mlp(inputs) if inputs.dim() == features.dim() + 1 else self.mlp.separately(inputs)
-        if not self.branches:
-            return output
-        table = output.unflatten(-1, (self.streams, -1)) / temperature
-        table = table if legal is None else table.where(legal[..., None, None, :], ILLEGAL)
-        return temperature * torch.stack([x.logsumexp(-1) for x in table.split(self.branches, -1)]).mean(0)
 
 
 class Value(nn.Module):
+    """A V network."""
+
     def __init__(self, spec: Spec, net: Net, streams: int = 1) -> None:
         super().__init__()
         self.encoder = Encoder(spec, net)
-        self.mlp = Ensemble(1, [self.encoder.width, *net.hidden, streams], net, regularised=True)
+        self.mlp = body(1, self.encoder.width, streams, net, acts=False)
 
     def forward(self, observation: Observation) -> Tensor:
         """[..., stream]"""
@@ -98,4 +103,8 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def target_of(network: Network) -> Network:
-    return copy.deepcopy(network).requires_grad_(False)
+    """A frozen copy."""
+    # What a hook such as the older weight_norm has computed cannot be copied with its history.
+    attributes = (x for module in network.modules() for x in vars(module).values())
+    computed = {id(x): x.detach().clone() for x in attributes if isinstance(x, Tensor) and not x.is_leaf}
+    return copy.deepcopy(network, computed).requires_grad_(False)

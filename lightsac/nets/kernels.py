@@ -1,10 +1,9 @@
 """A ReLU network as one step of autograd, on the fastest matrix products that a CPU has.
 
-It computes what `plain` does. GPUs, autocast and the compiler use `plain` itself.
+It computes what `plain` does, and a compiled update keeps its products. GPUs, autocast and exports use `plain`.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,30 +20,19 @@ ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 
-_learning: set[int] = set()
 
-
-def perceptron(x: Tensor, *parameters: Tensor) -> Tensor:
-    """`parameters` alternate weight [member, in, out] and bias [member, 1, out], with a ReLU between layers."""
+def perceptron(x: Tensor, *parameters: Any) -> Tensor:
+    """`parameters` alternate weight [member, in, out] and bias [member, 1, out] or None, with a ReLU between layers."""
     if not x.is_cpu or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
         return plain(x, *parameters)
     return Perceptron.apply(x, *parameters) if torch.is_grad_enabled() else _activations(x, parameters)[-1]
 
 
-def plain(x: Tensor, *parameters: Tensor) -> Tensor:
+def plain(x: Tensor, *parameters: Any) -> Tensor:
     for index in range(0, len(parameters), 2):
-        x = torch.baddbmm(parameters[index + 1], x.relu() if index else x, parameters[index])
+        x, (weight, bias) = x.relu() if index else x, parameters[index : index + 2]
+        x = x.bmm(weight) if bias is None else torch.baddbmm(bias, x, weight)
     return x
-
-
-@contextmanager
-def gradients_only_of(parameters: Sequence[Tensor]) -> Iterator[None]:
-    """Autograd does not tell a custom step which gradients were asked for, and the others cost as much."""
-    _learning.update(map(id, parameters))
-    try:
-        yield
-    finally:
-        _learning.clear()
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
@@ -75,7 +63,7 @@ def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
 
 class Perceptron(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, *parameters: Any) -> Tensor:
         *inputs, output = _activations(x, parameters)
         ctx.save_for_backward(*inputs, *parameters)
         return output
@@ -91,9 +79,11 @@ class Perceptron(torch.autograd.Function):
         to_parameters: list[Tensor | None] = [None] * len(parameters)
         for depth in reversed(range(len(inputs))):
             weight, x = parameters[2 * depth], inputs[depth]
-            if not _learning or id(weight) in _learning:
-                to_parameters[2 * depth : 2 * depth + 2] = product(x.mT, gradient), gradient.sum(1, keepdim=True)
+            if needed[2 * depth + 1]:
+                to_parameters[2 * depth] = product(x.mT, gradient)
+            if needed[2 * depth + 2]:
+                to_parameters[2 * depth + 1] = gradient.sum(1, keepdim=True)
             if depth:
                 gradient = product(gradient, weight.mT)
-                torch.ops.aten.threshold_backward.grad_input(gradient, x, 0, grad_input=gradient)
+                gradient = torch.ops.aten.threshold_backward(gradient, x, 0)
         return product(gradient, parameters[0].mT) if needed[0] else None, *to_parameters

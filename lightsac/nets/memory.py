@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lightsac.core.batch import History
+from lightsac.core.batch import Carry, History
 from lightsac.settings.net import Net
 
 
@@ -35,9 +35,9 @@ class Memory(nn.Module):
         joined = torch.cat([features[:, :, lead:], torch.stack(outputs, 2)], -1)
         return joined.take_along_dim(history.position[..., None], 2)
 
-    def step(self, features: Tensor, previous_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        state = self._advance(self.intake(torch.cat([features, previous_action], -1)), state)
-        return torch.cat([features, state[..., : self.size]], -1), state
+    def step(self, features: Tensor, carry: Carry) -> Tensor:
+        carry.next_memory = self._advance(self.intake(torch.cat([features, carry.previous_action], -1)), carry.memory)
+        return torch.cat([features, carry.next_memory[..., : self.size]], -1)
 
     def _advance(self, inputs: Tensor, state: Tensor) -> Tensor:
         flat_inputs, flat = inputs.flatten(0, 1).to(state.dtype), state.flatten(0, 1)

@@ -14,9 +14,9 @@ class Normaliser(nn.Module):
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, size: int, enabled: bool) -> None:
+    def __init__(self, size: int, enabled: bool, clip: float | None = 5.0) -> None:
         super().__init__()
-        self.enabled = enabled and size > 0
+        self.enabled, self.clip = enabled and size > 0, clip
         self.register_buffer("count", torch.zeros(1, 1, 1, dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(1, 1, size, dtype=torch.float64))
         self.register_buffer("squares", torch.zeros(1, 1, size, dtype=torch.float64))
@@ -26,7 +26,22 @@ class Normaliser(nn.Module):
     def forward(self, observation: Observation) -> Observation:
         if not self.enabled:
             return observation
-        return observation._replace(vector=((observation.vector - self.shift) * self.scale).clamp(-5, 5))
+        vector = (observation.vector - self.shift) * self.scale
+        return observation._replace(vector=vector if self.clip is None else vector.clamp(-self.clip, self.clip))
+
+    def measure(self, vectors: Tensor) -> None:
+        """From a whole log [row, feature]. Statistics that networks were already trained with stay, except those of
+        a feature that was constant until now."""
+        if not self.enabled:
+            return
+        found = Normaliser(vectors.shape[-1], True).to(self.mean.device)
+        for chunk in vectors.split(1 << 16):
+            found.update(chunk[None], from_every_rank=False)
+        unseen = (self.count == 0) | ((self.squares <= 1e-12 * self.count) & (found.squares > 1e-12 * found.count))
+        self.count.copy_(self.count.where(self.count > 0, found.count))
+        found.squares *= self.count / found.count
+        for name in ("mean", "squares", "shift", "scale"):
+            getattr(self, name).copy_(getattr(found, name).where(unseen, getattr(self, name)))
 
     def update(self, vectors: Tensor, from_every_rank: bool = True) -> None:
         """Merge new rows [run, row, feature] (Chan et al.). Every rank brings as many."""

@@ -13,6 +13,8 @@ from lightsac.settings.options import Options
 
 
 class Temperature(nn.Module):
+    """SAC's α, from `EntropySettings`. `bonus` weighs the entropy, and `loss` tunes the weight."""
+
     def __init__(self, spec: Spec, settings: Options) -> None:
         super().__init__()
         if not spec.branches and settings.changed("discrete_entropy_scale"):
@@ -24,22 +26,27 @@ class Temperature(nn.Module):
         self.branches, self.learned = list(spec.branches), values["learn_alpha"]
         self.continuous_target = -values["target_entropy_scale"] * spec.continuous
         self.discrete_scale = values["discrete_entropy_scale"]
+        self.linear = values.get("alpha_loss") == "linear"
         initial = torch.full((1, 1, len(self.names)), math.log(values["alpha"]))
         self.log_alpha = nn.Parameter(initial, requires_grad=self.learned)
 
     def bonus(self, log_prob: Tensor) -> Tensor:
         """The entropy term of a value: [..., part] -> [..., 1]."""
-        bonus = -self.log_alpha.detach().exp().view(-1, *[1] * (log_prob.dim() - 2), len(self.names)) * log_prob
+        bonus = -self._per_run(self.log_alpha.detach().exp(), log_prob) * log_prob
         return bonus if len(self.names) == 1 else bonus.sum(-1, keepdim=True)
 
     def loss(self, batch: Batch, log_prob: Tensor) -> Metrics:
         """α rises while the entropy is below its target (arXiv:1812.05905, eq. 18)."""
         shortfall = log_prob + self._target(batch.observation.legal, log_prob)
         alphas = self.log_alpha.detach().exp()[:, 0].unbind(-1)
+        weight = self._per_run(self.log_alpha.exp() if self.linear else self.log_alpha, log_prob)
         return {
-            "loss": -batch.mean((self.log_alpha * shortfall).sum(-1)),
+            "loss": -batch.mean((weight * shortfall).sum(-1)),
             **dict(zip(self.names, alphas, strict=True)),
         }
+
+    def _per_run(self, x: Tensor, log_prob: Tensor) -> Tensor:
+        return x.view(-1, *[1] * (log_prob.dim() - 2), len(self.names))
 
     def _target(self, legal: Tensor | None, log_prob: Tensor) -> Tensor | float:
         """A branch's target counts only its legal choices, so that it can always be reached."""

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightsac.replay.saving import first_rows, restore_rows
+
 
 class Frames:
     """A row holds the frame that it saw. Its next frame is the following row's, or, while there is no such row
@@ -28,17 +30,17 @@ class Frames:
         taken = {rows[i]: self.free.pop() for i in ends}
         self.slot_of |= taken
         self.spare[list(taken.values())] = next_images[ends].to(self.seen.device)
-        self.slot[list(taken)] = torch.tensor(list(taken.values()), device=self.slot.device)
+        self.slot[list(taken)] = torch.tensor(list(taken.values()), dtype=torch.long, device=self.slot.device)
 
     def after(self, rows: Tensor, following: Tensor) -> Tensor:
         return self.seen[following].where((following >= 0)[..., None, None, None], self.spare[self.slot[rows]])
 
     def state_dict(self, held: int) -> dict[str, Any]:
-        seen = self.seen if held == len(self.seen) else self.seen[:held].to("cpu", copy=True)
+        seen = first_rows(self.seen, held)
         return {"seen": seen, "rows": list(self.slot_of), "spare": self.spare[list(self.slot_of.values())]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.seen[: len(state["seen"])] = state["seen"]
+        restore_rows(self.seen, state["seen"])
         self.slot_of = {row: slot for slot, row in enumerate(state["rows"])}
         self.spare = torch.cat([state["spare"].to(self.spare.device), self.spare[:1]])
         self.free = [len(self.slot_of)]

@@ -1,27 +1,29 @@
-"""The rhythm of on-policy learning: a rollout, its advantages, then shuffled epochs over it."""
+"""The buffer of on-policy learning: a rollout, its advantages, then shuffled epochs over it."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lightsac.core import ranks
-from lightsac.core.batch import Batch, Steps, each
+from lightsac.core.arrays import Array
+from lightsac.core.batch import Batch, Observation, Steps, each
 from lightsac.core.learner import Learner
 from lightsac.nets.memory import state_size
 from lightsac.replay.returns import discounted_sum
-from lightsac.replay.sampler import ReplaySettings, Sampler
+from lightsac.replay.sampler import Sampler
 from lightsac.replay.storage import Replay
+from lightsac.settings.replay import ReplaySettings
 
 
-class OnPolicyRhythm:
+class RolloutBuffer:
     def __init__(self, learner: Learner, seeds: list[int], device: torch.device, envs: int) -> None:
         sampling = learner.sampling
         assert sampling.rollout is not None
         self.learner, self.rollout = learner, sampling.rollout
-        size = -(-self.rollout.steps // (envs * ranks.count())) * envs
-        self.replay = Replay(learner.spec, size, device, state_size(sampling.net), "Lower algo.rollout.")
+        self.size = -(-self.rollout.steps // (envs * ranks.count())) * envs
+        capacity = self.size + envs  # where some environments only reset, a step can overshoot
+        self.replay = Replay(learner.spec, capacity, device, state_size(sampling.net), "Lower algo.rollout.", envs)
         self.sampler = Sampler(self.replay, learner, seeds, ReplaySettings())
         self.windows = self.sampler.windows
         # Every step must fall within the shorter of the two unrolls of some sequence.
@@ -31,18 +33,18 @@ class OnPolicyRhythm:
         self.anchors = torch.empty(0)
         self.extras: dict[str, Tensor] = {}
 
-    def update_is_due(self, env_steps: int) -> bool:
+    def update_is_due(self, steps_since_warm_up: int, updates: int) -> bool:
         return bool(self.waiting)
 
     def before_acting(self) -> None:
-        if len(self.replay) == self.replay.capacity:
+        if len(self.replay) >= self.size:
             # Only now, so that the ratio to the acting policy started at exactly 1.
-            self.learner.normaliser.update(self.replay.column("vector")[None])
+            self.learner.observe(self._steps())
             self.replay.clear()
 
-    def store(self, steps: Steps, lanes: Sequence[Hashable]) -> None:
-        self.replay.add(steps, lanes)
-        if len(self.replay) == self.replay.capacity:
+    def store(self, steps: Steps, envs: slice | Array, td_error: Tensor | None = None) -> None:
+        self.replay.add(steps, envs)
+        if len(self.replay) >= self.size:
             self._assess()
             generator, count = self.sampler.generators[0], len(self.anchors)
             orders = [
@@ -53,7 +55,7 @@ class OnPolicyRhythm:
             orders = [order.repeat(-(-self.minibatches // count)) for order in orders]
             self.waiting = [index for order in orders for index in order.tensor_split(self.minibatches)]
 
-    def next_batch(self) -> Batch:
+    def next_batch(self, progress: float) -> Batch:
         index = self.waiting.pop()
         extras = {name: values[:, index] for name, values in self.extras.items()}
         return self.windows.batch(self.anchors[None, index])._replace(extras=extras)
@@ -72,10 +74,15 @@ class OnPolicyRhythm:
         self.waiting = [index.to(device) for index in saved["waiting"]]
         self.anchors, self.extras = saved["anchors"].to(device), each(lambda x: x.to(device), saved["extras"])
 
+    def _steps(self) -> Steps:
+        column, last = self.replay.column, self.replay.following[: len(self.replay)] < 0
+        now, then = Observation(column("vector")), Observation(column("next_vector"))
+        return Steps(now, column("action"), column("reward")[:, 0], then, column("terminated")[:, 0] > 0, last)
+
     def _assess(self) -> None:
         """Generalised advantage estimation (arXiv:1506.02438), per stream."""
         replay, windows = self.replay, self.windows
-        following, preceding = replay.following[:-1], replay.preceding[:-1]
+        following, preceding = replay.following[: len(replay)], replay.preceding[: len(replay)]
         depth = discounted_sum(torch.ones_like(preceding), 1.0, preceding) - 1
         self.anchors = (depth % self.stride == 0).nonzero()[:, 0]
         pieces = []

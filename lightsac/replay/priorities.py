@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightsac.replay.saving import first_rows
+
 FAN_OUT = 32  # a million rows are four levels deep, and each level is one gather
 
 
@@ -39,7 +41,7 @@ class Priorities:
         return rows, ((priority.min() / priority) ** beta).float()
 
     def state_dict(self, held: int) -> dict[str, Any]:
-        return {"leaves": self.levels[0].view(-1)[:held].to("cpu", copy=True), "largest": self.largest}
+        return {"leaves": first_rows(self.levels[0].view(-1), held), "largest": self.largest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.largest = state["largest"].to(self.largest.device, copy=True)

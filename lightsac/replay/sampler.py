@@ -4,32 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from pydantic import model_validator
 from torch import Tensor
 
 from lightsac.core import ranks
+from lightsac.core.arrays import Array
 from lightsac.core.batch import Batch
 from lightsac.core.learner import Learner
 from lightsac.core.randomness import Use, derive, restore
 from lightsac.replay.priorities import Priorities
 from lightsac.replay.returns import returns_to_go
-from lightsac.replay.storage import Replay, owned
+from lightsac.replay.saving import first_rows, restore_rows
+from lightsac.replay.storage import Replay
 from lightsac.replay.windows import Windows
-from lightsac.settings.options import Count, Fraction, NonNegative, Options
-
-
-class ReplaySettings(Options):
-    capacity: Count = 1_000_000
-    prioritized: bool = False
-    priority_exponent: NonNegative = 0.6
-    beta: Fraction = 0.4  # of the importance weights; it moves linearly to final_beta
-    final_beta: Fraction = 1.0
-
-    @model_validator(mode="after")
-    def _priorities_are_on(self) -> "ReplaySettings":
-        if not self.prioritized:
-            self.refuse("priority_exponent", "beta", "final_beta", because="without prioritized=true")
-        return self
+from lightsac.settings.replay import ReplaySettings
 
 
 class Sampler:
@@ -74,11 +61,11 @@ class Sampler:
             torch.stack([torch.randint(size, (count,), generator=g, device=device) for g in self.generators])
         )
 
-    def sample(self, steps: int) -> Batch:
+    def sample(self, steps: int, progress: float = 0.0) -> Batch:
         """`steps` that carry loss: with memory, fewer sequences."""
         count, weight = max(steps // self.windows.unroll, 1), None
         if self.priorities:
-            beta = self.settings.beta + (self.settings.final_beta - self.settings.beta) * min(self.learner.progress, 1)
+            beta = self.settings.beta + (self.settings.final_beta - self.settings.beta) * progress
             drawn = [tree.sample(count, beta, g) for tree, g in zip(self.priorities, self.generators, strict=True)]
             index, weight = (torch.stack(x) for x in zip(*drawn, strict=True))
             rows = self._rows(index)
@@ -90,7 +77,7 @@ class Sampler:
             weight = weight if batch.mask is None else weight[..., None].expand_as(batch.mask)
             batch = batch._replace(weight=weight, second=batch.second and batch.second._replace(weight=weight))
         if self.returns_to_go is not None:
-            batch = batch._replace(extras={"return_to_go": self.returns_to_go[rows]})
+            batch = batch._replace(extras=(batch.extras or {}) | {"return_to_go": self.returns_to_go[rows]})
         return batch
 
     def returns_along(self, rows: Tensor, last: Tensor) -> Tensor:
@@ -99,29 +86,29 @@ class Sampler:
         reward = self.learner.reward_streams(raw[None], lambda: self.windows.single_steps(rows[None]))[0, :, 0]
         return returns_to_go(reward, last, terminated > 0, self.windows.sampling.gammas[0])
 
-    def write_back(self) -> None:
+    def write_back(self, td_error: Tensor) -> None:
         """New priorities for the last batch. No row can have been overwritten since it was drawn."""
-        if self._drawn is None or self.learner.last_td_error is None:
+        if self._drawn is None:
             return
         (index, mask), self._drawn = self._drawn, None
-        errors = mean_per_sequence(self.learner.last_td_error[:, : index.shape[1]], mask)
+        errors = mean_per_sequence(td_error[:, : index.shape[1]], mask)
         for tree, rows, error in zip(self.priorities, index, errors, strict=True):
             tree.update(rows, error)
 
-    def admit(self, rows: Tensor, td_error: Tensor | None = None) -> None:
+    def admit(self, new_rows: Array, td_error: Tensor | None = None) -> None:
         for run, tree in enumerate(self.priorities):
+            rows = torch.as_tensor(new_rows)
             if td_error is None:
                 tree.admit(rows[run :: self.stride] // self.stride)
             else:
                 tree.update(rows, td_error.to(rows.device))
 
     def state_dict(self) -> dict[str, Any]:
-        self.write_back()
         returns = self.returns_to_go if self.interleaved else None  # a log's are computed again
         return {
             "generators": [generator.get_state() for generator in self.generators],
             "priorities": [tree.state_dict(self.size) for tree in self.priorities],
-            "returns_to_go": None if returns is None else owned(returns, len(self.replay)),
+            "returns_to_go": None if returns is None else first_rows(returns, len(self.replay)),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -129,7 +116,7 @@ class Sampler:
         for tree, saved in zip(self.priorities, state["priorities"], strict=True):
             tree.load_state_dict(saved)
         if self.returns_to_go is not None and state["returns_to_go"] is not None:
-            self.returns_to_go[: len(self.replay)] = state["returns_to_go"]
+            restore_rows(self.returns_to_go, state["returns_to_go"])
 
     def _rows(self, index: Tensor) -> Tensor:
         return index if self.stride == 1 else index * self.stride + self.offsets

@@ -1,16 +1,17 @@
 """Transitions in flat tensors on the training device: a ring for online runs, filled once for offline ones."""
 
 import math
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from lightsac.core.arrays import Array, cast, join, like, namespace, on_host_if_cpu
 from lightsac.core.batch import Steps
 from lightsac.core.errors import require_memory
 from lightsac.core.spec import Spec
 from lightsac.replay.frames import Frames
+from lightsac.replay.saving import first_rows, restore_rows
 
 NONE = -1  # as a link; it indexes a spare last entry, so that writing through it is harmless
 
@@ -22,7 +23,9 @@ class Replay:
     that has been overwritten, so whatever walks along them stays inside real, consecutive experience.
     """
 
-    def __init__(self, spec: Spec, capacity: int, device: torch.device, memory_size: int = 0, fix: str = "") -> None:
+    def __init__(
+        self, spec: Spec, capacity: int, device: torch.device, memory_size: int = 0, fix: str = "", envs: int = 1
+    ) -> None:
         legal = sum(spec.branches) * spec.masked
         self.widths = {
             "vector": spec.vector_size,
@@ -42,9 +45,11 @@ class Replay:
         self.table = torch.empty(capacity, width, dtype=torch.float32, device=device)
         self.following = torch.full((capacity + 1,), NONE, device=device)
         self.preceding = torch.full((capacity + 1,), NONE, device=device)
+        self._writable = [on_host_if_cpu(x) for x in (self.table, self.following, self.preceding)]
         self.frames = Frames(spec.image_shape, capacity, device) if spec.images else None
         self.added = 0
-        self.open_rows: dict[Hashable, int] = {}  # per lane: the number, counted like `added`, of its newest row
+        # For each environment: the number, counted like `added`, of the newest row of its open episode.
+        self.open_rows = on_host_if_cpu(torch.full((envs,), NONE, device=device))
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -56,59 +61,62 @@ class Replay:
     def column(self, name: str) -> Tensor:
         return self.table[: len(self)].split([*self.widths.values()], -1)[list(self.widths).index(name)]
 
-    def add(self, steps: Steps, lanes: Sequence[Hashable]) -> Tensor:
-        """One step of each of `lanes`. Returns the rows that they were given."""
-        numbers = range(self.added, self.added + len(lanes))
-        earlier = [self.open_rows.get(lane, NONE) for lane in lanes]
-        oldest = max(numbers.stop - self.capacity, 0)
-        previous = [number % self.capacity if number >= oldest else NONE for number in earlier]
-        for lane, number, last in zip(lanes, numbers, steps.last.tolist(), strict=True):
-            self.open_rows[lane] = NONE if last else number
-        return self._write(steps, previous)
+    def add(self, steps: Steps, envs: slice | Array = slice(None)) -> Array:
+        """One step of each of these environments. Returns the rows that they were given."""
+        xp, numbers = namespace(self.open_rows), self._next_numbers(steps)
+        earlier, oldest = self.open_rows[envs], max(self.added + len(numbers) - self.capacity, 0)
+        previous = xp.where(earlier >= oldest, earlier % self.capacity, NONE)
+        self.open_rows[envs] = xp.where(like(steps.last, numbers), NONE, numbers)
+        return self._write(steps, numbers % self.capacity, previous)
 
     def extend(self, steps: Steps) -> None:
         """Consecutive steps of a log."""
-        before = torch.arange(self.added - 1, self.added + len(steps.last) - 1)
-        before[1:].masked_fill_(steps.last[:-1], NONE)
-        before[0] = self.open_rows.get("log", NONE)
-        self.open_rows["log"] = NONE if steps.last[-1] else self.added + len(before) - 1
-        self._write(steps, before.tolist())
+        xp, numbers = namespace(self.open_rows), self._next_numbers(steps)
+        onward = xp.where(like(steps.last, numbers), NONE, numbers)
+        previous = xp.concatenate([self.open_rows, onward[:-1]])
+        self.open_rows[:] = onward[-1:]
+        self._write(steps, numbers, previous)
+
+    def end_episodes(self, envs: slice | Array = slice(None)) -> None:
+        """The next steps of these environments do not follow from their last ones."""
+        self.open_rows[envs] = NONE
 
     def clear(self) -> None:
-        self.added, self.open_rows = 0, {}
+        self.added = 0
+        self.end_episodes()
 
     def state_dict(self) -> dict[str, Any]:
         held = len(self)
-        tensors = {name: owned(getattr(self, name), held) for name in ("table", "following", "preceding")}
+        tensors = {name: first_rows(getattr(self, name), held) for name in ("table", "following", "preceding")}
         frames = self.frames.state_dict(held) if self.frames else None
-        return {**tensors, "frames": frames, "added": self.added, "open_rows": dict(self.open_rows)}
+        return {**tensors, "frames": frames, "added": self.added, "open_rows": self.open_rows.tolist()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.added, self.open_rows = state["added"], dict(state["open_rows"])
+        self.clear()
+        self.added = state["added"]
+        self.open_rows[: len(state["open_rows"])] = like(torch.tensor(state["open_rows"]), self.open_rows)
         for name in ("table", "following", "preceding"):
-            getattr(self, name)[: len(self)] = state[name]
+            restore_rows(getattr(self, name), state[name])
         if self.frames:
             self.frames.load_state_dict(state["frames"])
 
-    def _write(self, steps: Steps, previous: list[int]) -> Tensor:
+    def _next_numbers(self, steps: Steps) -> Array:
+        like_rows = self.open_rows
+        return namespace(like_rows).arange(self.added, self.added + len(steps.last), device=like_rows.device)
+
+    def _write(self, steps: Steps, rows: Array, previous: Array) -> Array:
+        table, following, preceding = self._writable
         now, then = steps.observation, steps.next_observation
-        numbers = [number % self.capacity for number in range(self.added, self.added + len(previous))]
-        rows, before = torch.tensor([numbers, previous], device=self.device)
         columns = [now.vector, now.legal, steps.action, steps.reward[:, None], then.vector, then.legal]
-        columns += [steps.terminated[:, None], None if steps.memory is None else steps.memory.cpu().float()]
-        self.added += len(previous)
+        columns += [steps.terminated[:, None], steps.memory]
+        self.added += len(rows)
         if self.added > self.capacity:
-            self.preceding[self.following[rows]] = NONE
-        self.table[rows] = torch.cat([x for x in columns if x is not None], 1).to(self.device)
-        self.following[rows] = NONE
-        self.following[before] = rows
-        self.preceding[rows] = before
+            preceding[following[rows]] = NONE
+        table[rows] = like(join([cast(x, "float32") for x in columns if x is not None]), table)
+        following[rows] = NONE
+        following[previous] = rows
+        preceding[rows] = previous
         if self.frames:
-            assert now.image is not None and then.image is not None
-            self.frames.write(numbers, previous, now.image, then.image)
+            images = (torch.as_tensor(x.image) for x in (now, then))
+            self.frames.write(rows.tolist(), previous.tolist(), *images)
         return rows
-
-
-def owned(tensor: Tensor, rows: int) -> Tensor:
-    """The first rows, without the rest: torch.save writes the whole storage behind a view."""
-    return tensor if rows == len(tensor) else tensor[:rows].to("cpu", copy=True)

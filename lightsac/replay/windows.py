@@ -28,6 +28,8 @@ class Windows:
             self._sequences(rows, n) if self.sampling.net.memory else self._steps(rows, n)
             for n in self.sampling.n_steps
         )
+        if "next_action" in self.sampling.extras:
+            first = first._replace(extras=self._next_actions(rows))
         return first._replace(second=others[0]) if others else first
 
     def single_steps(self, rows: Tensor) -> Batch:
@@ -35,6 +37,12 @@ class Windows:
         columns = self.replay.read(rows)
         now, then = self._observation(rows, columns), self._next_observation(rows, columns)
         return Batch(now, columns["action"], columns["reward"], 1 - columns["terminated"], then)
+
+    def _next_actions(self, rows: Tensor) -> dict[str, Tensor]:
+        """The action that was taken at the next observation, and 1 where there is one or 0 where not."""
+        path, exists = self.walk(rows, self.replay.following, self.sampling.n_steps[0])
+        action = self.replay.column("action")[path[..., -1]]
+        return {"next_action": action, "has_next_action": exists[..., -1].to(action.dtype)}
 
     def walk(self, rows: Tensor, links: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """`rows` and the next `count` along `links` on a new last axis, and which of them exist.

@@ -7,7 +7,7 @@ from lightsac.core.batch import Batch, Metrics, Observation
 from lightsac.core.spec import Spec
 from lightsac.nets.distribution import ActionDistribution
 from lightsac.nets.encoders import Encoder
-from lightsac.nets.layers import Ensemble
+from lightsac.nets.ensemble import Ensemble
 from lightsac.settings.net import Net
 from lightsac.settings.rewards import CuriosityStream
 
@@ -39,7 +39,7 @@ class Curiosity(nn.Module):
         }
 
     def _phi(self, observation: Observation) -> Tensor:
-        return self.features.activation(self.features(self.encoder(observation))[0].clone())
+        return self.features.activation(self.features(self.encoder(observation))[0])
 
     def _surprise(self, phi: Tensor, action: Tensor, next_phi: Tensor) -> Tensor:
         return (self.forward_model(torch.cat([phi, action], -1))[0] - next_phi).square().sum(-1) / 2

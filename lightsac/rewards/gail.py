@@ -8,7 +8,7 @@ from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.spec import Spec
 from lightsac.nets.encoders import Encoder
-from lightsac.nets.layers import Ensemble
+from lightsac.nets.ensemble import Ensemble
 from lightsac.settings.net import Net
 from lightsac.settings.rewards import GailStream
 

@@ -39,6 +39,3 @@ class RewardStreams(nn.Module):
                     for model in self.learned.values()
                 ]
         return torch.stack(streams, -1)
-
-    def due(self, updates: int) -> list[Any]:
-        return [model for model in self.learned.values() if updates % model.settings.update_interval == 0]

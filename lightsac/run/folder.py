@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from lightsac.core.errors import UserError
 from lightsac.core.paths import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class RunFolder:
@@ -21,6 +21,15 @@ class RunFolder:
         self.config, self.results = self.path / "config.yaml", self.path / "results.json"
         self.metrics, self.curve = self.path / "metrics.csv", self.path / "curve.png"
         self.last, self.best = (self.path / "checkpoints" / f"{name}.ckpt" for name in ("last", "best"))
+
+    def kept(self, step: int) -> Path:
+        return self.last.with_name(f"step-{step}.ckpt")
+
+    def keep_latest(self, count: int, step: int) -> None:
+        """Later ones are from before a kill, and will be written again."""
+        found = (file.stem.removeprefix("step-") for file in self.last.parent.glob("step-*.ckpt"))
+        for old in sorted(int(x) for x in found if x.isdigit() and int(x) <= step)[:-count]:
+            self.kept(old).unlink()
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from urllib.parse import urlparse
 import numpy as np
 
 from lightsac.core.errors import notice, require
-from lightsac.settings.run import Wandb
+from lightsac.settings.run import WandbSettings
 
 TD_ERRORS = "critic/td_error"
 
@@ -40,7 +40,7 @@ class TensorBoardLogger:
 class WandbLogger:
     """Uses W&B directly: Lightning's logger would merge the jobs of a sweep, and holds one run per process."""
 
-    def __init__(self, folder: Path, settings: Wandb, run_id: str, group: str, config: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, settings: WandbSettings, run_id: str, group: str, config: dict[str, Any]) -> None:
         self.wandb, self.settings = require("wandb", "wandb"), settings
         arguments = {
             "project": settings.project,

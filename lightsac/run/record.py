@@ -11,23 +11,24 @@ import numpy as np
 
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError, notice
-from lightsac.envs.make import Task
+from lightsac.envs.factory import EnvFactory
 from lightsac.policy import load_policy
 from lightsac.run import curve, video
 from lightsac.run.folder import RunFolder
 from lightsac.run.loggers import Logger, TensorBoardLogger, WandbLogger
 from lightsac.run.metrics_file import MetricsFile
-from lightsac.settings.run import Wandb
+from lightsac.settings.run import WandbSettings
 
 
 @dataclass(frozen=True)
-class Subject:
+class RunDescription:
     """What is trained on what. The seeds of one process share it."""
 
     algo: str
-    task: Task | None
+    task: EnvFactory | None  # in which the policy is scored
     dataset: dict[str, Any] | None
     reference: tuple[float, float] | None
+    why_no_reference: str | None
     unit: str
     group: str  # the same for all seeds of a config
 
@@ -37,8 +38,8 @@ class Subject:
 
 
 class Record:
-    def __init__(self, folder: RunFolder, subject: Subject, config: dict[str, Any]) -> None:
-        self.folder, self.subject, self.config, self.seed = folder, subject, config, config["seed"]
+    def __init__(self, folder: RunFolder, about: RunDescription, config: dict[str, Any]) -> None:
+        self.folder, self.about, self.config, self.seed = folder, about, config, config["seed"]
         self.state: dict[str, Any] = {
             "rows": 0,
             "scores": {},
@@ -47,66 +48,77 @@ class Record:
             "steps": 0,
             "updates": 0,
         }
-        self.logger: Logger | None = None
+        self.loggers: list[Logger] = []
+        self.saved_step = 0
+        self.ended_by: str | None = None
         self.wandb_id: str | None = None
 
     def open(self) -> None:
         self.wandb_id = self.folder.read_results().get("wandb_id")
         self.folder.write_config(self.config)
         self.metrics = MetricsFile(self.folder.metrics, self.state["rows"])
-        if self.config["logger"] == "wandb":
+        named = self.config["logger"] if isinstance(self.config["logger"], list) else [self.config["logger"]]
+        if "wandb" in named:
             self.wandb_id = self.wandb_id or secrets.token_hex(6)
-            settings = Wandb(**self.config["wandb"])
-            self.logger = WandbLogger(self.folder.path, settings, self.wandb_id, self.subject.group, self.config)
-        elif self.config["logger"] == "tensorboard":
-            self.logger = TensorBoardLogger(self.folder.path, self.state["steps"])
+            settings = WandbSettings(**self.config["wandb"])
+            self.loggers.append(WandbLogger(self.folder.path, settings, self.wandb_id, self.about.group, self.config))
+        if "tensorboard" in named:
+            self.loggers.append(TensorBoardLogger(self.folder.path, self.state["steps"]))
         self.write_results("stopped")  # which is what a kill would leave
 
     def log(self, row: dict[str, float], td_errors: np.ndarray | None) -> None:
         self.metrics.append(row)
         self.state["rows"] = len(self.metrics.rows)
-        if self.logger is not None:
-            self.logger.log(row, td_errors)
+        for logger in self.loggers:
+            logger.log(row, td_errors)
 
-    def note_scores(self, scores: dict[str, float], weights: dict[str, Any]) -> None:
+    def note_scores(self, scores: dict[str, float], weights: dict[str, Any], step: int) -> None:
         self.state["scores"] = scores
         found = scores.get("eval/return_mean", math.nan)
         if found > (-math.inf if self.state["best"] is None else self.state["best"]):
             self.state["best"] = found
-            checkpoints.write(self.stamped(weights), self.folder.best)
+            checkpoints.write(self.stamp(weights), self.folder.best)
+        if keep := self.config["checkpoint"]["keep"]:
+            checkpoints.write(self.stamp(weights), self.folder.kept(step))
+            self.folder.keep_latest(keep, step)
 
-    def stamped(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+    def stamp(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
         """With what `evaluate`, `collect` and `select` need to know about the run."""
-        task = self.subject.task
+        task = self.about.task
         checkpoint["lightsac"]["run"] = {
             "seed": self.seed,
-            "task": task.model_dump(mode="json") if task else None,
-            "reference": self.subject.reference,
-            "dataset": self.subject.dataset,
+            "task": task.description() if task else None,
+            "reference": self.about.reference,
+            "dataset": self.about.dataset,
             "config": self.config,
         }
         return checkpoint
 
     def results(self, status: str) -> dict[str, Any]:
-        subject, state = self.subject, self.state
+        about, state = self.about, self.state
         scores = {name: x if math.isfinite(x) else None for name, x in state["scores"].items()}
         held_out = {name: scores.get(f"holdout/{name}") for name in ("td_error", "action_error")}
         return {
             "status": "failed" if state["error"] else status,
-            "algo": subject.algo,
-            "env": subject.task.name if subject.task else None,
-            "dataset": subject.dataset,
+            "algo": about.algo,
+            "env": about.task.name if about.task else None,
+            "dataset": about.dataset,
             "seed": self.seed,
             "steps": state["steps"],
             "updates": state["updates"],
-            "step_unit": subject.unit,
+            "step_unit": about.unit,
             "return_mean": scores.get("eval/return_mean"),
             "return_std": scores.get("eval/return_std"),
             "best_return_mean": state["best"],
             "normalized_score": scores.get("eval/normalized_score"),
-            "reference": subject.reference,
+            "normalized_score_note": about.why_no_reference,
+            "success_rate": scores.get("eval/success_rate"),
+            "reference": about.reference,
             "holdout": held_out if "holdout/action_error" in scores else None,
             "error": state["error"],
+            "ended_by": self.ended_by,
+            "saved_step": self.saved_step,
+            "action_repeat": about.task.settings.action_repeat if about.task else 1,
             "wandb_id": self.wandb_id,
             "versions": versions(),
         }
@@ -116,33 +128,24 @@ class Record:
 
     def close(self, status: str) -> None:
         try:
-            data_return = self.subject.dataset["return_mean"] if self.subject.dataset else None
-            curve.draw(self.metrics, self.folder.curve, self.subject.title, self.subject.unit, data_return)
+            data_return = self.about.dataset["return_mean"] if self.about.dataset else None
+            curve.draw(self.metrics, self.folder.curve, self.about.title, self.about.unit, data_return)
             self.write_results(status)
         finally:
-            if self.logger is not None:
-                results = self.results(status)
-                filmed = self.config["wandb"]["video"] and results["status"] == "finished"
-                self.logger.finish(results, self.folder.last, self._film() if filmed else None)
+            results = self.results(status)
+            film = self._film() if self.config["wandb"]["video"] and results["status"] == "finished" else None
+            for logger in self.loggers:
+                logger.finish(results, self.folder.last, film)
 
     def _film(self) -> Any:
-        assert self.subject.task is not None
+        assert self.about.task is not None
         path = self.folder.path / "video.mp4"
         try:
-            video.film(self.subject.task, load_policy(self.folder.path), self.seed, path)
+            video.film(self.about.task, load_policy(self.folder.path), self.seed, path)
         except UserError as error:  # the run is worth more than its film
             notice(f"No video: {error}")
             return None
         return path
-
-
-def describe_scores(scores: dict[str, float]) -> str:
-    if "eval/return_mean" in scores:
-        normalised = f", normalised {scores['eval/normalized_score']:.1f}" if "eval/normalized_score" in scores else ""
-        return f"return {scores['eval/return_mean']:,.1f} ± {scores['eval/return_std']:,.1f}{normalised}"
-    names = {"holdout/td_error": "TD error", "holdout/action_error": "action error"}
-    held_out = ", ".join(f"{label} {scores[name]:.4g}" for name, label in names.items() if name in scores)
-    return f"held-out {held_out}" if held_out else "no score"
 
 
 def versions() -> dict[str, str]:

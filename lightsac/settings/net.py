@@ -4,30 +4,69 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from lightsac.settings.options import Count, Number, Options, Target, Whole
+from lightsac.settings.options import Count, Layers, Number, Options, Positive, Target, Whole
+
+Init = Literal["fan_in", "glorot", "orthogonal", "edac"]
 
 
 class Net(Options):
-    hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (256, 256)
-    activation: Literal["relu", "leaky_relu", "elu", "silu", "tanh"] = "relu"
-    init: Literal["fan_in", "glorot"] = "fan_in"
-    critic_layer_norm: bool = False
+    hidden: Layers = (256, 256)
+    """The widths of the hidden layers of every network."""
+    policy_hidden: Layers | None = None
+    """Other widths for the policy."""
+    critic_hidden: Layers | None = None
+    """Other widths for the Q and V networks."""
+    activation: Literal["relu", "leaky_relu", "elu", "silu", "tanh", "gelu"] = "relu"
+    """The function between two layers."""
+    init: Init = "fan_in"
+    """How weights start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small output layers to it."""
+    critic_init: Init | None = None
+    """Another way for the Q and V networks. `orthogonal` has gain √2, and 0.01 in the last layer."""
+    policy_output_gain: Positive | None = None
+    """Starts the policy's last layer with Glorot weights of this gain, and no bias."""
+    log_std: Literal["clamp", "tanh", "affine"] = "clamp"
+    """How the policy's log SD is kept in its range: clamped, squashed, or clamped after a learned scale and offset."""
+    log_std_range: tuple[Number, Number] = (-20, 2)
+    """The lowest and the highest log SD of the policy."""
+    critic_layer_norm: bool | Literal["after"] = False
+    """Layer normalisation in the Q and V networks, before each activation. `after` puts it after."""
     critic_dropout: Annotated[Number, Field(ge=0, lt=1)] = 0.0
+    """The dropout rate in the Q and V networks."""
+    trunk: Target | None = None
+    """Another body in place of the MLP, named by `net.trunk._target_`."""
     encoder: Target | None = None
+    """A module in front of the body, named by `net.encoder._target_`. Images get a CNN by default."""
     frames: Count = 1
+    """How many consecutive images the networks see."""
     memory: Literal["gru", "lstm"] | None = None
+    """A recurrent layer that reads observations and previous actions."""
     memory_size: Count = 64
+    """The width of the recurrent layer."""
     burn_in: Whole = 8
+    """The steps before a sampled one that only warm the memory."""
     unroll: Count = 8
+    """The steps from a sampled one on that carry loss."""
     critic_burn_in: Whole | None = None
+    """Another burn-in for the Q and V networks."""
     critic_unroll: Count | None = None
+    """Another unroll for the Q and V networks."""
 
     @model_validator(mode="after")
-    def _memory_settings_need_memory(self) -> "Net":
+    def _every_setting_has_an_effect(self) -> "Net":
         if self.memory is None:
             names = ("memory_size", "burn_in", "unroll", "critic_burn_in", "critic_unroll")
             self.refuse(*names, because="without net=gru or net=lstm")
+        if self.trunk is not None:
+            self.refuse("activation", "critic_layer_norm", "critic_dropout", because="in a trunk, which has its own")
+        if self.policy_hidden and self.critic_hidden:
+            self.refuse("hidden", because="beside policy_hidden and critic_hidden")
+        if self.log_std_range[0] >= self.log_std_range[1]:
+            raise ValueError("log_std_range must be [lowest, highest], with lowest below highest")
         return self
+
+    def layers(self, acts: bool) -> tuple[int, ...]:
+        """Of a policy (`acts`) or of a critic."""
+        return (self.policy_hidden if acts else self.critic_hidden) or self.hidden
 
     def span(self, acts: bool) -> tuple[int, int]:
         """Burn-in and unroll of a policy (`acts`) or of a critic."""

@@ -1,17 +1,26 @@
 """Validated settings: unknown keys, wrong types and values out of range are refused by name."""
 
-import importlib
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.targets import name_of
 
 
 def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _by_name(value: Any) -> Any:
+    """In Python, a class can stand where a config has its import path."""
+    if isinstance(value, type):
+        return {"_target_": name_of(value)}
+    if isinstance(value, Mapping) and isinstance(value.get("_target_"), type):
+        return {**value, "_target_": name_of(value["_target_"])}
     return value
 
 
@@ -21,11 +30,14 @@ NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=1)]
-Target = dict[str, Any]  # {"_target_": "package.Name", **arguments}
+Layers = Annotated[tuple[Count, ...], Field(min_length=1)]
+Target = Annotated[dict[str, Any], BeforeValidator(_by_name)]  # {"_target_": "package.Name", **arguments}
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+    """The string under a field is its description, for the help, the YAML files and the reference."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, use_attribute_docstrings=True)
 
     def changed(self, *names: str) -> list[str]:
         """Those of `names` (by default, of all settings) that differ from their defaults."""
@@ -49,14 +61,17 @@ def parse(model: type[Model], values: Mapping[str, Any], prefix: str = "") -> Mo
         raise UserError("\n".join(lines)) from None
 
 
+def unknown_key(key: str, known: list[str]) -> str:
+    return f"Unknown key {key}.{did_you_mean(key.rpartition('.')[2], known)} Known keys there: {', '.join(known)}."
+
+
 def _explain(model: type[BaseModel], problem: Any, prefix: str) -> str:
     path = [str(part) for part in problem["loc"]]
     # `net` and `rewards` are arguments of an algorithm, and top-level keys of a config.
     outer = [] if not prefix or path[:1] in (["net"], ["rewards"]) else [prefix]
     key = ".".join(outer + path)
     if problem["type"] == "extra_forbidden":
-        known = _keys_beside(model, path)
-        return f"Unknown key {key}.{did_you_mean(path[-1], known)} Known keys there: {', '.join(known)}."
+        return unknown_key(key, _keys_beside(model, path))
     if problem["type"] == "missing":
         return f"{key} is required: add {key}=VALUE."
     message = problem["msg"].removeprefix("Value error, ")
@@ -70,30 +85,3 @@ def _keys_beside(model: Any, path: list[str]) -> list[str]:
         kind = model.model_fields[name].annotation
         model = next((k for k in (kind, *get_args(kind)) if hasattr(k, "model_fields")), model)
     return list(model.model_fields)
-
-
-def locate(target: Target, key: str, base: type | None = None) -> tuple[Any, dict[str, Any]]:
-    """The class or function that `_target_` names, and the arguments beside it."""
-    arguments = dict(target)
-    name = arguments.pop("_target_", None)
-    if not isinstance(name, str) or "." not in name:
-        raise UserError(f"{key}._target_ must name something importable, such as my_module.MyClass, not {name!r}.")
-    module, _, attribute = name.rpartition(".")
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise UserError(
-            f"{key}: cannot import {name} ({error}). Install {module}, or put its folder on PYTHONPATH."
-        ) from error
-    if base is not None and not (isinstance(found, type) and issubclass(found, base)):
-        raise UserError(f"{key}: {name} is not a subclass of {base.__name__}.")
-    return found, arguments
-
-
-def construct(target: Target, key: str, base: type | None, *first: Any, **defaults: Any) -> Any:
-    """Call what `_target_` names. Arguments that it rejects are the user's mistake."""
-    found, arguments = locate(target, key, base)
-    try:
-        return found(*first, **defaults | arguments)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{key}: {target['_target_']} rejects its arguments {arguments}: {error}") from error

@@ -1,22 +1,26 @@
 """The `rewards.` keys."""
 
-from typing import Annotated
+from pydantic import model_validator
 
-from pydantic import Field, model_validator
-
-from lightsac.settings.options import Count, Fraction, NonNegative, Options, Positive
+from lightsac.settings.options import Count, Fraction, Layers, NonNegative, Options, Positive
 
 
 class Stream(Options):
     strength: NonNegative = 1.0
-    gamma: Fraction | None = None  # None: the algorithm's
+    """What this stream's reward is multiplied by."""
+    gamma: Fraction | None = None
+    """Its discount, if that is not `algo.gamma`."""
     ignore_done: bool = False
+    """Whether its value goes on after a true ending."""
 
 
 class LearnedStream(Stream):
     lr: Positive = 3e-4
-    hidden: Annotated[tuple[Count, ...], Field(min_length=1)] = (128, 128)
-    update_interval: Count = 1  # in updates of the algorithm
+    """The learning rate of the reward's own model."""
+    hidden: Layers = (128, 128)
+    """The hidden layers of that model."""
+    update_interval: Count = 1
+    """The model is trained on one in this many updates."""
 
 
 class CuriosityStream(LearnedStream):
@@ -25,13 +29,18 @@ class CuriosityStream(LearnedStream):
 
 class GailStream(LearnedStream):
     use_actions: bool = False
+    """Whether the discriminator sees actions and endings too."""
     gradient_penalty: NonNegative = 10.0
+    """The weight of the discriminator's gradient penalty."""
 
 
 class Rewards(Options):
     extrinsic: Stream | None = Stream()
+    """The environment's reward. `null` turns it off."""
     curiosity: CuriosityStream | None = None
+    """A bonus for surprise, which `rewards=curiosity` turns on."""
     gail: GailStream | None = None
+    """A reward for resembling the data, which `rewards=gail` turns on."""
 
     @model_validator(mode="after")
     def _some_stream(self) -> "Rewards":

@@ -8,11 +8,13 @@ import torch
 
 import lightsac
 from lightsac.algos import losses
-from lightsac.algos.descent import LeanAdam, clip_each_run
 from lightsac.core.batch import Batch
+from lightsac.engine import optimizers
+from lightsac.engine.descent import clip_each_run
+from lightsac.nets.action_values import action_values
 from lightsac.replay.returns import discounted_sum, links, returns_to_go
 from lightsac.replay.windows import Windows
-from tests.helpers import fit, make_log
+from tests.helpers import fit, last_metrics, make_log
 from tests.tasks import random_log
 
 SMALL = {"net": {"hidden": [16]}, "batch_size": 32}
@@ -50,7 +52,7 @@ def test_a_time_limit_is_not_an_ending(name, settings):
     data = lightsac.ReplayDataModule("tests.tasks:Constant-v0", learning_starts=40)
     model = getattr(lightsac, name)(data.spec, gamma=0.9, tau=1, lr=0.03, **SMALL | settings)
     fit(model, data, 200)
-    assert model.last_metrics["critic/q"].item() == pytest.approx(10, rel=0.1)  # 3.57 if the limit cut the bootstrap
+    assert last_metrics(model)["critic/q"].item() == pytest.approx(10, rel=0.1)  # 3.57 if the limit cut the bootstrap
 
 
 @pytest.mark.parametrize("name", ["SAC", "SACV", "MME", "DEMMESAC", "CQL", "CalQL", "TD3BC", "IQL"])
@@ -123,13 +125,13 @@ def test_cloning_is_finite_with_actions_on_both_bounds():
     data = lightsac.OfflineDataModule(make_log([[0], [1]], [[-2], [2]], [0, 0], [[0], [1]], [0, 0], low=-2, high=2))
     model = lightsac.CQL(data.spec, **SMALL)
     fit(model, data, 5)
-    assert all(x.isfinite().all() for x in [*model.parameters(), *model.last_metrics.values()])
+    assert all(x.isfinite().all() for x in [*model.parameters(), *last_metrics(model).values()])
 
 
 def test_calql_does_not_push_down_what_is_below_the_return():
     model, batch = model_and_batch("CalQL")
     high = batch._replace(extras={"return_to_go": torch.full((1, 32), 1e3)})
-    value = model.soft_maximum(high, model.critic.encoder(batch.observation))
+    value = model.soft_maximum(high, action_values(model.critic, batch.observation, model.spec))
     assert value.min() > 990
     assert all(x.abs().max() == 0 for x in torch.autograd.grad(value.sum(), list(model.critic.parameters())))
 
@@ -215,7 +217,7 @@ def test_ppo_starts_each_round_at_a_ratio_of_one_and_trains_every_weight(net):
     model = lightsac.PPO(data.spec, rollout=64, batch_size=64, epochs=1, clip=1e-4, net=net)
     before = {name: x.clone() for name, x in model.named_parameters()}
     fit(model, data, 3)
-    assert model.last_metrics["policy/clip_fraction"].item() == 0
+    assert last_metrics(model)["policy/clip_fraction"].item() == 0
     assert [name for name, x in model.named_parameters() if torch.equal(x, before[name])] == []
     assert torch.get_default_dtype() == torch.float32
 
@@ -226,16 +228,25 @@ def test_gae_bootstraps_at_a_time_limit():
     make_constant(model.value, 10.0)
     fit(model, data, 1)
     expected = [2 * (1 - 0.5**left) + 10 * 0.5**left for left in (5, 4, 3, 2, 1)] * 2
-    assert data.rhythm.extras["return"].flatten().tolist() == pytest.approx(expected)
+    assert data.buffer.extras["return"].flatten().tolist() == pytest.approx(expected)
 
 
-def test_lean_adam_is_adam():
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (torch.optim.Adam, {"weight_decay": 0.1, "betas": (0.0, 0.9)}),
+        (torch.optim.AdamW, {"weight_decay": 0.1}),
+        (torch.optim.SGD, {"momentum": 0.5, "nesterov": True, "weight_decay": 0.1}),
+    ],
+)
+def test_a_traceable_step_is_pytorchs(kind, options):
     ours, theirs = (torch.nn.Parameter(torch.arange(4.0)) for _ in range(2))
-    for weight, kind in [(ours, LeanAdam), (theirs, torch.optim.Adam)]:
-        optimizer = kind([weight], lr=0.1, weight_decay=0.01)
-        for _ in range(5):
-            weight.grad = weight.detach().sin() + 0.1
-            optimizer.step()
+    traced, plain = (kind([weight], lr=0.1, **options) for weight in (ours, theirs))
+    optimizers.start_state(traced)
+    for _ in range(5):
+        ours.grad, theirs.grad = (weight.detach().sin() + 0.1 for weight in (ours, theirs))
+        optimizers.traceable_step(traced, {id(traced.param_groups[0]): torch.tensor(0.1, dtype=torch.float64)})
+        plain.step()
     torch.testing.assert_close(ours, theirs)
 
 

@@ -10,6 +10,7 @@ import torch
 
 import lightsac
 from lightsac.algos.support import CONFLICTS, FEATURES
+from lightsac.engine import inductor
 from tests.helpers import RANDOM_LOG, SHAPES, TINY, TWO_RANKS, ends, results, train
 from tests.ranks import on_two_ranks
 
@@ -75,24 +76,22 @@ def covering_runs(algo):
 RUNS = [run for algo in CLASSES for run in covering_runs(algo)]
 
 
-def traced_only(compile=torch.compile):
-    """Dynamo still finds every graph break and recompilation; only code generation is skipped."""
-    return lambda function, **options: compile(function, **options | {"backend": "eager"})
+def traced_only(graph, inputs):
+    """The traced graph still replaces the update, and is checked against it; only code generation is skipped."""
+    return torch.no_grad()(graph)
 
 
 @pytest.mark.parametrize(("algo", "features"), [run for run in RUNS if "ddp" not in run[1]], ids=str)
-def test_supported_features_train_together(algo, features, monkeypatch):
-    monkeypatch.setattr(torch, "compile", traced_only())
-    torch.compiler.reset()
-    with torch._dynamo.config.patch(error_on_recompile=True):
-        folder = train(*arguments(algo, features))
+def test_supported_features_train_together(algo, features, monkeypatch, capsys):
+    monkeypatch.setattr(inductor, "compiled", traced_only)
+    folder = train(*arguments(algo, features))
+    assert "not compiled" not in capsys.readouterr().err
     assert results(folder / "seed-1" if "seeds" in features else folder)["updates"] >= 3
 
 
 def train_all_on_this_rank():
-    torch.compile = traced_only()
+    inductor.compiled = traced_only
     for index, (algo, features) in enumerate(run for run in RUNS if "ddp" in run[1]):
-        torch.compiler.reset()
         train(*arguments(algo, features), run_dir=f"run-{index}")
 
 

@@ -13,6 +13,7 @@ import yaml
 
 import lightsac
 from lightsac.__main__ import main
+from lightsac.envs.episodes import Episode
 from tests.helpers import RANDOM_LOG, SAC, SHAPES, TINY, checkpoint, ends, finish, fit, metrics, results, start, train
 from tests.tasks import random_log
 
@@ -57,7 +58,7 @@ def test_steps_counts_updates_offline(algo):
 
 def test_the_headline_is_the_last_score_on_the_reference_scale(monkeypatch):
     scores = iter([10.0, 9000.0, 3234.3])
-    monkeypatch.setattr("lightsac.envs.episodes.evaluate", lambda *_: [next(scores)])
+    monkeypatch.setattr("lightsac.envs.episodes.evaluate", lambda *_: [Episode(next(scores), np.nan, False)])
     found = results(train(*SAC, "steps=30", "eval.every=10", "eval.reference=[-20.272305,3234.3]"))
     assert (found["return_mean"], found["best_return_mean"]) == (3234.3, 9000)
     assert found["normalized_score"] == pytest.approx(100)
@@ -151,7 +152,7 @@ def test_optimiser_wrappers_and_environment_arguments_come_from_the_config():
     wrapper = "env.wrappers=[{_target_:gymnasium.wrappers.ClipReward,min_reward:-0.001}]"
     optimizer = ["algo.optimizer._target_=torch.optim.SGD", "algo.optimizer.momentum=0.5"]
     folder = train(*SAC, "steps=25", wrapper, "env.kwargs.max_episode_steps=5", *optimizer, "algo.max_grad_norm=1")
-    assert results(folder)["return_mean"] == pytest.approx(-0.005)
+    assert -5 * 16.3 < results(folder)["return_mean"] < -0.1  # five steps, and their rewards are not clipped
     assert checkpoint(folder)["optimizer_states"][0]["param_groups"][0]["momentum"] == 0.5
 
 

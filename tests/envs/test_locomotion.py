@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from lightsac.envs.make import Task
+from lightsac.envs import registry
 
 
 def rewards(name, steps, limit=None):
-    with Task(id=name, kwargs={"max_episode_steps": limit} if limit else {}).make() as env:
+    with registry.make(name, {"max_episode_steps": limit} if limit else {}) as env:
         env.reset(seed=0)
         env.action_space.seed(0)
         return np.array([env.step(env.action_space.sample())[1] for _ in range(steps)])

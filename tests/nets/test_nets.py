@@ -11,7 +11,7 @@ from lightsac.core.codec import Codec
 from lightsac.core.spec import Spec
 from lightsac.nets import kernels
 from lightsac.nets.distribution import ActionDistribution
-from lightsac.nets.layers import Ensemble
+from lightsac.nets.ensemble import Ensemble
 from lightsac.nets.memory import Memory
 from lightsac.nets.normaliser import Normaliser
 from lightsac.settings.net import Net
@@ -89,15 +89,15 @@ def test_wide_networks_match_plain_autograd(members, onednn, monkeypatch):
     torch.testing.assert_close(fast, plain)
     expected = torch.autograd.grad(plain.square().mean(), [x, *weights])
     torch.testing.assert_close(torch.autograd.grad(fast.square().mean(), [x, *weights], retain_graph=True), expected)
-    with kernels.gradients_only_of([x]):
-        torch.testing.assert_close(torch.autograd.grad(fast.square().mean(), [x]), expected[:1])
+    frozen = kernels.perceptron(x, *(weight.detach() for weight in weights))
+    torch.testing.assert_close(torch.autograd.grad(frozen.square().mean(), [x]), expected[:1])
 
 
 def test_large_inputs_give_the_same_values_and_gradients_in_chunks():
     network, x = Ensemble(2, [3, 256, 1], Net()), torch.randn(1, 3000, 3)
     weights = list(network.parameters())
     chunked, whole = network(x)[:, 0], kernels.plain(x.expand(2, -1, -1), *weights)
-    assert network._worth_chunking(x, 512)
+    assert "Cat" in network.of_rows(x.expand(2, -1, -1)).grad_fn.name()
     torch.testing.assert_close(chunked, whole)
     torch.testing.assert_close(*(torch.autograd.grad(y.square().mean(), weights) for y in (chunked, whole)))
 

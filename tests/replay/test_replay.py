@@ -29,7 +29,7 @@ def filled(seed):
     """Lanes that step at uneven rates into a ring that has wrapped, restored from its own state."""
     rng = np.random.default_rng(seed)
     capacity = int(rng.integers(10, 60))
-    replay, where = Replay(SPEC, capacity, CPU), torch.tensor([[lane, 0, 0] for lane in range(3)])
+    replay, where = Replay(SPEC, capacity, CPU, envs=3), torch.tensor([[lane, 0, 0] for lane in range(3)])
     for step in range(70):
         lanes = [lane for lane in range(3) if rng.random() < 0.7] or [0]
         now = where[lanes]
@@ -41,7 +41,7 @@ def filled(seed):
         for lane in torch.tensor(lanes)[last]:
             where[lane, 1:] = torch.tensor([where[lane, 1] + 1, 0])
         if step == 50:
-            state, replay = replay.state_dict(), Replay(SPEC, capacity, CPU)
+            state, replay = replay.state_dict(), Replay(SPEC, capacity, CPU, envs=3)
             replay.load_state_dict(state)
     held = dict(
         zip(map(tuple, replay.column("vector").tolist()), replay.column("terminated")[:, 0].tolist(), strict=True)
@@ -109,16 +109,16 @@ def test_replayed_memory_is_what_the_policy_had_while_acting(cell):
         data.spec, batch_size=8, lr=1e-30, net={"memory": cell, "memory_size": 4, "burn_in": 2, "unroll": 2}
     )
     fit(model, data, 1)
-    replay = data.rhythm.replay
+    replay = data.buffer.replay
     rows = (replay.following[: len(replay)] >= 0).nonzero()[:, 0]
-    replayed = model.policy.encoder(data.rhythm.sampler.windows.batch(rows[None]).observation)[0, :, 0, -4:]
+    replayed = model.policy.encoder(data.buffer.sampler.windows.batch(rows[None]).observation)[0, :, 0, -4:]
     torch.testing.assert_close(replayed, replay.column("memory")[replay.following[rows], :4])
 
 
 def test_no_reset_row_is_stored():
     data = lightsac.ReplayDataModule({"id": "tests.tasks:Counter-v0", "count": 2}, learning_starts=30)
     fit(lightsac.SAC(data.spec, batch_size=8, net={"hidden": [4]}), data, 1)
-    now, then = (data.rhythm.replay.column(name)[:, 0] for name in ("vector", "next_vector"))
+    now, then = (data.buffer.replay.column(name)[:, 0] for name in ("vector", "next_vector"))
     assert (then - now == 1).all()
     assert {then[0::2].max().item(), then[1::2].max().item()} == {3, 5}
 
@@ -143,8 +143,8 @@ def test_priorities_follow_the_td_errors_of_the_last_update():
     data = lightsac.ReplayDataModule("Pendulum-v1", learning_starts=50, replay={"prioritized": True})
     model = lightsac.MME(data.spec, batch_size=1, net={"hidden": [4]})
     fit(model, data, 1)
-    leaves = data.rhythm.sampler.state_dict()["priorities"][0]["leaves"]
-    assert leaves[leaves != 1].tolist() == pytest.approx([(model.last_td_error.item() + 1e-4) ** 0.6])
+    leaves = data.buffer.sampler.state_dict()["priorities"][0]["leaves"]
+    assert leaves[leaves != 1].tolist() == pytest.approx([(model.last_update.td_error.item() + 1e-4) ** 0.6])
 
 
 def test_the_mixing_ratio_sets_the_share_of_logged_rows():
@@ -152,7 +152,7 @@ def test_the_mixing_ratio_sets_the_share_of_logged_rows():
     log.reward[:] = 7
     data = lightsac.ReplayDataModule("tests.tasks:Constant-v0", learning_starts=40, data=log, mix=0.25)
     fit(lightsac.SAC(data.spec, batch_size=32, net={"hidden": [4]}), data, 1)
-    assert data.rhythm.next_batch().reward.flatten().tolist() == [1] * 24 + [7] * 8
+    assert data.buffer.next_batch(0).reward.flatten().tolist() == [1] * 24 + [7] * 8
 
 
 def test_a_million_hopper_steps_fit_in_250_mb():

@@ -17,6 +17,7 @@ from tests.helpers import (
     checkpoint,
     finish,
     fit,
+    last_metrics,
     results,
     start,
     train,
@@ -64,7 +65,7 @@ def test_cuda_graphs_draw_new_noise_for_every_update():
     def on_one_batch(fresh, index, step=model.training_step):
         batch.append(fresh)
         step(batch[0], index)
-        entropies.append(model.last_metrics["policy/entropy"].item())
+        entropies.append(last_metrics(model)["policy/entropy"].item())
 
     model.training_step = on_one_batch
     torch.compiler.reset()

@@ -11,8 +11,8 @@ import torch
 
 import lightsac
 from lightsac.__main__ import main
+from lightsac.data.base import DataModule
 from lightsac.run.folder import RunFolder
-from lightsac.run.supervisor import Supervisor
 from tests.helpers import (
     RANDOM_LOG,
     SAC,
@@ -72,10 +72,15 @@ CASES = {
 
 
 def stop_after(monkeypatch, batches, number=signal.SIGTERM):
-    """The signal arrives inside a batch, once."""
-    seen = iter(range(1, 10**6))
-    hook = lambda *_: next(seen) == batches and signal.raise_signal(number)  # noqa: E731
-    monkeypatch.setattr(Supervisor, "on_train_batch_start", hook)
+    """The signal arrives inside a step, once."""
+    seen, next_batch = iter(range(1, 10**6)), DataModule.next_batch
+
+    def interrupted(self):
+        if next(seen) == batches:
+            signal.raise_signal(number)
+        return next_batch(self)
+
+    monkeypatch.setattr(DataModule, "next_batch", interrupted)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -108,7 +113,7 @@ def test_more_steps_in_a_fresh_process_and_another_rhythm_give_the_same_weights(
     train(*SAC, "steps=150", "eval.every=70", "log.every=7")
     finish(start(*SAC, "steps=250", "eval.every=90", "logger=tensorboard", "run_dir=run"))
     assert_same_training("run", whole)
-    tables = (checkpoint(x)["ReplayDataModule"]["ranks"][0]["rhythm"]["replay"]["table"] for x in ("run", whole))
+    tables = (checkpoint(x)["ReplayDataModule"]["ranks"][0]["buffer"]["replay"]["table"] for x in ("run", whole))
     assert torch.equal(*tables)
     assert Path("run/checkpoints/last.ckpt").stat().st_size < 200_000  # not the million rows of its capacity
     assert list(Path("run/tensorboard").iterdir())
@@ -136,7 +141,7 @@ def test_a_second_process_is_refused(capsys):
 def test_an_environment_that_cannot_be_replayed_starts_a_new_episode(capsys):
     arguments = [*SAC, "env.wrappers=[{_target_:tests.tasks.Unrepeatable}]"]
     train(*arguments, "steps=30")
-    replay = checkpoint(train(*arguments, "steps=40"))["ReplayDataModule"]["ranks"][0]["rhythm"]["replay"]
+    replay = checkpoint(train(*arguments, "steps=40"))["ReplayDataModule"]["ranks"][0]["buffer"]["replay"]
     assert "a new episode starts" in capsys.readouterr().err
     assert replay["following"][28:31].tolist() == [29, -1, 31]
 
@@ -146,12 +151,12 @@ def test_a_run_with_a_gpus_generators_goes_on():
     saved = checkpoint(train(*arguments, "steps=30"))
     # A CUDA generator's state is its seed and its offset.
     states = [torch.tensor([seed, 40]).view(torch.uint8) for seed in (1, 2)]
-    saved["ReplayDataModule"]["ranks"][0]["rhythm"]["sampler"]["generators"] = states
-    saved["callbacks"]["Supervisor"]["generators"] = states
+    saved["ReplayDataModule"]["ranks"][0]["buffer"]["sampler"]["generators"] = states
+    saved["lightsac"]["training"]["ranks"][0]["noise"] = states
     torch.save(saved, "run/checkpoints/last.ckpt")
     resumed = checkpoint(train(*arguments, "steps=40"))
     assert resumed["lightsac"]["updates"] == 20
-    assert not torch.equal(*resumed["callbacks"]["Supervisor"]["generators"])
+    assert not torch.equal(*resumed["lightsac"]["training"]["ranks"][0]["noise"])
 
 
 def test_a_full_disk_leaves_the_previous_checkpoint_and_no_doubled_rows(monkeypatch, capsys):
@@ -175,7 +180,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_and_no_doubled_rows(monkeypa
 
 
 def test_a_non_finite_loss_fails_the_run_and_keeps_the_last_good_checkpoint(capsys):
-    poison = "env.wrappers=[{_target_:tests.tasks.Meddle,nan_for_seed:0}]"
+    poison = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:0}]"
     assert "critic/loss became NaN" in ends(capsys, 1, *SAC, poison, "steps=500", "checkpoint.every=40", "run_dir=run")
     assert results("run")["status"] == "failed"
     assert checkpoint("run")["lightsac"]["updates"] == 20

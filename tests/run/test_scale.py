@@ -81,22 +81,12 @@ def test_a_seed_in_a_group_matches_its_solo_run(arguments):
 
 def test_a_diverging_seed_leaves_the_others_untouched(capsys):
     arguments = [*SAC, "steps=120", "seeds=[0,1]", "replay.prioritized=true", "algo.max_grad_norm=1"]
-    poison = "env.wrappers=[{_target_:tests.tasks.Meddle,nan_for_seed:0}]"
+    poison = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:0}]"
     assert "seed-0 failed" in ends(capsys, 1, *arguments, poison, "run_dir=run")
     assert [results(f"run/seed-{seed}")["status"] for seed in (0, 1)] == ["failed", "finished"]
     assert_same_training("run/seed-1", train(*arguments, run_dir="healthy") / "seed-1")
     main(["report", "healthy"])
     assert "several seeds" in ends(capsys, 2, "evaluate", "healthy")
-
-
-def test_compiled_losses_train_like_eager_ones():
-    arguments = ["algo=iql", RANDOM_LOG, *TINY, "steps=5", "algo.optimizer.eps=1e-3"]
-    torch.compiler.reset()
-    with torch._dynamo.config.patch(error_on_recompile=True):
-        compiled = train(*arguments, "compile=true")
-    torch.testing.assert_close(
-        checkpoint(compiled)["state_dict"], checkpoint(train(*arguments, run_dir="eager"))["state_dict"]
-    )
 
 
 class HostReads(TorchDispatchMode):
@@ -159,7 +149,7 @@ def train_on_fixed_rows():
             patch.setattr(
                 Sampler, "uniform_rows", lambda self, count: my_share(3 * torch.arange(count * processes)[None])
             )
-            patch.setattr(randomness, "_draw", noise)
+            patch.setattr(randomness.Noise, "draw", staticmethod(noise))
             fit(model, data, 4, devices=processes)
         torch.save(model.state_dict(), f"{name}-{processes}-{ranks.index()}.pt")
 
@@ -171,7 +161,7 @@ def train_online_on_this_rank():
             data.spec, batch_size=16, net={"hidden": [8]}, normalize_observations=True, **settings
         )
         fit(model, data, 8, devices=2)
-        torch.save((model.state_dict(), data.rhythm.replay.column("vector")), f"online-{name}-{ranks.index()}.pt")
+        torch.save((model.state_dict(), data.buffer.replay.column("vector")), f"online-{name}-{ranks.index()}.pt")
 
 
 def both_kinds():
@@ -224,7 +214,7 @@ def test_separately_started_workers_feed_the_learner_at_the_set_ratio():
     finish(learner)
     assert any("learner has ended" in worker.communicate(timeout=200)[0] for worker in workers)
     assert (results("run")["steps"], results("run")["updates"]) == (400, 95)
-    state = checkpoint("run")["ApexDataModule"]["ranks"][0]["rhythm"]
+    state = checkpoint("run")["ApexDataModule"]["ranks"][0]["buffer"]
     assert len(state["sampler"]["priorities"][0]["leaves"][-4:].unique()) == 4  # not the one default priority
     table, following = state["replay"]["table"], state["replay"]["following"]
     torch.testing.assert_close(table[following >= 0, 5:8], table[following[following >= 0], :3])

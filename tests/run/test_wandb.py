@@ -38,7 +38,7 @@ def runs(folder):
 
 
 def test_each_job_is_one_run_in_one_group_even_if_one_fails(capsys):
-    poison = "env.wrappers=[{_target_:tests.tasks.Meddle,nan_for_seed:1}]"
+    poison = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:1}]"
     ends(capsys, 1, "-m", *SAC, poison, "seed=0,1,2", "steps=120", "logger=wandb", "run_dir=run")
     found = [runs(folder)[0] for folder in sorted(Path("run").glob("*seed*"))]
     assert len({run.run_id for run in found}) == 3 and len({run.run_group for run in found}) == 1

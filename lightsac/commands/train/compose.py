@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import hydra
@@ -21,6 +22,7 @@ from lightsac.commands.train.inherit import inherit
 from lightsac.config import Config, resolve
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
 from lightsac.core.paths import CONF, SWEEPS, config_options
+from lightsac.run.folder import RunFolder
 
 ALGORITHMS = ("SAC", "SACV", "MME", "DEMMESAC", "CQL", "CalQL", "PPO", "BC", "TD3BC", "IQL")
 
@@ -42,7 +44,7 @@ class Job:
                 raise sweep.PastHydra(error) from None
         name = sweep.job_name(overrides, shlex.split(self.command))
         with sweep.as_job(name, hydra_config):
-            config = _config(composed, hydra_config, overrides)
+            config = _config(composed, hydra_config, overrides, name)
             in_folder = config.model_copy(update={"run_dir": os.path.join(config.run_dir, name)})
             return job.run(in_folder, self._to_go_on(config.run_dir), in_sweep=True)
 
@@ -70,6 +72,7 @@ def main(argv: list[str]) -> None:
         sweep.print_ending(arguments.run_dir_in(argv))
 
 
+@cache
 def register_defaults() -> None:
     """Defaults are written once, in the schemas. Hydra gets them from there."""
     store = ConfigStore.instance()
@@ -84,11 +87,12 @@ def register_defaults() -> None:
         store.store(group="sweep", name=file.stem, node=OmegaConf.load(file), package="_global_")
 
 
-def _config(composed: DictConfig, hydra_config: Any, overrides: list[str]) -> Config:
+def _config(composed: DictConfig, hydra_config: Any, overrides: list[str], job_name: str = "") -> Config:
     raw: Any = OmegaConf.to_container(composed, resolve=True)
     if isinstance(raw.get("algo"), dict) and hydra_config.runtime.choices.get("algo"):
         raw["algo"].setdefault("name", hydra_config.runtime.choices["algo"])
-    return resolve(inherit(raw, overrides) if raw.get("init_from") else raw)
+    folder = RunFolder(os.path.join(str(raw.get("run_dir")), job_name))
+    return resolve(inherit(raw, overrides, folder) if raw.get("init_from") else raw)
 
 
 def _explain(error: Exception) -> str:

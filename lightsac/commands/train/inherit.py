@@ -2,19 +2,36 @@
 
 from typing import Any
 
-from lightsac.algos.transfer import POLICY_SHAPE
+from omegaconf import OmegaConf
+
+from lightsac.algos.transfer import policy_settings
 from lightsac.commands.train.arguments import key_of
 from lightsac.core import checkpoint as checkpoints
+from lightsac.run.folder import RunFolder
 
 
-def inherit(raw: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+def inherit(raw: dict[str, Any], overrides: list[str], folder: RunFolder) -> dict[str, Any]:
     """Without `algo=`, the whole algorithm and network. With it, only what gives the policy's weights their
     meaning. The command line wins either way."""
-    source = checkpoints.read_one_run(str(raw["init_from"]))
-    settings, config = source["hyper_parameters"], source["lightsac"].get("run", {}).get("config")
+    # A run that has begun holds all this itself, so its source may have moved since.
+    if folder.last.exists() and (config := folder.read_config()):
+        settings = config["algo"] | {"net": config["net"]}
+    else:
+        source = checkpoints.read_one_run(str(raw["init_from"]))
+        settings, config = source["hyper_parameters"], source["lightsac"].get("run", {}).get("config")
     if "_target_" not in raw["algo"] and config is not None:
-        return raw | {section: config[section] | raw[section] for section in ("algo", "net")}
+        return raw | {section: _merged(config[section], raw[section]) for section in ("algo", "net")}
     given = {".".join(key_of(override).split(".")[:2]) for override in overrides}
-    net = {key: settings["net"][key] for key in POLICY_SHAPE if f"net.{key}" not in given and "net" not in given}
-    algo = {key: settings[key] for key in ["normalize_observations"] if f"algo.{key}" not in given}
-    return raw | {"algo": raw["algo"] | algo, "net": raw["net"] | net}
+    for key, value in policy_settings(settings).items():
+        section, name = key.split(".")
+        if key not in given and (section == "algo" or "net" not in given):
+            raw = raw | {section: raw[section] | {name: value}}
+    return raw
+
+
+def _merged(inherited: dict[str, Any], given: dict[str, Any]) -> Any:
+    """Another `_target_` starts without the old one's arguments."""
+    kept = {
+        key: x for key, x in inherited.items() if not (isinstance(given.get(key), dict) and "_target_" in given[key])
+    }
+    return OmegaConf.to_container(OmegaConf.merge(kept, given))

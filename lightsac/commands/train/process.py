@@ -9,9 +9,6 @@ from contextlib import contextmanager
 
 import torch
 
-from lightsac.core.errors import notice
-from lightsac.run.supervisor import Supervisor
-
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
@@ -32,11 +29,3 @@ def prepared() -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
-
-
-def close_quietly(supervisor: Supervisor) -> None:
-    """A full disk must not hide the error that ended the run."""
-    try:
-        supervisor.close()
-    except OSError as error:
-        notice(f"Could not write the run's results: {error}")

@@ -10,50 +10,54 @@ from lightsac.build import Parts
 from lightsac.config import Config
 from lightsac.core.errors import notice
 from lightsac.data.online import ReplayDataModule
-from lightsac.run.record import describe_scores
+from lightsac.envs.episodes import describe_scores
+
+SCORES = ("return_mean", "return_std", "normalized_score", "success_rate")
 
 
 def print_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str, Any] | None) -> None:
-    feed, task, device = parts.feed, parts.subject.task, trainer.strategy.root_device
+    data, task, device = parts.data, parts.about.task, trainer.strategy.root_device
     threads = f", threads: {torch.get_num_threads()}" if device.type == "cpu" else ""
     lines = {
-        "algorithm": f"{parts.subject.algo}, {config.steps:,} {feed.unit}, seed {', '.join(map(str, feed.seeds))}",
+        "algorithm": f"{parts.about.algo}, {config.steps:,} {data.unit}, seed {', '.join(map(str, data.seeds))}",
         "task": task.name if task else "no environment",
+        "images": data.spec.describe_observations() if data.spec.images else "",
         "dataset": _dataset(parts),
         "device": f"{device}{f' × {trainer.world_size}' * (trainer.world_size > 1)}, {trainer.precision}{threads}",
         "folder": config.run_dir + (f" (going on after {saved['updates']:,} updates)" if saved else ""),
     }
     print("\n".join(f"{name:<10} {text}" for name, text in lines.items() if text), flush=True)
-    if isinstance(feed, ReplayDataModule) and config.steps < (first := feed.first_update_at(parts.model)):
+    if isinstance(data, ReplayDataModule) and config.steps < (first := data.first_update_at(parts.model)):
         notice(
             f"The first update comes at step {first:,}, so this run makes none. "
             "Raise steps, or lower learning_starts or algo.rollout."
         )
-    cloning = config.algo.get("bc_steps", 0) - parts.model.inherited_updates
+    if task and task.aids:
+        notice(f"{' and '.join(task.aids)} aid learning only. Returns are the task's own.")
+    cloning = config.algo.get("bc_steps", 0) - parts.model.clock.inherited
     if not config.acts and config.steps <= cloning:
         notice(f"The policy only clones the data for {cloning:,} updates. To go beyond it, lower algo.bc_steps.")
 
 
-def print_ending(results: dict[Path, dict[str, Any]]) -> None:
+def print_ending(results: dict[Path, dict[str, Any]], kept: bool = True) -> None:
     for path, found in results.items():
         if found["status"] != "finished":
             continue
-        scores = {f"eval/{name}": found[name] for name in ("return_mean", "return_std", "normalized_score")}
+        scores = {f"eval/{name}": found.get(name) for name in SCORES}
         scores |= {f"holdout/{name}": value for name, value in (found["holdout"] or {}).items()}
         text = describe_scores({name: value for name, value in scores.items() if value is not None})
         if found["dataset"] and found["env"] and found["normalized_score"] is None:
-            text += " (no normalised score: no reference returns)"
+            text += f" (no normalised score: {found.get('normalized_score_note') or 'no reference returns'})"
+        text += f" (ended by {found['ended_by']})" if found.get("ended_by") else ""
         topic = found["dataset"]["id"] if found["dataset"] else found["env"]
-        print(
-            f"Finished {found['algo']} on {topic}, {found['steps']:,} {found['step_unit']}: {text}\nSaved in {path}",
-            flush=True,
-        )
+        print(f"Finished {found['algo']} on {topic}, {found['steps']:,} {found['step_unit']}: {text}")
+        print(f"Saved in {path}" if kept else "Nothing is kept of a trial run.", flush=True)
 
 
 def _dataset(parts: Parts) -> str:
-    if (data := parts.feed.dataset) is None:
+    if (data := parts.data.dataset) is None:
         return ""
-    held_out = int(getattr(parts.feed, "held_out_episodes", data.held_out(0)).sum())
+    held_out = int(getattr(parts.data, "held_out_episodes", data.held_out(0)).sum())
     return (
         f"{data.log.id}: {len(data.log):,} steps, {data.episodes:,} episodes"
         f"{f' ({held_out:,} held out)' if held_out else ''}, mean return {data.return_mean:,.1f}"

@@ -19,10 +19,10 @@ import torch
 from filelock import FileLock, Timeout
 
 from lightsac.commands.train.arguments import key_of
-from lightsac.config import RHYTHM
+from lightsac.config import FREE_KEYS
 from lightsac.core.errors import RunEnded, UserError, notice
 from lightsac.core.keys import is_under
-from lightsac.run.signals import STOP_FILE_VARIABLE, STOP_SIGNALS, sweep_is_stopping
+from lightsac.core.signals import STOP_FILE_VARIABLE, STOP_SIGNALS, sweep_is_stopping
 
 
 class PastHydra(BaseException):
@@ -37,7 +37,7 @@ def job_name(overrides: list[str], argv: list[str]) -> str:
     values = {key_of(override): override.partition("=")[2].strip("'\"") for override in overrides}
     typed = {key_of(argument): argument.partition("=")[2].strip("'\"") for argument in argv}
     # A value that the sweeper chose differs from what was typed, and tells jobs apart whatever its key.
-    changeable = (*RHYTHM, "steps", "sweep")
+    changeable = (*FREE_KEYS, "steps", "sweep")
     kept = {key: x for key, x in values.items() if not (is_under(key, changeable) and _same(typed.get(key), x))}
     # Short keys such as algo and seed come first, so that a cut name still shows them.
     exact = "_".join(f"{key}-{kept[key]}" for key in sorted(kept, key=lambda key: ("." in key, key)))

@@ -24,15 +24,15 @@ def load(name: Literal["hopper-medium", "pendulum-random"]) -> Log:
 
 def _generate(name: str, dataset_id: str) -> None:
     from lightsac.datasets.recording import record
-    from lightsac.envs.make import Task
+    from lightsac.envs.factory import EnvFactory
     from lightsac.policy import load_policy
 
     if name == "hopper-medium":
-        log = record(Task(id="Hopper-v5"), load_policy(HOPPER_POLICY), seed=0, steps=STEPS, greedy=False)
+        log = record(EnvFactory("Hopper-v5"), load_policy(HOPPER_POLICY), seed=0, steps=STEPS, greedy=False)
         write(
             log,
             dataset_id,
             "Sampled actions of a SAC policy that hops and then falls (experiment=hopper-behaviour).",
         )
     else:
-        write(record(Task(id="Pendulum-v1"), None, seed=0, steps=STEPS), dataset_id, "Uniformly random actions.")
+        write(record(EnvFactory("Pendulum-v1"), None, seed=0, steps=STEPS), dataset_id, "Uniformly random actions.")

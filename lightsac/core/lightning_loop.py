@@ -1,0 +1,44 @@
+"""The uses of Lightning's private state. tests/lightning/ covers each, and pyproject.toml bounds the version."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from lightning import Trainer
+
+
+def set_global_step(trainer: Trainer, step: int) -> None:
+    """Lightning counts optimiser steps. An update makes several, or none that it can see, and counts as one."""
+    counter = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.total
+    counter.ready = counter.completed = step
+
+
+def set_logger_step(trainer: Trainer, step: int) -> None:
+    trainer.fit_loop.epoch_loop._batches_that_stepped = step
+
+
+def is_logging_step(trainer: Trainer) -> bool:
+    return trainer._logger_connector.should_update_logs or bool(trainer.fast_dev_run)  # type: ignore[attr-defined]
+
+
+def forget_logged(trainer: Trainer, names: Iterable[str]) -> None:
+    """Lightning would go through these values after every batch, and send stale ones to the loggers again."""
+    for name in names:
+        trainer.fit_loop.epoch_loop._results.pop(f"training_step.{name}", None)
+
+
+def resume_in_mid_epoch(checkpoint: dict[str, Any]) -> None:
+    """Wherever the checkpoint was saved, the loop goes on as after a batch of its one epoch, and repeats nothing."""
+    if (loop := checkpoint.get("loops", {}).get("fit_loop")) is None:
+        return
+    done = checkpoint["global_step"]
+    if not done:
+        del checkpoint["loops"]
+        return
+    batches = {"ready": done, "started": done, "processed": done, "completed": done - 1}
+    epochs = {"ready": 1, "started": 1, "processed": 0, "completed": 0}
+    nothing = dict.fromkeys(batches, 0)
+    loop["epoch_progress"] = {"total": epochs, "current": epochs}
+    loop["epoch_loop.batch_progress"] = {"total": batches, "current": batches, "is_last_batch": False}
+    loop["epoch_loop.val_loop.batch_progress"] = {"total": nothing, "current": nothing, "is_last_batch": False}
+    loop["epoch_loop.state_dict"] = {"_batches_that_stepped": done - 1}
+    loop["state_dict"] = {}

@@ -1,0 +1,185 @@
+"""A VectorEnv, stepped as one batch. Tensors stay on their device, and no Python loop runs over the environments."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode
+from torch import Tensor
+
+from lightsac.core.arrays import Array, cast, copied, like, namespace
+from lightsac.core.codec import nest
+from lightsac.core.errors import BadReading
+from lightsac.core.randomness import PrivateGlobals
+from lightsac.core.spec import MASK_KEY, Spec
+from lightsac.envs import wrappers
+from lightsac.envs.boundary import SUCCESS_KEYS, Boundary, call, numbers
+from lightsac.envs.interface import Outcome, Reading
+
+HISTORY_BYTES = 1 << 26  # of actions. A simulator's own resets take no seed, so resuming replays it from its start
+FINAL_KEYS = ("final_obs", "final_observation")
+
+
+class BatchedEnvs:
+    def __init__(
+        self, env: Any, spec: Spec, seed_of: Callable[[int], int], name: str, close: Callable[[], None]
+    ) -> None:
+        self.env, self.count, self.seed_of, self.name, self.close = env, env.num_envs, seed_of, name, close
+        self.boundary, self.mode = Boundary(spec, env.single_observation_space), autoreset_mode(env)
+        self.globals, self.task_reward, self.stateful = (
+            PrivateGlobals(),
+            wrappers.task_reward(env),
+            wrappers.stateful(env),
+        )
+        self.rewind()
+
+    def observe(self) -> Reading:
+        if self.reading is None:
+            self.globals.seed(seed := self.seed_of(self.starts))
+            with self.globals:
+                self.reading = self._read(*call(self.env.reset, 2, seed=seed))
+        return self.reading
+
+    def step(self, actions: list[Array]) -> Outcome:
+        example = self.observe().leaves[0]
+        actions = [like(x, example) for x in actions]
+        if self.task_reward:
+            self.task_reward.paid = 0.0
+        with self.globals:
+            observation, reward, *flags, info = call(
+                self.env.step, 5, nest(self.boundary.spec.actions, list(map(copied, actions)))
+            )
+        reward = like(numbers(reward, "reward", self.count, self._where), example)
+        paid = (
+            like(numbers(self.task_reward.paid, "reward", self.count, self._where), example)
+            if self.task_reward
+            else reward
+        )
+        terminated, truncated = (like(numbers(x, "flag", self.count, self._where), example) != 0 for x in flags)
+        real = None if self.resetting is None else ~self.resetting
+        terminated = terminated if real is None else terminated & real
+        last, info = terminated | (truncated if real is None else truncated & real), self._as_dict(info)
+        final = following = self._read(observation, info, terminated)
+        success, lost, resetting = self._success(info, example), None, None
+        if self.mode is AutoresetMode.SAME_STEP or any(key in info for key in FINAL_KEYS):
+            if last.any():
+                final, lost = self._before_reset(following, info, last, terminated)
+                earlier = self._success(info.get("final_info", {}), example)
+                success = success if earlier is None else earlier
+        elif self.mode is AutoresetMode.NEXT_STEP:
+            resetting = last if last.any() else None
+        elif last.any():
+            with self.globals:
+                following = self._read(*call(self.env.reset, 2, options={"reset_mask": copied(last)}))
+        self.reading, self.resetting = following, resetting
+        self._remember(actions)
+        return Outcome(final, reward, paid, terminated, last, success, real, lost)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {"starts": self.starts, "steps": self.steps, "wrappers": self.before_reset, "actions": None}
+        if self.history is None:
+            return state | {"wrappers": wrappers.states_of(self.stateful)}
+        if not self.steps or self.reading is None:
+            return state
+        actions = [torch.as_tensor(namespace(part[0]).stack(part)) for part in zip(*self.history, strict=True)]
+        return state | {"actions": actions, "seen": [torch.as_tensor(leaf) for leaf in self.reading.leaves]}
+
+    def load_state_dict(self, state: dict[str, Any], replay: bool) -> list[int]:
+        wrappers.restore(self.stateful, state["wrappers"])
+        self.starts = state["starts"] - 1
+        self.end_episodes()
+        if not state["steps"]:
+            return []
+        if replay and state["actions"] is not None:
+            for actions in zip(*state["actions"], strict=True):
+                self.step(list(actions))
+            if all((a == like(b, a)).all() for a, b in zip(self.observe().leaves, state["seen"], strict=True)):
+                return []
+        self.end_episodes()
+        return list(range(self.count))
+
+    def rewind(self) -> None:
+        self.starts = -1
+        self.end_episodes()
+
+    def end_episodes(self) -> None:
+        self.starts, self.steps = self.starts + 1, 0
+        self.history: list[list[Array]] | None = []
+        self.reading: Reading | None = None
+        self.resetting: Array | None = None  # those whose next step only resets
+        self.before_reset = wrappers.states_of(self.stateful)
+
+    def _remember(self, actions: list[Array]) -> None:
+        self.steps += 1
+        if self.history is not None:
+            self.history.append(actions)
+            self.history = self.history if self.steps * sum(x.nbytes for x in actions) <= HISTORY_BYTES else None
+
+    def _where(self, index: int = 0) -> str:
+        return f"{self.name} (copy {index}), step {self.steps + (self.reading is not None):,} of the batch"
+
+    def _read(self, observation: Any, info: Any, terminated: Array | None = None) -> Reading:
+        leaves, mask = self.boundary.copy(observation, self._as_dict(info).get(MASK_KEY), (self.count,), self._where)
+        self.boundary.check(leaves, self._where)
+        if not self.boundary.spec.masked:
+            return Reading(leaves, None)
+        if mask is None:
+            raise BadReading(f"{self._where()}: info['{MASK_KEY}'] is missing. Give it on every step.")
+        mask = like(mask, leaves[0])
+        mask = mask if terminated is None else mask | (terminated & ~mask.any(-1))[:, None]
+        self.boundary.codec.require_a_legal_action(mask if terminated is None else mask | terminated[:, None])
+        return Reading(leaves, mask)
+
+    def _before_reset(self, after: Reading, info: Any, last: Array, terminated: Array) -> tuple[Reading, Array | None]:
+        """The final observations of a simulator that has already reset, and where they are lost."""
+        if (final := next((info[key] for key in FINAL_KEYS if key in info), None)) is None:
+            return after, last & ~terminated  # a true ending needs none
+        masks = info.get("final_info", {}).get(MASK_KEY)
+        leaves, mask = [copied(leaf) for leaf in after.leaves], None if after.mask is None else copied(after.mask)
+        one_by_one = isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object)
+        for rows in np.flatnonzero(last.tolist()) if one_by_one else [last]:
+            if one_by_one:
+                found = self.boundary.copy(final[rows], None if masks is None else masks[rows], (), self._where)
+            else:
+                whole = self.boundary.copy(final, masks, (self.count,), self._where)
+                found = Reading(
+                    [x[like(rows, x)] for x in whole.leaves], None if whole.mask is None else whole.mask[rows]
+                )
+            for leaf, part in zip(leaves, found.leaves, strict=True):
+                leaf[rows] = like(part, leaf)
+            if mask is not None and found.mask is not None:
+                mask[rows] = like(found.mask | ~found.mask.any(-1)[..., None], mask)
+        self.boundary.check(leaves, self._where)
+        return Reading(leaves, mask), None
+
+    def _success(self, info: Any, example: Array) -> Array | None:
+        if (key := next((key for key in SUCCESS_KEYS if key in info), None)) is None:
+            return None
+        flags = info[key] if isinstance(info[key], Tensor) else np.asarray(info[key]).astype(bool)
+        success = cast(like(flags, example).reshape(self.count) != 0, "float32")
+        return (
+            namespace(success).where(like(info[f"_{key}"], example), success, np.nan) if f"_{key}" in info else success
+        )
+
+    def _as_dict(self, info: Any) -> Any:
+        """DictInfoToList gives each environment its own."""
+        if not isinstance(info, list):
+            return info
+        merged: dict[str, Any] = {}
+        for key in {MASK_KEY, "final_info", *SUCCESS_KEYS, *FINAL_KEYS} & {key for own in info for key in own}:
+            values, given = [own.get(key) for own in info], np.array([key in own for own in info])
+            if key == "final_info":
+                merged[key] = self._as_dict([own or {} for own in values])
+            elif key in FINAL_KEYS:
+                merged[key] = values
+            else:
+                blank = np.zeros_like(values[given.argmax()])
+                merged |= {key: np.array([blank if x is None else x for x in values]), f"_{key}": given}
+        return merged
+
+
+def autoreset_mode(env: Any) -> AutoresetMode:
+    # The attribute comes first, because vector environments of one task can share one metadata dict.
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)

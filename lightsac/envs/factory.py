@@ -1,0 +1,227 @@
+"""Makes environments from whatever a user has: an id, settings, a function, an Env or a VectorEnv."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from lightsac.core import randomness
+from lightsac.core.errors import UserError, notice
+from lightsac.core.randomness import Use, derive
+from lightsac.core.spec import MASK_KEY, Spec
+from lightsac.core.targets import construct
+from lightsac.envs import registry, wrappers
+from lightsac.envs.batched import BatchedEnvs, autoreset_mode
+from lightsac.envs.boundary import Boundary, call
+from lightsac.envs.interface import Environments
+from lightsac.envs.separate import SeparateEnvs
+from lightsac.settings.env import EnvSettings
+from lightsac.settings.options import parse
+
+EnvSource = str | Mapping[str, Any] | EnvSettings | Callable[..., Any] | gym.Env | gym.vector.VectorEnv
+WRAPPER_KEYS = ("wrappers", "train_wrappers")
+
+
+class EnvFactory:
+    def __init__(self, source: EnvSource) -> None:
+        given = dict(source) if isinstance(source, Mapping | EnvSettings) else {"id": source}
+        self.source: Any = given.pop("id", None)
+        self.wrappers = {key: tuple(given.get(key) or ()) for key in WRAPPER_KEYS}
+        named = {key: [x for x in self.wrappers[key] if not callable(x)] for key in WRAPPER_KEYS}
+        self.settings = parse(EnvSettings, given | named | {"id": self.source if self.is_named else None}, "env")
+        # Not only VectorEnv, because some batched simulators merely look like one.
+        self.is_instance = isinstance(self.source, gym.Env) or hasattr(self.source, "num_envs")
+        if not (self.is_named or self.is_instance or callable(self.source)):
+            raise UserError(f"Give the environment as an id, a function, an Env or a VectorEnv, not {self.source!r}.")
+        if self.is_instance and (changed := self.settings.changed("kwargs", "count")):
+            raise UserError(f"env.{changed[0]} needs new environments. Give a function that makes one.")
+        if self.settings.batched and not self.is_named:
+            raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
+        self.count, self.is_batched, self.skips_steps = self.settings.count, False, False
+        self._spare: Any = None
+
+    @property
+    def is_named(self) -> bool:
+        return isinstance(self.source, str)
+
+    @property
+    def name(self) -> str:
+        if self.is_named:
+            return registry.name_of(self.source)
+        if self.is_instance:
+            return getattr(getattr(self.source, "spec", None), "id", type(self.source.unwrapped).__name__)
+        return getattr(self.source, "__name__", "<").replace("<lambda>", "<").replace("<", "") or "the environment"
+
+    def description(self) -> dict[str, Any] | None:
+        """From which the environment can be made again, if there is one."""
+        plain = self.is_named and not any(map(callable, self.wrappers["wrappers"]))
+        return self.settings.model_dump(mode="json") if plain else None
+
+    def with_settings(self, settings: EnvSettings) -> "EnvFactory":
+        same_wrappers = settings.wrappers == self.settings.wrappers
+        given = dict(settings) | {"id": settings.id or self.source, "train_wrappers": (), "count": 1}
+        given["count"] = settings.count if settings.batched else 1
+        return EnvFactory(given | ({"wrappers": self.wrappers["wrappers"]} if same_wrappers else {}))
+
+    @property
+    def spec(self) -> Spec:
+        return self._inspection[0]
+
+    @property
+    def spaces(self) -> tuple[gym.Space, gym.Space]:
+        return self._inspection[1]
+
+    def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
+        """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
+        if len(seeds) > 1 and (self.is_instance or self._inspection[2]):
+            raise UserError("Several seeds need new single environments. Give an id, or a function that makes an Env.")
+        places = [(seed, process, index) for index in range(self.count) for seed in seeds]
+        made = [
+            self._make(seed, index, spec.normalize, training=True) for seed, _, index in places[: self._to_make(places)]
+        ]
+        return self._stepped(made, spec, [_seeds(seed, Use.ENVIRONMENT, *place) for seed, *place in places])
+
+    def playing(self, spec: Spec, seed: int, use: Use, **extra: Any) -> Environments:
+        """The task itself, without `train_wrappers`. A single environment that was given as an object is lent."""
+        env = self._make(seed, 0, spec.normalize, training=False, **extra)
+        return self._stepped([env.envs[0] if type(env) is SyncVectorEnv else env], spec, [_seeds(seed, use)], env)
+
+    @property
+    def lends(self) -> bool:
+        return self.is_instance and not self.is_batched
+
+    def _to_make(self, places: Sequence[Any]) -> int:
+        return 1 if self._inspection[2] else len(places)
+
+    def _stepped(
+        self, made: list[Any], spec: Spec, seeds: list[Callable[[int], int]], whole: Any = None
+    ) -> Environments:
+        def close() -> None:
+            for env in [whole] if whole else made:
+                if not self.is_instance or (whole and self.is_batched):
+                    env.close()
+
+        if type(made[0]) is SyncVectorEnv:
+            return SeparateEnvs(made[0].envs, spec, seeds, self.name, close)
+        if hasattr(made[0], "num_envs"):
+            return BatchedEnvs(made[0], spec, seeds[0], self.name, close)
+        return SeparateEnvs(made, spec, seeds, self.name, close)
+
+    def _make(self, seed: int, index: int, normalize: bool | None, training: bool, **extra: Any) -> Any:
+        if training and self._spare is not None:
+            env, self._spare = self._spare, None
+        else:
+            with randomness.isolated(derive(seed, Use.CONSTRUCTION, index)):
+                env = self._task(training, extra)
+                if training and self.wrappers["train_wrappers"]:
+                    env = self._wrapped(wrappers.with_task_reward(env), "train_wrappers")
+        for inner in _chains(env):
+            self.aids = wrappers.set_aids_aside(inner)
+            if normalize:
+                wrappers.leave_normalising_to_the_policy(inner)
+        return env
+
+    def _task(self, training: bool, extra: dict[str, Any]) -> Any:
+        settings = self.settings
+        if self.is_named:
+            env = registry.make(self.source, settings.kwargs | extra, settings.count if settings.batched else None)
+        elif self.is_instance:
+            env = _second(self.source) if self.is_batched and not training else self.source
+        else:
+            env = self.source(**settings.kwargs | extra)
+        if not isinstance(env, gym.Env) and not hasattr(env, "num_envs"):
+            raise UserError(f"{self.name} gives {env!r}, which is no gymnasium.Env and no VectorEnv.")
+        env = self._wrapped(env, "wrappers")
+        if settings.action_repeat > 1 and hasattr(env, "num_envs"):
+            raise UserError("env.action_repeat needs single environments. Use the batched simulator's own setting.")
+        return env if settings.action_repeat == 1 else wrappers.ActionRepeat(env, settings.action_repeat)
+
+    def _wrapped(self, env: Any, key: str) -> Any:
+        base = gym.vector.VectorEnv if isinstance(env, gym.vector.VectorEnv) else gym.Env
+        for wrapper in self.wrappers[key]:
+            before = wrappers.spaces_of(env)
+            env = wrapper(env) if callable(wrapper) else construct(_target(wrapper), f"env.{key}", base, env)
+            if key == "train_wrappers" and not wrappers.normalises_observations(env):
+                fix = "The policy must fit the task without them, so move this one to env.wrappers."
+                Spec.from_spaces(*wrappers.spaces_of(env)).require_same(
+                    Spec.from_spaces(*before), str(wrapper), self.name, fix
+                )
+        return env
+
+    @cached_property
+    def _inspection(self) -> tuple[Spec, tuple[gym.Space, gym.Space], bool]:
+        """The spec, the spaces, and whether one object holds all the copies."""
+        env = self._make(0, 0, None, training=True)
+        chains, is_vector = _chains(env), hasattr(env, "num_envs")
+        try:
+            normalize = any(map(wrappers.normalises_observations, chains))
+            for inner in chains if normalize else ():
+                wrappers.leave_normalising_to_the_policy(inner)
+            self.is_batched = is_vector and type(env) is not SyncVectorEnv
+            if self.is_batched:
+                wrappers.refuse_aids_inside(env)
+                self.skips_steps = autoreset_mode(env) is AutoresetMode.NEXT_STEP
+            if is_vector and self.count not in (1, env.num_envs):
+                raise UserError(f"env.count={self.count}, and the VectorEnv has {env.num_envs} copies. Leave it out.")
+            self.count = env.num_envs if is_vector else self.count
+            spaces = wrappers.spaces_of(chains[0])
+            spec = replace(Spec.from_spaces(*spaces), normalize=normalize)  # refused before any of the environment runs
+            spec = replace(spec, masked=spec.masked or (self._first_resets(chains[0], spec) and bool(spec.branches)))
+        except BaseException:
+            self._put_away(env, keep=False)
+            raise
+        self._put_away(env, keep=is_vector)  # a batched simulator is slow to start, and some start only once
+        return spec, spaces, is_vector
+
+    def _put_away(self, env: Any, keep: bool) -> None:
+        if keep:
+            self._spare = env
+        elif not self.is_instance:
+            env.close()
+
+    def _first_resets(self, env: Any, spec: Spec) -> bool:
+        """Whether there is a mask in `info`."""
+        rows, readings = (env.num_envs,) if self.is_batched else (), []
+        boundary = Boundary(spec, wrappers.spaces_of(env)[0])
+        for _ in range(1 if self.settings.resume == "restart" else 2):
+            with randomness.isolated(0):
+                observation, info = call(env.reset, 2, seed=0)
+            readings.append(boundary.copy(observation, None, rows, lambda: f"{self.name}, at its first reset").leaves)
+        if any(((a != b) & (a == a)).any() for a, b in zip(readings[0], readings[-1], strict=True)):
+            notice(
+                f"{self.name} starts differently from the same seed, so its runs cannot be repeated or resumed "
+                "exactly. Call super().reset(seed=seed), and draw from self.np_random. For a real machine, set "
+                "env.resume=restart."
+            )
+        return MASK_KEY in (info[0] if isinstance(info, list) else info)
+
+
+def _seeds(seed: int, use: Use, *place: int) -> Callable[[int], int]:
+    return lambda episode: derive(seed, use, *place, episode)
+
+
+def _chains(env: Any) -> list[Any]:
+    """A bare SyncVectorEnv is only a list of environments, which are stepped as such."""
+    return list(env.envs) if type(env) is SyncVectorEnv else [env]
+
+
+def _target(wrapper: Mapping[str, Any]) -> dict[str, Any]:
+    return parse(EnvSettings, {"wrappers": [wrapper]}, "env").wrappers[0]
+
+
+def _second(env: Any) -> Any:
+    """Of a batched simulator, with the same wrappers."""
+    inner, fresh = env.unwrapped, {}
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        fresh = {id(inner): type(inner)(inner.env_fns, autoreset_mode=inner.autoreset_mode)}
+    try:
+        return copy.deepcopy(env, fresh)
+    except Exception as error:  # each simulator fails in its own way
+        raise UserError(
+            f"Evaluation needs a second environment, and this one cannot be copied ({error}). "
+            'Give a function that makes it, or eval={"env": ...}.'
+        ) from error

@@ -1,0 +1,73 @@
+"""From an id to an environment. A description from a file builds Gymnasium environments and wrappers, nothing else."""
+
+import contextlib
+import io
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from lightsac.core.errors import UserError, require
+from lightsac.core.targets import find
+from lightsac.envs import locomotion, probes
+
+locomotion.register()
+probes.register()
+_ROBOTICS = ("AdroitHand", "AntMaze", "PointMaze", "FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
+
+
+def name_of(id: str) -> str:
+    """`id` is a Gymnasium id, "module:id", or an EnvSpec as JSON."""
+    return _described(id).id if id.startswith("{") else id
+
+
+def time_limits(logged: str, used: str) -> list[int | None]:
+    """Of the registered task, if there is one, then of the two that are named."""
+    specs = [gym.registry.get(name_of(logged))]
+    specs += [_described(id) if id.startswith("{") else gym.registry.get(id) for id in (logged, used)]
+    return [spec.max_episode_steps for spec in specs if spec is not None]
+
+
+def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
+    name = name_of(id)
+    if name.startswith(_ROBOTICS):
+        with contextlib.redirect_stderr(io.StringIO()):  # it prints release notes when imported
+            require("gymnasium_robotics", "robotics")
+    if ".__main__:" in name:
+        raise UserError(f"Making {name} would run a program. Register the environment in another module.")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*is out of date")  # D4RL's data needs v4
+            named = _checked(_described(id)) if id.startswith("{") else id
+            if batch is not None:
+                return gym.make_vec(named, batch, **kwargs)
+            return gym.make(named, **{"disable_env_checker": True} | kwargs)
+    except (gym.error.Error, ImportError) as error:
+        raise UserError(
+            f"Cannot make the environment {name}: {error} "
+            "Set env.id to a registered Gymnasium id, or to module:id for one that a module registers."
+        ) from error
+    except TypeError as error:
+        if not kwargs and not id.startswith("{"):
+            raise
+        raise UserError(f"{name} rejects the arguments {kwargs or ''}: {error}") from error
+
+
+def _described(id: str) -> EnvSpec:
+    try:
+        return EnvSpec.from_json(id)
+    except (ValueError, TypeError, KeyError, gym.error.Error) as error:
+        raise UserError(f"The environment's description cannot be read ({error}). Name one with env.id.") from error
+
+
+def _checked(spec: EnvSpec) -> EnvSpec:
+    registered = gym.registry.get(spec.id)
+    if registered is None or registered.entry_point != spec.entry_point:
+        find(str(spec.entry_point).replace(":", "."), f"The entry point of {spec.id}", gym.Env)
+    for wrapper in spec.additional_wrappers:
+        find(wrapper.entry_point.replace(":", "."), f"A wrapper of {spec.id}", gym.Wrapper)
+        if wrapper.kwargs is None:
+            raise UserError(f"{spec.id} was wrapped in {wrapper.name}, whose arguments were not recorded. Use env.id.")
+    return replace(spec, vector_entry_point=registered.vector_entry_point if registered else None)

@@ -1,0 +1,165 @@
+"""Gymnasium's wrappers that need care: those that only aid learning, and those that keep statistics."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import wrappers
+from gymnasium.vector import VectorWrapper
+
+from lightsac.core.arrays import copied
+from lightsac.core.errors import UserError
+
+NORMALISES_REWARD = wrappers.NormalizeReward, wrappers.vector.NormalizeReward
+REWARD_AIDS = (*NORMALISES_REWARD, wrappers.ClipReward, wrappers.vector.ClipReward)
+NORMALISES_OBSERVATION = wrappers.NormalizeObservation, wrappers.vector.NormalizeObservation
+# These only move values about, so it does not matter whether standardising comes before or after them.
+REARRANGERS = ("DelayObservation", "DtypeObservation", "FilterObservation", "FlattenObservation", "ReshapeObservation")
+REARRANGERS += ("TimeAwareObservation",)
+
+
+class TaskReward(gym.Wrapper):
+    """Lies beneath the wrappers that aid learning, and adds up what the task itself pays."""
+
+    paid: Any = 0.0
+
+    def step(self, action: Any) -> Any:
+        results = self.env.step(action)
+        self.paid = self.paid + results[1]
+        return results
+
+
+class BatchedTaskReward(VectorWrapper):
+    paid: Any = 0.0
+
+    def step(self, actions: Any) -> Any:
+        results = self.env.step(actions)
+        self.paid = self.paid + results[1]
+        return results
+
+
+class ActionRepeat(gym.Wrapper):
+    def __init__(self, env: gym.Env, times: int) -> None:
+        super().__init__(env)
+        self.times = times
+
+    def step(self, action: Any) -> Any:
+        total = 0.0
+        for _ in range(self.times):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """From the outermost wrapper to the environment itself."""
+    yield env
+    if isinstance(env, gym.Wrapper | VectorWrapper):
+        yield from layers(env.env)
+
+
+def with_task_reward(env: Any) -> Any:
+    return (BatchedTaskReward if hasattr(env, "num_envs") else TaskReward)(env)
+
+
+def task_reward(env: Any) -> Any:
+    """The layer at which the score is read, or None if that is the outermost one."""
+    return next((x for x in reversed([*layers(env)]) if isinstance(x, TaskReward | BatchedTaskReward)), None)
+
+
+def set_aids_aside(env: Any) -> list[str]:
+    """Reads the score beneath the innermost reward aid. What lies outside it sees no real reward, so it is an aid too.
+    Returns the names of the reward wrappers that are left out of the score."""
+    chain = [*layers(env)]
+    aids = [index for index, layer in enumerate(chain) if isinstance(layer, REWARD_AIDS)]
+    if not aids:
+        return []
+    if task_reward(innermost := chain[aids[-1]]) is None:
+        innermost.env = with_task_reward(innermost.env)
+    return [type(layer).__name__ for layer in reversed(chain[: aids[-1] + 1]) if "Reward" in type(layer).__name__]
+
+
+def normalises_observations(env: Any) -> bool:
+    return any(isinstance(layer, NORMALISES_OBSERVATION) for layer in layers(env))
+
+
+def leave_normalising_to_the_policy(env: Any) -> None:
+    """Makes NormalizeObservation pass values through. Its statistics would stay behind in the training environment."""
+    changer = None
+    for layer in layers(env):
+        if isinstance(layer, NORMALISES_OBSERVATION):
+            if changer:
+                raise UserError(
+                    f"{changer} changes what NormalizeObservation gives it, so the saved policy could not repeat the "
+                    "two. Put NormalizeObservation last, or replace both with algo.normalize_observations=true, "
+                    "which also clips (algo.observation_clip)."
+                )
+            setattr(layer, "observations" if isinstance(layer, VectorWrapper) else "observation", _as_float32)
+        elif isinstance(layer, gym.ObservationWrapper | gym.vector.VectorObservationWrapper):
+            changer = changer if type(layer).__name__ in REARRANGERS else type(layer).__name__
+
+
+def refuse_aids_inside(env: Any) -> None:
+    """Of a VectorEnv, whose own environments are out of reach."""
+    inner = env.unwrapped
+    described = (
+        inner.call("__str__")[0] if isinstance(inner, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv) else ""
+    )
+    for name in ("ClipReward", "NormalizeReward", "NormalizeObservation"):
+        if f"<{name}<" in described:
+            raise UserError(
+                f"{name} lies inside this VectorEnv, where lightsac cannot keep it out of the score or save its "
+                f"statistics. Wrap the VectorEnv in gymnasium.wrappers.vector.{name} instead."
+            )
+
+
+def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
+    """Of one environment. ClipAction hides the bounds that a policy needs, so they are taken from beneath it."""
+    prefix = "single_" if hasattr(env, "num_envs") else ""
+    observations, actions = (getattr(env, f"{prefix}{side}_space") for side in ("observation", "action"))
+    for layer in layers(env):
+        is_clip = isinstance(layer, wrappers.ClipAction | wrappers.vector.ClipAction)
+        if is_clip and getattr(layer, f"{prefix}action_space") == actions:
+            actions = getattr(layer.env, f"{prefix}action_space")
+    if prefix and isinstance(actions, gym.spaces.Box) and not actions.is_bounded():
+        inner = getattr(env.unwrapped, "envs", [None])[0]
+        actions = actions if inner is None else spaces_of(inner)[1]
+    return observations, actions
+
+
+def stateful(env: Any) -> list[Any]:
+    """The layers whose state outlasts an episode: NormalizeReward, and any with `state_dict` and `load_state_dict`."""
+    has_own = lambda x: hasattr(type(x), "state_dict") and hasattr(type(x), "load_state_dict")  # noqa: E731
+    chain = [_RewardStatistics(x) if isinstance(x, NORMALISES_REWARD) else x for x in layers(env)]
+    return [layer for layer in chain if has_own(layer)]
+
+
+def states_of(stateful_layers: list[Any]) -> list[Any]:
+    return [copy.deepcopy(layer.state_dict()) for layer in stateful_layers]
+
+
+def restore(stateful_layers: list[Any], states: list[Any]) -> None:
+    for layer, state in zip(stateful_layers, states, strict=False):  # format 1 has none
+        layer.load_state_dict(copy.deepcopy(state))
+
+
+class _RewardStatistics:
+    def __init__(self, wrapper: Any) -> None:
+        running = "accumulated_reward" if isinstance(wrapper, VectorWrapper) else "discounted_reward"
+        self.places = [(wrapper, running), *((wrapper.return_rms, name) for name in ("mean", "var", "count"))]
+
+    def state_dict(self) -> list[torch.Tensor]:
+        return [torch.from_numpy(copied(getattr(owner, name))) for owner, name in self.places]
+
+    def load_state_dict(self, state: list[torch.Tensor]) -> None:
+        for (owner, name), value in zip(self.places, state, strict=True):
+            setattr(owner, name, value.numpy().copy())
+
+
+def _as_float32(observation: Any) -> np.ndarray:
+    return np.asarray(observation, np.float32)

@@ -1,0 +1,65 @@
+"""What any module must do to be a policy, and how its output becomes an action."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, distributions, nn
+
+from lightsac.core.batch import Observation
+from lightsac.core.errors import UserError
+from lightsac.core.spec import Spec
+from lightsac.nets.distribution import LOG_EXPLORATION_STD, ActionDistribution
+
+PROTOCOL = (
+    "self.policy is called with an observation (or with its .vector, shaped [run, row, feature]). It must return "
+    "actions in [-1, 1], a torch.distributions.Distribution of them, or a lightsac.ActionDistribution"
+)
+
+
+def takes_vector(policy: nn.Module, example: Observation) -> bool:
+    """Whether the policy is written for a tensor, as nn.Sequential is."""
+    try:
+        policy(example)
+    except (TypeError, AttributeError) as first:
+        try:
+            policy(example.vector)
+        except (TypeError, AttributeError, NotImplementedError):
+            raise UserError(f"{PROTOCOL}. {type(policy).__name__} fails: {first}") from first
+        if example.image is not None or example.history is not None:
+            raise UserError("A policy that takes a tensor sees no image and no memory. Take an observation.") from None
+        return True
+    except NotImplementedError as error:
+        raise UserError(f"{PROTOCOL}. {type(policy).__name__} has no forward.") from error
+    return False
+
+
+def choose(output: Any, spec: Spec, legal: Tensor | None, noise: Tensor | None) -> Tensor:
+    """The greedy action, or a draw that `noise` [..., action] determines."""
+    if isinstance(output, distributions.Categorical | distributions.OneHotCategorical):
+        output = output.logits.flatten(2)
+    if isinstance(output, Tensor) and output.shape[-1:] == (spec.action_size,):
+        mean, *logits = output.split([spec.continuous, *spec.branches], -1)
+        output = ActionDistribution(mean, torch.full_like(mean, LOG_EXPLORATION_STD), logits, legal, squashed=False)
+    if isinstance(output, distributions.Distribution) and not spec.branches:
+        return _from_torch(output, noise)
+    if not hasattr(output, "choose"):
+        found = f"a tensor {list(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise UserError(f"{PROTOCOL}, with {spec.action_size} values on the last axis. It returns {found}.")
+    return output.choose(noise)
+
+
+def _from_torch(distribution: Any, noise: Tensor | None) -> Tensor:
+    if isinstance(distribution, distributions.Independent):
+        return _from_torch(distribution.base_dist, noise)
+    if isinstance(distribution, distributions.TransformedDistribution):
+        action = _from_torch(distribution.base_dist, noise)
+        for transform in distribution.transforms:
+            action = transform(action)
+        return action
+    if noise is None:
+        return distribution.mean
+    if isinstance(distribution, distributions.Normal):
+        return distribution.loc + distribution.scale * noise
+    with torch.random.fork_rng(devices=[noise.device] * noise.is_cuda):
+        torch.manual_seed(hash(noise.sum().item()))
+        return distribution.sample()
