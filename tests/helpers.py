@@ -11,10 +11,11 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from lightsac import Log
+from lightsac import Log, ReplayDataModule
 from lightsac.__main__ import main
 
 TINY = ["net.hidden=[8]", "algo.batch_size=16", "eval.episodes=1"]
+SMALL = {"batch_size": 8, "net": {"hidden": [8]}}
 SHAPES = "env.id=tests.tasks:Shapes-v0"
 RANDOM_LOG = "data._target_=tests.tasks.random_log"
 MEDDLE = "env.wrappers=[{_target_:tests.tasks.Meddle}]"
@@ -71,13 +72,24 @@ def assert_same_training(one, other):
     assert a["lightsac"]["updates"] == b["lightsac"]["updates"] > 0
 
 
-def fit(model, data, updates, accelerator="cpu", **options):
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = lightning.Trainer(
-        max_steps=updates, accelerator=accelerator, enable_model_summary=False, **quiet | options
-    )
+def plain_trainer(updates, accelerator="cpu", **options):
+    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    return lightning.Trainer(max_steps=updates, accelerator=accelerator, **quiet | options)
+
+
+def fit(model, data, updates, **options):
+    trainer = plain_trainer(updates, **options)
     trainer.fit(model, data)
     return trainer
+
+
+def online(env="tests.tasks:Shapes-v0", **options):
+    return ReplayDataModule(env, **{"learning_starts": 20, "seed": 0} | options)
+
+
+def traced_only(graph, inputs):
+    """The traced graph still replaces the update, and is checked against it; only code generation is skipped."""
+    return torch.no_grad()(graph)
 
 
 def last_metrics(model):

@@ -181,6 +181,12 @@ class UpdateModule(LightningModule):
             self.window.load_state_dict(about["training"]["window"])
             lightning_loop.resume_in_mid_epoch(checkpoint)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("_current_fx_name", "last_update"):  # set twenty times in each batch, and nn.Module's way is slow
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_descent": None, "_run_update": None, "_data": None}
 

@@ -23,7 +23,8 @@ def is_logging_step(trainer: Trainer) -> bool:
 def forget_logged(trainer: Trainer, names: Iterable[str]) -> None:
     """Lightning would go through these values after every batch, and send stale ones to the loggers again."""
     for name in names:
-        trainer.fit_loop.epoch_loop._results.pop(f"training_step.{name}", None)
+        if (logged := trainer.fit_loop.epoch_loop._results.get(f"training_step.{name}")) is not None:
+            logged.has_reset = True
 
 
 def resume_in_mid_epoch(checkpoint: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import Spec
 from lightsac.envs.interface import Environments, Outcome, Reading
 from lightsac.nets.distribution import one_hot_of_best
+from lightsac.nets.host_actor import HostActor
 from lightsac.policy import exploration_noise
 
 TALLIES = ("earned", "running_return", "returns", "episodes")
@@ -26,6 +27,7 @@ class Collector:
 
     def __init__(self, envs: Environments, spec: Spec, learner: Learner, seeds: Sequence[int], process: int) -> None:
         self.envs, self.spec, self.codec, self.learner, self.actor = envs, spec, Codec(spec), learner, learner.actor
+        self.on_host = HostActor(self.actor)
         self.runs, self.count, self.sampling = len(seeds), envs.count // len(seeds), learner.sampling
         self.rngs = [np.random.default_rng(derive(seed, Use.ACTING, process)) for seed in seeds]
         self.state = torch.zeros(self.runs, self.count, self.actor.state_size)
@@ -89,6 +91,8 @@ class Collector:
     def _choose(self, observation: Observation, at_random: bool) -> tuple[Array, Tensor]:
         if at_random and not self.actor.state_size:
             return self._by_env(self._random_action(observation), observation.vector), self.state
+        if self.on_host.applies(observation):
+            return self._choose_on_host(observation), self.state
         weights = self.actor.normaliser.shift
         vector, image, legal = (None if x is None else self._by_run(x, weights.device) for x in observation[:3])
         assert vector is not None
@@ -103,6 +107,15 @@ class Collector:
                 action = action.nan_to_num(0, 0, 0)
                 action = action if self.sampling.rollout else action.clamp_(-1, 1)  # PPO needs the draw's own density
             return self._by_env(action, observation.vector), self.actor.remember(state, action)
+
+    def _choose_on_host(self, observation: Observation) -> np.ndarray:
+        vector, _, legal = (
+            x if x is None else x.reshape(self.count, self.runs, -1).swapaxes(0, 1) for x in observation[:3]
+        )
+        with np.errstate(all="ignore"):
+            action = self.on_host(vector, legal, self._noise())  # type: ignore[arg-type]
+        action = action if np.isfinite(action).all() else np.nan_to_num(action, posinf=0, neginf=0)
+        return action.swapaxes(0, 1).reshape(self.envs.count, -1)
 
     def _noise(self) -> np.ndarray:
         noise, left = self.noise.copy(), [steps - 1 for steps in self.noise_left]

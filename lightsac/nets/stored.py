@@ -22,6 +22,7 @@ def describe(actor: Actor, algorithm: type) -> dict[str, Any]:
     """Of one seed's actor on the CPU."""
     policy = actor.policy
     about = {"algorithm": name_of(algorithm), "class": name_of(type(policy)), "layers": _foreign_layers(policy)}
+    about["outputs"] = _outputs(actor)
     if not isinstance(policy, Policy) or not hasattr(policy, "net"):
         return about | {"stock": False}
     return about | {"form": policy.form, "net": policy.net.model_dump(mode="json"), "stock": _acts_as_stock(actor)}
@@ -40,10 +41,13 @@ def actor_from(checkpoint: dict[str, Any], given: nn.Module | None = None) -> Ac
             if about["layers"] is not None and _foreign_layers(policy) != about["layers"]:
                 raise UserError(f"It was trained with the layers {about['layers']}, not {_foreign_layers(policy)}.")
             policy.load_state_dict(weights)
+            actor, before = Actor(spec, net, normaliser, policy), about.get("outputs")
+            if before is not None and not torch.allclose(_outputs(actor), before, 1e-3, 1e-3, equal_nan=True):
+                raise UserError("With the same weights, it acts differently from the one that was saved.")
         except (UserError, RuntimeError, TypeError) as error:
             problems.append(" ".join(str(error).split()))
         else:
-            return Actor(spec, net, normaliser, policy)
+            return actor
     raise UserError(
         f"The policy of this checkpoint cannot be rebuilt. {problems[0]} Make it in the algorithm's build() as it was "
         "in training, or pass such a module: load_policy(path, policy=module)."
@@ -78,6 +82,12 @@ def _builders(spec: Spec, settings: dict[str, Any], about: dict[str, Any]) -> It
     # A policy that was altered after it was made differs from what its class alone would build.
     if "net" in about and (about["stock"] is not False or about["class"] != name_of(Policy)):
         yield on_its_own
+
+
+def _outputs(actor: Actor) -> torch.Tensor:
+    """On fixed inputs. They expose a rebuilt policy that has the right weights and computes something else."""
+    with randomness.isolated(0), actor.acting():
+        return actor.choose(actor.example(8), torch.randn(1, 8, actor.spec.action_size, dtype=torch.float32))
 
 
 def _foreign_layers(policy: nn.Module) -> list[str]:

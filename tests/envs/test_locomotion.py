@@ -19,7 +19,7 @@ def test_delayed_rewards_come_every_20_steps_and_at_the_time_limit():
 
 @pytest.mark.parametrize(("body", "threshold"), [("Hopper", 1), ("HalfCheetah", 5), ("Walker2d", 1), ("Ant", 1)])
 def test_sparse_rewards_start_beyond_the_threshold(body, threshold):
-    with Task(id=f"lightsac/Sparse{body}-v0").make() as env:
+    with registry.make(f"lightsac/Sparse{body}-v0", {}) as env:
         for offset, expected in [(-0.2, 0), (0.2, 1)]:
             env.reset(seed=0)
             env.unwrapped.data.qpos[0] = threshold + offset

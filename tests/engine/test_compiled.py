@@ -1,0 +1,148 @@
+"""A compiled update is the eager one, and what a graph would freeze runs eagerly."""
+
+import lightning
+import numpy as np
+import pytest
+import torch
+
+import lightsac
+from lightsac.engine import inductor
+from tests.helpers import SMALL, fit, online, plain_trainer, traced_only
+from tests.tasks import random_log
+
+STEADY = {"optimizer": {"_target_": "torch.optim.Adam", "eps": 1e-3}, "lr": 1e-2, **SMALL}
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    monkeypatch.setattr(inductor, "compiled", traced_only)
+
+
+def trained(kind, compile, callbacks=(), updates=6, **settings):
+    torch.manual_seed(0)
+    data = lightsac.OfflineDataModule(random_log(), seed=0)
+    model = kind(data.spec, compile=compile, **STEADY | settings)
+    fit(model, data, updates, callbacks=list(callbacks))
+    return model
+
+
+def test_real_machine_code_matches_eager_updates_and_resumes_bit_for_bit(capsys):
+    def run(compile, updates, path=None):
+        torch.manual_seed(0)
+        data = online(replay={"prioritized": True}, steps=30)
+        model = lightsac.SAC(data.spec, compile=compile, lr_decay="linear", n_step=2, max_grad_norm=1, **STEADY)
+        (trainer := plain_trainer(updates)).fit(model, data, ckpt_path=path)
+        trainer.save_checkpoint(f"{compile}-{updates}.ckpt")
+        return model
+
+    whole = run(True, 8)
+    torch.testing.assert_close(whole.state_dict(), run(False, 8).state_dict(), atol=1e-5, rtol=0)
+    run(True, 4)
+    resumed = run("auto", 8, "True-4.ckpt")
+    assert len(resumed._run_update.graphs) == 1 and "not compiled" not in capsys.readouterr().err
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+
+
+def test_each_course_of_a_schedule_gets_a_graph(traced):
+    settings = {"policy_interval": 2, "target_interval": 3, "updates": 12}
+    compiled, eager = (trained(lightsac.SAC, compile, **settings) for compile in (True, False))
+    assert len(compiled._run_update.graphs) == 4
+    torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=1e-5, rtol=0)
+
+
+class Weighted(lightsac.BC):
+    weight = property(lambda self: 1.0)
+
+    def policy_loss(self, batch):
+        return {"loss": self.weight * super().policy_loss(batch)["loss"]}
+
+
+def counts(self):
+    self.calls += 1
+    return self.calls
+
+
+PYTHON = {
+    "self.updates": lambda self: 1 + self.updates,
+    "self.trainer": lambda self: 1 + self.global_step,
+    "item": lambda self: self.policy.mlp.layers[0].bias.abs().sum().item(),
+    "self.calls": counts,
+    "NumPy's random state": lambda self: np.random.random(),
+}
+
+
+@pytest.mark.parametrize("named", PYTHON)
+def test_what_a_graph_would_freeze_runs_eagerly_with_the_reason(named, traced, capsys):
+    class Own(Weighted):
+        weight = property(PYTHON[named])
+
+        def build(self):
+            super().build()
+            self.calls = 0
+            np.random.seed(0)
+
+    torch.testing.assert_close(trained(Own, True).state_dict(), trained(Own, False).state_dict(), atol=0, rtol=0)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "not compiled" in line and named in line
+
+
+@pytest.mark.parametrize("change", ["attribute", "buffer", "rate", "reset", "freeze"])
+def test_a_callbacks_change_reaches_a_compiled_update(change, traced):
+    class Own(Weighted):
+        weight = property(lambda self: self.plain * self.held)
+
+        def build(self):
+            super().build()
+            self.plain = 1.0
+            self.register_buffer("held", torch.ones(()))
+
+    class Meddler(lightning.Callback):
+        def on_train_batch_end(self, trainer, model, outputs, batch, index):
+            (optimizer,) = trainer.optimizers
+            {
+                "attribute": lambda: setattr(model, "plain", -1.0),
+                "buffer": lambda: setattr(model, "held", -torch.ones(())),
+                "rate": lambda: optimizer.param_groups[0].update(lr=0.1),
+                "reset": optimizer.state.clear,
+                "freeze": lambda: model.policy.mlp.layers[0].requires_grad_(False),
+            }[change]()
+
+    compiled, eager = (trained(Own, compile, [Meddler()]) for compile in (True, False))
+    torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=1e-5, rtol=0)
+    assert compiled._run_update.is_active == (change != "attribute")
+
+
+@pytest.mark.parametrize("fault", ["half", "nan", "no compiler"])
+def test_a_graph_that_is_wrong_is_never_used(fault, monkeypatch, capsys):
+    def broken(graph, inputs):
+        if fault == "no compiler":
+            raise RuntimeError("No working C++ compiler found")
+
+        def run(*tensors):
+            weights = [x for x in tensors if x.shape == (1, 3, 8)]
+            before, found = [x.clone() for x in weights], traced_only(graph, inputs)(*tensors)
+            for weight, old in zip(weights, before, strict=True):
+                weight[..., 4:] = old[..., 4:] if fault == "half" else torch.nan
+            return found
+
+        return run
+
+    monkeypatch.setattr(inductor, "compiled", broken)
+    compiled, eager = (trained(lightsac.BC, compile) for compile in (True, False))
+    torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=0, rtol=0)
+    assert "not compiled" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("planned", "compiler", "expected"), [(10_000, True, True), (99, True, False), (1e6, False, False)]
+)
+def test_auto_compiles_a_long_run_if_it_can(planned, compiler, expected, traced, monkeypatch):
+    monkeypatch.setattr(inductor, "has_compiler", lambda device: compiler)
+    monkeypatch.setattr(lightsac.OfflineDataModule, "planned_updates", lambda self: planned)
+    assert trained(lightsac.BC, "auto", updates=1).is_compiled == expected
+
+
+def test_unlike_processors_share_no_cache(monkeypatch):
+    own = inductor.cache_folder()
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "OTHER")
+    assert inductor.cache_folder() != own
