@@ -24,7 +24,7 @@ def main(argv: list[str]) -> None:
         raise UserError(f"--reach {args.reach} is no return. Give a finite number.")
 
     # Imported here, so that --help does not wait for matplotlib.
-    from lightsac.report.formats import as_terminal_text, printable
+    from lightsac.report.text_output import as_terminal_text, printable
     from lightsac.report.report import Report
 
     report = Report(args.folders, args.reach, args.ignore)

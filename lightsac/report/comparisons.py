@@ -7,36 +7,36 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeVar
 
-from lightsac.report.groups import Group
-from lightsac.report.tasks import Task
+from lightsac.report.groups import SeedGroup
+from lightsac.report.task_identity import TaskIdentity
 
 ALL_PAIRS_UP_TO = 6
 Item = TypeVar("Item")
 
 
 @dataclass
-class Contest:
+class TaskComparison:
     """Groups on one task and one step axis, by name, with the highest mean return first."""
 
     title: str
-    groups: dict[str, Group]
+    groups: dict[str, SeedGroup]
 
     @property
-    def host(self) -> Group:
+    def main_group(self) -> SeedGroup:
         """A group on the task itself, where others may be learning without its dataset."""
         return max(self.groups.values(), key=lambda group: group.task.dataset is not None)
 
 
 @dataclass
-class Suite:
+class Benchmark:
     """Tasks whose normalised scores may be averaged, and the methods that finished on all of them."""
 
     title: str
-    methods: dict[str, list[Group]]  # by label; a group for each task, in one order
+    methods: dict[str, list[SeedGroup]]  # by label; a group for each task, in one order
 
 
-def contests(groups: Sequence[Group]) -> list[Contest]:
-    by_task: dict[tuple[Task, str], list[Group]] = defaultdict(list)
+def comparisons(groups: Sequence[SeedGroup]) -> list[TaskComparison]:
+    by_task: dict[tuple[TaskIdentity, str], list[SeedGroup]] = defaultdict(list)
     from_scratch = defaultdict(list)
     for group in groups:
         by_task[group.task, group.step_unit].append(group)
@@ -52,11 +52,11 @@ def contests(groups: Sequence[Group]) -> list[Contest]:
             named |= {f"{g.label} ({g.task_name if several else 'no dataset'})": g for g in baselines}
             guests.update(baselines)
         if named:
-            found.append(Contest(members[0].task_name, dict(sorted(named.items(), key=best_first))))
-    return sorted(found, key=lambda contest: contest.title)
+            found.append(TaskComparison(members[0].task_name, dict(sorted(named.items(), key=best_first))))
+    return sorted(found, key=lambda comparison: comparison.title)
 
 
-def best_first(item: tuple[str, Group]) -> float:
+def best_first(item: tuple[str, SeedGroup]) -> float:
     returns, errors = item[1].scores(), item[1].scores("action_error")
     return -returns.mean() if len(returns) else errors.mean() if len(errors) else float("inf")
 
@@ -68,7 +68,7 @@ def pairs(ranked: Sequence[Item]) -> list[tuple[Item, Item]]:
     return [(ranked[0], other) for other in ranked[1:]]
 
 
-def suites(groups: Sequence[Group], notes: list[str]) -> list[Suite]:
+def benchmarks(groups: Sequence[SeedGroup], notes: list[str]) -> list[Benchmark]:
     by_source = defaultdict(list)
     for group in groups:
         if group.task.reference and len(group.scores("normalized_score")):
@@ -89,11 +89,11 @@ def suites(groups: Sequence[Group], notes: list[str]) -> list[Suite]:
         if partial := [label for label in methods if label not in complete]:
             more = f" and {len(partial) - 5} more" if len(partial) > 5 else ""
             notes.append(f"Not finished on all of the {title}, so not averaged: {'; '.join(partial[:5])}{more}.")
-        found.append(Suite(title, complete))
+        found.append(Benchmark(title, complete))
     return found
 
 
-def scale_conflict(tasks: set[Task]) -> str | None:
+def scale_conflict(tasks: set[TaskIdentity]) -> str | None:
     """Why these tasks are not one benchmark: it would hold two editions of an environment or a dataset."""
     editions: dict[str, set] = defaultdict(set)
     for task in tasks:

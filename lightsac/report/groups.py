@@ -8,30 +8,30 @@ import numpy as np
 
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.keys import is_under
-from lightsac.report.runs import Run
-from lightsac.report.settings import (
+from lightsac.report.hyperparameters import (
     CHANGE_THE_ENVIRONMENT,
-    Settings,
-    as_settings,
+    FlatConfig,
+    distinguishing_settings,
+    flat_config,
     split_config,
-    telling_settings,
     varying_keys,
 )
-from lightsac.report.tasks import Task, task_names
+from lightsac.report.runs import LoggedRun
+from lightsac.report.task_identity import TaskIdentity, task_names
 
 
 @dataclass(eq=False)
-class Group:
-    task: Task
+class SeedGroup:
+    task: TaskIdentity
     algo: str
     step_unit: str
-    settings: Settings
-    runs: list[Run] = field(default_factory=list)
+    settings: FlatConfig
+    runs: list[LoggedRun] = field(default_factory=list)
     task_name: str = ""
     label: str = ""  # unique on its task
 
     @property
-    def finished(self) -> list[Run]:
+    def finished(self) -> list[LoggedRun]:
         return [run for run in self.runs if run.finished]
 
     @property
@@ -45,14 +45,14 @@ class Group:
         return np.array([score for score in found if score is not None], float)
 
 
-def group_runs(runs: Sequence[Run], ignore: Sequence[str], notes: list[str]) -> list[Group]:
+def group_runs(runs: Sequence[LoggedRun], ignore: Sequence[str], notes: list[str]) -> list[SeedGroup]:
     check_ignored(runs, ignore)
-    by_identity: dict[tuple, Group] = {}
+    by_identity: dict[tuple, SeedGroup] = {}
     for run in runs:
         results = run.results
         environment, settings = split_config(run.config, results.seed, ignore)
-        identity = (Task.of(results, environment), results.algo, results.step_unit)
-        by_identity.setdefault((*identity, *settings.items()), Group(*identity, settings)).runs.append(run)
+        identity = (TaskIdentity.of(results, environment), results.algo, results.step_unit)
+        by_identity.setdefault((*identity, *settings.items()), SeedGroup(*identity, settings)).runs.append(run)
     groups = list(by_identity.values())
     name_groups(groups)
     for group in groups:
@@ -63,8 +63,8 @@ def group_runs(runs: Sequence[Run], ignore: Sequence[str], notes: list[str]) -> 
     return sorted(groups, key=lambda group: (group.task_name, group.label))
 
 
-def check_ignored(runs: Sequence[Run], ignore: Sequence[str]) -> None:
-    known = {key for run in runs for key in as_settings(run.config)} if ignore else set()
+def check_ignored(runs: Sequence[LoggedRun], ignore: Sequence[str]) -> None:
+    known = {key for run in runs for key in flat_config(run.config)} if ignore else set()
     for key in ignore:
         if is_under(key, (*CHANGE_THE_ENVIRONMENT, "env.id")) or key == "env":
             raise UserError(f"--ignore {key} would pool different environments. Leave it out.")
@@ -72,9 +72,9 @@ def check_ignored(runs: Sequence[Run], ignore: Sequence[str]) -> None:
             raise UserError(f"--ignore {key}: no run sets it in its config.yaml.{did_you_mean(key, known)}")
 
 
-def one_run_per_seed(runs: Sequence[Run], notes: list[str]) -> list[Run]:
+def one_run_per_seed(runs: Sequence[LoggedRun], notes: list[str]) -> list[LoggedRun]:
     """A repeated seed is no new evidence, so only the run that got furthest counts."""
-    kept: dict[int, Run] = {}
+    kept: dict[int, LoggedRun] = {}
     for run in sorted(runs, key=lambda run: (run.results.seed, not run.finished, -run.results.steps)):
         first = kept.setdefault(run.results.seed, run)
         if first is not run:
@@ -82,13 +82,13 @@ def one_run_per_seed(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     return list(kept.values())
 
 
-def name_groups(groups: Sequence[Group]) -> None:
+def name_groups(groups: Sequence[SeedGroup]) -> None:
     names = task_names(group.task for group in groups)
     by_algo = defaultdict(list)
     for group in groups:
         by_algo[group.algo].append(group)
     for algo, alike in by_algo.items():
-        details = telling_settings([group.settings for group in alike], [group.task for group in alike])
+        details = distinguishing_settings([group.settings for group in alike], [group.task for group in alike])
         for group, detail in zip(alike, details, strict=True):
             group.task_name, group.label = names[group.task], f"{algo} {detail}".strip()
     uses = Counter((group.task, group.label) for group in groups)

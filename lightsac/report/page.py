@@ -4,9 +4,9 @@ import base64
 import html
 from collections.abc import Sequence
 
-from lightsac.report.curves import AXIS_NAMES, Chart, colours, picture
-from lightsac.report.formats import printable
-from lightsac.report.tables import Table, by_task
+from lightsac.report.charts import AXIS_NAMES, Chart, colours, picture
+from lightsac.report.tables import ReportTable, by_task
+from lightsac.report.text_output import printable
 
 HEAD = """\
 <!doctype html>
@@ -38,7 +38,7 @@ def escape(text: str) -> str:
     return html.escape(printable(text))
 
 
-def table_body(table: Table) -> str:
+def table_body(table: ReportTable) -> str:
     classes = [' class="text"' if text else "" for text in table.is_text()[1:]]
 
     def row(tag: str, cells: list[str]) -> str:
@@ -54,11 +54,11 @@ def table_body(table: Table) -> str:
 
 def image(chart: Chart, palette: dict[str, str]) -> str:
     svg = base64.b64encode(picture([chart], [palette], "svg")).decode()
-    description = f"{AXIS_NAMES[chart.metric]} on {chart.contest.title}: {', '.join(chart.groups)}"
+    description = f"{AXIS_NAMES[chart.metric]} on {chart.comparison.title}: {', '.join(chart.groups)}"
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{svg}">'
 
 
-def as_page(tables: Sequence[Table], charts: Sequence[Chart], settings: Table, notes: Sequence[str]) -> str:
+def as_page(tables: Sequence[ReportTable], charts: Sequence[Chart], settings: ReportTable, notes: Sequence[str]) -> str:
     sections = [f"<h2>{table.title}</h2>\n{table_body(table)}" for table in tables]
     if charts:
         images = "\n".join(map(image, charts, colours(charts)))

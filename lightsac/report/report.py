@@ -7,13 +7,13 @@ from pathlib import Path
 from lightsac.core.errors import UserError
 from lightsac.core.paths import atomic_write
 from lightsac.report import tables
-from lightsac.report.comparisons import contests, suites
-from lightsac.report.curves import colours, curve_rows, picture, plan_charts
-from lightsac.report.formats import as_csv, as_latex, as_markdown, printable
+from lightsac.report.charts import colours, curve_rows, picture, plan_charts
+from lightsac.report.comparisons import benchmarks, comparisons
+from lightsac.report.group_summary import GroupSummary, summarize
 from lightsac.report.groups import group_runs
 from lightsac.report.page import as_page
 from lightsac.report.runs import read_runs
-from lightsac.report.summary import Summary, summarize
+from lightsac.report.text_output import as_csv, as_latex, as_markdown, printable
 
 
 class Report:
@@ -27,12 +27,12 @@ class Report:
             raise UserError("--reach needs returns, and none of these runs has an environment. Leave it out.")
         self.groups = group_runs(runs, ignore, self.notes)
         self.summaries = [summarize(group, reach) for group in self.groups]
-        within_tasks, across_tasks = contests(self.groups), suites(self.groups, self.notes)
+        within_tasks, across_tasks = comparisons(self.groups), benchmarks(self.groups, self.notes)
         self.charts = plan_charts(within_tasks, self.notes)
         candidates = [
             tables.returns_table(self.summaries, reach),
             tables.holdout_table(self.summaries),
-            tables.suites_table(across_tasks),
+            tables.benchmark_table(across_tasks),
             tables.improvement_table(within_tasks, across_tasks),
         ]
         self.tables = [table for table in candidates if table.rows]
@@ -41,7 +41,7 @@ class Report:
         texts = {
             "report.md": as_markdown(self.tables, self.notes),
             "report.tex": as_latex(self.tables),
-            "report.csv": as_csv([[field.name for field in fields(Summary)], *map(astuple, self.summaries)]),
+            "report.csv": as_csv([[field.name for field in fields(GroupSummary)], *map(astuple, self.summaries)]),
             "report.html": as_page(self.tables, self.charts, tables.settings_table(self.groups), self.notes),
             "curves.csv": as_csv(curve_rows(self.groups)),
         }

@@ -20,26 +20,26 @@ CURVES = (RETURN, "eval/normalized_score", TD_ERROR, ACTION_ERROR)
 FORMAT_VERSION = 1
 
 
-class Dataset(BaseModel):
+class DatasetRecord(BaseModel):
     id: str
     source: str
     hash: str
     return_mean: float | None = None
 
 
-class Holdout(BaseModel):
+class HoldoutErrors(BaseModel):
     td_error: float | None = None
     action_error: float | None = None
 
 
-class Results(BaseModel):
+class RunResults(BaseModel):
     """The part of results.json that a report reads."""
 
     format_version: int
     status: Literal["finished", "stopped", "failed"]
     algo: str
     env: str | None
-    dataset: Dataset | None
+    dataset: DatasetRecord | None
     seed: int
     steps: int
     step_unit: str
@@ -47,21 +47,21 @@ class Results(BaseModel):
     best_return_mean: float | None
     normalized_score: float | None
     reference: tuple[float, float] | None = None
-    holdout: Holdout | None = None
+    holdout: HoldoutErrors | None = None
     versions: dict[str, str | None] = {}
 
 
-class Curve(NamedTuple):
+class LearningCurve(NamedTuple):
     steps: np.ndarray  # rising
     values: np.ndarray
 
 
 @dataclass(frozen=True)
-class Run:
+class LoggedRun:
     folder: Path
     config: dict[str, Any]
-    results: Results
-    curves: dict[str, Curve]  # only the metrics that have values
+    results: RunResults
+    curves: dict[str, LearningCurve]  # only the metrics that have values
 
     @property
     def finished(self) -> bool:
@@ -72,14 +72,14 @@ class DamagedFile(Exception):
     """Says which of a run's files cannot be used, and why."""
 
 
-def read_runs(roots: Sequence[Path], notes: list[str]) -> list[Run]:
+def read_runs(roots: Sequence[Path], notes: list[str]) -> list[LoggedRun]:
     """Every readable run under `roots`, once each. Damaged ones are named in `notes`."""
     runs = []
     for folder in run_folders(roots, notes):
         try:
             results = read_results(folder / "results.json")
             curves = read_curves(folder / "metrics.csv", results.status == "finished")
-            runs.append(Run(folder, read_config(folder / "config.yaml"), results, curves))
+            runs.append(LoggedRun(folder, read_config(folder / "config.yaml"), results, curves))
         except OSError as error:
             notes.append(f"Skipped the damaged run {folder}: {Path(error.filename).name}: {error.strerror}.")
         except DamagedFile as error:
@@ -104,9 +104,9 @@ def run_folders(roots: Sequence[Path], notes: list[str]) -> Iterator[Path]:
             seen.add(real)
 
 
-def read_results(path: Path) -> Results:
+def read_results(path: Path) -> RunResults:
     try:
-        results = Results.model_validate_json(path.read_bytes())
+        results = RunResults.model_validate_json(path.read_bytes())
     except ValidationError as error:
         first = error.errors()[0]
         raise DamagedFile(": ".join([path.name, *map(str, first["loc"]), first["msg"]])) from error
@@ -116,7 +116,7 @@ def read_results(path: Path) -> Results:
             f"{FORMAT_VERSION}; upgrade lightsac"
         )
     scores = [results.return_mean, results.best_return_mean, results.normalized_score]
-    scores += (results.holdout or Holdout()).model_dump().values()
+    scores += (results.holdout or HoldoutErrors()).model_dump().values()
     if results.status == "finished" and not all(score is None or np.isfinite(score) for score in scores):
         raise DamagedFile(f"{path.name} says finished, and holds a score that is not finite")
     return results
@@ -132,7 +132,7 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def read_curves(path: Path, finished: bool) -> dict[str, Curve]:
+def read_curves(path: Path, finished: bool) -> dict[str, LearningCurve]:
     content = path.read_bytes() if finished or path.exists() else b""
     if not finished:  # it may be writing a row now, or have failed before its first
         content = content[: content.rfind(b"\n") + 1]
@@ -157,5 +157,5 @@ def read_curves(path: Path, finished: bool) -> dict[str, Curve]:
         latest_first = np.flatnonzero(np.isfinite(values))[::-1]
         rows = latest_first[np.unique(steps[latest_first], return_index=True)[1]]
         if len(rows):
-            curves[name] = Curve(steps[rows], values[rows])
+            curves[name] = LearningCurve(steps[rows], values[rows])
     return curves

@@ -6,18 +6,18 @@ from itertools import groupby
 
 import numpy as np
 
-from lightsac.report.comparisons import Contest, Suite, pairs
-from lightsac.report.groups import Group
-from lightsac.report.settings import spell, varying_keys
-from lightsac.report.statistics import Estimate, iqm, probability_of_improvement
-from lightsac.report.summary import Summary
+from lightsac.report.comparisons import Benchmark, TaskComparison, pairs
+from lightsac.report.group_summary import GroupSummary
+from lightsac.report.groups import SeedGroup
+from lightsac.report.hyperparameters import as_overrides, varying_keys
+from lightsac.report.intervals import ConfidenceInterval, iqm, probability_of_improvement
 
 NO_VALUE = "n/a"
 TEXT_COLUMNS = {"Task", "Tasks", "Method", "A", "B", "Set per task", "Settings"}
 
 
 @dataclass
-class Table:
+class ReportTable:
     title: str
     caption: str
     rows: list[dict[str, str]]  # an empty cell has nothing to say, and a column of them is left out
@@ -54,11 +54,11 @@ def interval(value: float | None, low: float | None, high: float | None) -> str:
     return number(value) if low is None else f"{number(value)} [{number(low)}, {number(high)}]"
 
 
-def chance(estimate: Estimate) -> str:
+def chance(estimate: ConfidenceInterval) -> str:
     return ("{:.2f}" if estimate.low is None else "{:.2f} [{:.2f}, {:.2f}]").format(*estimate)
 
 
-def identity_cells(row: Summary, name_units: bool) -> dict[str, str]:
+def identity_cells(row: GroupSummary, name_units: bool) -> dict[str, str]:
     unit = f" {row.step_unit}" if name_units else ""
     counts = [str(row.finished)]
     counts += [f"{n} {what}" for what, n in {"unfinished": row.unfinished, "failed": row.failed}.items() if n]
@@ -72,14 +72,14 @@ def identity_cells(row: Summary, name_units: bool) -> dict[str, str]:
     }
 
 
-def reach_cell(row: Summary) -> str:
+def reach_cell(row: GroupSummary) -> str:
     if row.reached is None:
         return NO_VALUE
     median = "not reached" if row.median_steps_to_reach is None else f"{row.median_steps_to_reach:,.0f}"
     return f"{median} ({row.reached} of {row.finished})"
 
 
-def returns_table(summaries: Sequence[Summary], reach: float | None) -> Table:
+def returns_table(summaries: Sequence[GroupSummary], reach: float | None) -> ReportTable:
     shown = [row for row in summaries if row.env]
     name_units = len({row.step_unit for row in shown}) > 1
     rows = [
@@ -99,10 +99,10 @@ def returns_table(summaries: Sequence[Summary], reach: float | None) -> Table:
         "interval. Best averages each seed's best evaluation, which flatters. "
         "Normalised needs reference scores."
     )
-    return Table("Returns", caption, rows)
+    return ReportTable("Returns", caption, rows)
 
 
-def holdout_table(summaries: Sequence[Summary]) -> Table:
+def holdout_table(summaries: Sequence[GroupSummary]) -> ReportTable:
     rows = [
         identity_cells(row, name_units=False)
         | {
@@ -116,33 +116,33 @@ def holdout_table(summaries: Sequence[Summary]) -> Table:
         "Runs with no environment: mean ± SD on held-out data. These show fit, and do not rank policies; "
         "lightsac select does."
     )
-    return Table("Held-out errors", caption, rows)
+    return ReportTable("Held-out errors", caption, rows)
 
 
-def normalized(groups: Sequence[Group]) -> list[np.ndarray]:
+def normalized(groups: Sequence[SeedGroup]) -> list[np.ndarray]:
     return [group.scores("normalized_score") for group in groups]
 
 
-def suites_table(suites: Sequence[Suite]) -> Table:
+def benchmark_table(benchmarks: Sequence[Benchmark]) -> ReportTable:
     rows = [
         {
-            "Tasks": suite.title,
+            "Tasks": benchmark.title,
             "Method": label,
             "Runs": str(sum(map(len, normalized(groups)))),
             "Mean": number(float(np.mean([scores.mean() for scores in normalized(groups)]))),
             "IQM [95% interval]": interval(*iqm(normalized(groups))),
             "Set per task": ", ".join(varying_keys([group.settings for group in groups])),
         }
-        for suite in suites
-        for label, groups in suite.methods.items()
+        for benchmark in benchmarks
+        for label, groups in benchmark.methods.items()
     ]
     caption = "Normalised last scores. Every task weighs the same, and the bootstrap redraws seeds within each."
-    return Table("Across tasks", caption, rows)
+    return ReportTable("Across tasks", caption, rows)
 
 
-def improvement_table(contests: Sequence[Contest], suites: Sequence[Suite]) -> Table:
-    fields = [(c.title, {name: [group.scores()] for name, group in c.groups.items()}) for c in contests]
-    fields += [(s.title, {name: normalized(groups) for name, groups in s.methods.items()}) for s in suites]
+def improvement_table(comparisons: Sequence[TaskComparison], benchmarks: Sequence[Benchmark]) -> ReportTable:
+    fields = [(c.title, {name: [group.scores()] for name, group in c.groups.items()}) for c in comparisons]
+    fields += [(s.title, {name: normalized(groups) for name, groups in s.methods.items()}) for s in benchmarks]
     rows = []
     for title, strata in fields:
         means = {name: np.mean([s.mean() for s in scores]) for name, scores in strata.items() if len(scores[0])}
@@ -150,18 +150,18 @@ def improvement_table(contests: Sequence[Contest], suites: Sequence[Suite]) -> T
             estimate = probability_of_improvement(strata[ours], strata[theirs])
             rows.append({"Task": title, "A": ours, "B": theirs, "P(A > B) [95% interval]": chance(estimate)})
     caption = "How often a seed of A ends above a seed of B. An interval that holds 0.5 leaves the order open."
-    return Table("Probability of improvement", caption, rows)
+    return ReportTable("Probability of improvement", caption, rows)
 
 
-def settings_table(groups: Sequence[Group]) -> Table:
+def settings_table(groups: Sequence[SeedGroup]) -> ReportTable:
     keys = varying_keys([group.settings for group in groups])
     rows = [
         {
             "Task": group.task_name,
             "Method": group.label,
-            "Settings": spell(group.settings, (key for key in keys if key in group.settings)),
+            "Settings": as_overrides(group.settings, (key for key in keys if key in group.settings)),
         }
         for group in groups
         if keys
     ]
-    return Table("Settings that differ", "Every difference, also those that follow from the algorithm.", rows)
+    return ReportTable("Settings that differ", "Every difference, also those that follow from the algorithm.", rows)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from lightsac.__main__ import main
-from lightsac.report.formats import escape_latex, escape_markdown
+from lightsac.report.text_output import escape_latex, escape_markdown
 
 
 def rows(name):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lightsac.report.runs import Curve
-from lightsac.report.statistics import iqm, mean_curve, probability_of_improvement
+from lightsac.report.intervals import iqm, mean_curve, probability_of_improvement
+from lightsac.report.runs import LearningCurve
 
 
 def strata(*scores):
@@ -51,6 +51,8 @@ def test_probability_of_improvement_compares_only_within_a_task():
 
 
 def test_seeds_with_different_rhythms_are_averaged_where_all_have_data():
-    steps, mean, sd = mean_curve([Curve(*strata([0, 20], [0, 4])), Curve(*strata([10, 20, 30], [4, 4, 9]))])
+    steps, mean, sd = mean_curve(
+        [LearningCurve(*strata([0, 20], [0, 4])), LearningCurve(*strata([10, 20, 30], [4, 4, 9]))]
+    )
     assert (steps.tolist(), mean.tolist()) == ([10, 20], [3, 4])
     assert sd == pytest.approx([2**0.5, 0])

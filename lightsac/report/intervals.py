@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lightsac.report.runs import Curve
+from lightsac.report.runs import LearningCurve
 
 RESAMPLES = 2000
-Strata = Sequence[np.ndarray]
+ScoresByTask = Sequence[np.ndarray]
 
 
-class Estimate(NamedTuple):
+class ConfidenceInterval(NamedTuple):
     value: float
     low: float | None = None  # the 95% interval, which needs two runs in every stratum
     high: float | None = None
@@ -27,7 +27,7 @@ def mean_and_sd(scores: np.ndarray) -> tuple[float | None, float | None]:
     )
 
 
-def interquartile_mean(strata: Strata) -> np.ndarray:
+def interquartile_mean(strata: ScoresByTask) -> np.ndarray:
     """The mean without the lowest and highest quarter of the runs, each rounded down to whole runs."""
     scores = np.concatenate(strata, axis=-1)
     weights = np.concatenate([np.full(s.shape[-1], 1 / s.shape[-1] / len(strata)) for s in strata])
@@ -37,17 +37,17 @@ def interquartile_mean(strata: Strata) -> np.ndarray:
     return (np.take_along_axis(scores, order, axis=-1) * kept).sum(axis=-1) / (1 - 2 * cut)
 
 
-def bootstrap(statistic: Callable[[Strata], np.ndarray], strata: Strata) -> Estimate:
+def bootstrap(statistic: Callable[[ScoresByTask], np.ndarray], strata: ScoresByTask) -> ConfidenceInterval:
     """Runs are redrawn within each stratum. The same scores always give the same interval."""
     value = float(statistic(strata))
     if min(map(len, strata)) < 2:
-        return Estimate(value)
+        return ConfidenceInterval(value)
     generator = np.random.default_rng(0)
     redrawn = [generator.choice(np.sort(scores), (RESAMPLES, len(scores))) for scores in strata]
-    return Estimate(value, *np.percentile(statistic(redrawn), [2.5, 97.5]).tolist())
+    return ConfidenceInterval(value, *np.percentile(statistic(redrawn), [2.5, 97.5]).tolist())
 
 
-def iqm(strata: Strata) -> Estimate:
+def iqm(strata: ScoresByTask) -> ConfidenceInterval:
     return bootstrap(interquartile_mean, strata)
 
 
@@ -57,22 +57,22 @@ def share_of_wins(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return np.asarray(0.5 + leads / theirs.shape[-1] / 2)
 
 
-def probability_of_improvement(ours: Strata, theirs: Strata) -> Estimate:
+def probability_of_improvement(ours: ScoresByTask, theirs: ScoresByTask) -> ConfidenceInterval:
     """How often one of our runs beats one of theirs on the same task. A tie counts as half."""
 
-    def statistic(both: Strata) -> np.ndarray:
+    def statistic(both: ScoresByTask) -> np.ndarray:
         return np.mean(list(map(share_of_wins, both[: len(ours)], both[len(ours) :])), axis=0)
 
     return bootstrap(statistic, [*ours, *theirs])
 
 
-def first_step_reaching(curve: Curve | None, level: float) -> float:
+def first_step_reaching(curve: LearningCurve | None, level: float) -> float:
     if curve is None:
         return np.inf
     return float(curve.steps[curve.values >= level].min(initial=np.inf))
 
 
-def mean_curve(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def mean_curve(curves: Sequence[LearningCurve]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Steps, mean and SD over the span that all curves cover, since seeds may differ in rhythm."""
     steps = np.unique(np.concatenate([curve.steps for curve in curves]))
     steps = steps[(steps >= max(c.steps[0] for c in curves)) & (steps <= min(c.steps[-1] for c in curves))]

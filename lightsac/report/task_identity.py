@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from lightsac.report.runs import Results
-from lightsac.report.settings import Settings, spell
+from lightsac.report.hyperparameters import FlatConfig, as_overrides
+from lightsac.report.runs import RunResults
 
 
-class Task(NamedTuple):
+class TaskIdentity(NamedTuple):
     env: str | None
     env_settings: str
     dataset: str | None
@@ -17,10 +17,10 @@ class Task(NamedTuple):
     reference: tuple[float, float] | None
 
     @classmethod
-    def of(cls, results: Results, environment: Settings) -> "Task":
+    def of(cls, results: RunResults, environment: FlatConfig) -> "TaskIdentity":
         data = results.dataset
         name, source, content = (data.id, data.source, data.hash) if data else (None, None, None)
-        return cls(results.env, spell(environment, environment), name, source, content, results.reference)
+        return cls(results.env, as_overrides(environment, environment), name, source, content, results.reference)
 
     @property
     def title(self) -> str:
@@ -28,7 +28,7 @@ class Task(NamedTuple):
         return " in ".join(filter(None, [self.dataset, env]))
 
 
-def task_names(tasks: Iterable[Task]) -> dict[Task, str]:
+def task_names(tasks: Iterable[TaskIdentity]) -> dict[TaskIdentity, str]:
     """Each task's title, with whatever sets it apart from others of that title."""
     namesakes = defaultdict(list)
     for task in set(tasks):
@@ -43,6 +43,6 @@ def task_names(tasks: Iterable[Task]) -> dict[Task, str]:
     return names
 
 
-def marks(task: Task) -> tuple[str, str, str]:
+def marks(task: TaskIdentity) -> tuple[str, str, str]:
     scale = "scale {:.10g} to {:.10g}".format(*task.reference) if task.reference else "no scale"
     return f"from {task.source}", f"hash {(task.hash or '').rpartition(':')[2][:12]}", scale

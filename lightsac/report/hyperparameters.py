@@ -7,7 +7,7 @@ from typing import Any
 
 from lightsac.core.keys import flatten, is_under
 
-Settings = dict[str, str]  # by dotted key; a null or empty setting is absent
+FlatConfig = dict[str, str]  # by dotted key; a null or empty setting is absent
 
 NEVER_CHANGE_A_RESULT = (
     *("seed", "seeds", "run_dir", "eval.every", "apex.address"),
@@ -41,7 +41,7 @@ def short_target(target: str) -> str:
     return target.rpartition(".")[2] if target.startswith("lightsac.") else target
 
 
-def as_settings(config: dict[str, Any]) -> Settings:
+def flat_config(config: dict[str, Any]) -> FlatConfig:
     return {
         key: short_target(str(value)) if key.endswith("._target_") else as_text(value)
         for key, value in flatten(config).items()
@@ -49,9 +49,9 @@ def as_settings(config: dict[str, Any]) -> Settings:
     }
 
 
-def split_config(config: dict[str, Any], seed: int, ignore: Sequence[str]) -> tuple[Settings, Settings]:
+def split_config(config: dict[str, Any], seed: int, ignore: Sequence[str]) -> tuple[FlatConfig, FlatConfig]:
     """The settings that define the environment, and those that define the method."""
-    flat = as_settings(config)
+    flat = flat_config(config)
     # Like a `_target_`, this makes a reward stream that is switched off one difference, and not one per key.
     streams = {found[0] for key in flat if (found := re.match(r"rewards\.\w+\.", key))}
     flat = dict(sorted(({f"{stream}_target_": "on" for stream in streams} | flat).items()))
@@ -63,22 +63,22 @@ def split_config(config: dict[str, Any], seed: int, ignore: Sequence[str]) -> tu
     return environment, method
 
 
-def varying_keys(configs: Sequence[Settings]) -> list[str]:
+def varying_keys(configs: Sequence[FlatConfig]) -> list[str]:
     keys = sorted({key for config in configs for key in config})
     return [key for key in keys if len({config.get(key) for config in configs}) > 1]
 
 
-def spell(config: Settings, keys: Iterable[str]) -> str:
+def as_overrides(config: FlatConfig, keys: Iterable[str]) -> str:
     return " ".join(f"{key.removesuffix('._target_')}={config.get(key, 'null')}" for key in keys)
 
 
-def owners(config: Settings, key: str) -> tuple[str | None, ...]:
+def targets_above(config: FlatConfig, key: str) -> tuple[str | None, ...]:
     """The `_target_`s above a key. Under another encoder, say, the same key is another setting."""
     path = key.removesuffix("._target_").split(".")
     return tuple(config.get(".".join([*path[:depth], "_target_"])) for depth in range(1, len(path)))
 
 
-def telling_settings(configs: Sequence[Settings], tasks: Sequence[Hashable]) -> list[str]:
+def distinguishing_settings(configs: Sequence[FlatConfig], tasks: Sequence[Hashable]) -> list[str]:
     """For each of one algorithm's configs, the settings that vary on some task.
 
     A setting that merely follows from the task, or from a `_target_` above it, is left out.
@@ -87,6 +87,9 @@ def telling_settings(configs: Sequence[Settings], tasks: Sequence[Hashable]) -> 
     values = defaultdict(set)
     for config, task in zip(configs, tasks, strict=True):
         for key in keys:
-            values[task, key, owners(config, key)].add(config.get(key))
+            values[task, key, targets_above(config, key)].add(config.get(key))
     telling = {(key, above) for (_, key, above), seen in values.items() if len(seen) > 1}
-    return [spell(config, (key for key in keys if (key, owners(config, key)) in telling)) for config in configs]
+    return [
+        as_overrides(config, (key for key in keys if (key, targets_above(config, key)) in telling))
+        for config in configs
+    ]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from lightsac.report.tables import Table, by_task
+from lightsac.report.tables import ReportTable, by_task
 
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -30,14 +30,14 @@ def escape_latex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", printable(text).translate(LATEX))
 
 
-def aligned(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
+def aligned(table: ReportTable, escape: Callable[[str], str]) -> list[list[str]]:
     cells = [[escape(cell) for cell in row] for row in table.cells()]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.ljust if text else str.rjust for text in table.is_text()]
     return [[pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True)] for row in cells]
 
 
-def as_terminal_text(tables: Sequence[Table]) -> str:
+def as_terminal_text(tables: Sequence[ReportTable]) -> str:
     parts = []
     for table in tables:
         heading, *rows = aligned(table, printable)
@@ -48,7 +48,7 @@ def as_terminal_text(tables: Sequence[Table]) -> str:
     return "\n\n".join(parts)
 
 
-def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
+def as_markdown(tables: Sequence[ReportTable], notes: Sequence[str]) -> str:
     parts = ["# Report"]
     for table in tables:
         heading, *rows = aligned(table, escape_markdown)
@@ -62,7 +62,7 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def as_latex(tables: Sequence[Table]) -> str:
+def as_latex(tables: Sequence[ReportTable]) -> str:
     lines = [r"% Needs \usepackage{booktabs}"]
     for table in tables:
         heading, *rows = (" & ".join(row) + r" \\" for row in aligned(table, escape_latex))

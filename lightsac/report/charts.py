@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from lightsac.report.comparisons import Contest
-from lightsac.report.formats import printable
-from lightsac.report.groups import Group
+from lightsac.report.comparisons import TaskComparison
+from lightsac.report.groups import SeedGroup
+from lightsac.report.intervals import mean_curve
 from lightsac.report.runs import ACTION_ERROR, CURVES, RETURN, TD_ERROR
-from lightsac.report.statistics import mean_curve
+from lightsac.report.text_output import printable
 
 AXIS_NAMES = {RETURN: "return", TD_ERROR: "held-out TD error", ACTION_ERROR: "held-out action error"}
 MOST_CHARTS, MOST_LINES = 24, 10  # ten colours can be told apart
@@ -32,12 +32,12 @@ STYLE: dict[Any, Any] = {
 
 
 class Chart(NamedTuple):
-    contest: Contest
+    comparison: TaskComparison
     metric: str
-    groups: dict[str, Group]
+    groups: dict[str, SeedGroup]
 
 
-def curve_rows(groups: Sequence[Group]) -> Iterator[list[Any]]:
+def curve_rows(groups: Sequence[SeedGroup]) -> Iterator[list[Any]]:
     metrics = [name for name in CURVES if any(name in run.curves for group in groups for run in group.runs)]
     yield ["task", "method", "seed", "status", "step", *metrics]
     for group in groups:
@@ -49,15 +49,15 @@ def curve_rows(groups: Sequence[Group]) -> Iterator[list[Any]]:
                 yield [group.task_name, group.label, run.results.seed, run.results.status, int(step), *short]
 
 
-def plan_charts(contests: Sequence[Contest], notes: list[str]) -> list[Chart]:
+def plan_charts(comparisons: Sequence[TaskComparison], notes: list[str]) -> list[Chart]:
     charts = []
-    for contest in contests:
-        for metric in [RETURN] if contest.host.task.env else [TD_ERROR, ACTION_ERROR]:
-            drawn = [(name, g) for name, g in contest.groups.items() if any(metric in r.curves for r in g.runs)]
+    for comparison in comparisons:
+        for metric in [RETURN] if comparison.main_group.task.env else [TD_ERROR, ACTION_ERROR]:
+            drawn = [(name, g) for name, g in comparison.groups.items() if any(metric in r.curves for r in g.runs)]
             if len(drawn) > MOST_LINES:
-                notes.append(f"The chart of {contest.title} shows the best {MOST_LINES} of {len(drawn)} methods.")
+                notes.append(f"The chart of {comparison.title} shows the best {MOST_LINES} of {len(drawn)} methods.")
             if drawn:
-                charts.append(Chart(contest, metric, dict(drawn[:MOST_LINES])))
+                charts.append(Chart(comparison, metric, dict(drawn[:MOST_LINES])))
     if len(charts) > MOST_CHARTS:
         notes.append(f"The first {MOST_CHARTS} of {len(charts)} charts are drawn. curves.csv holds every curve.")
     return charts[:MOST_CHARTS]
@@ -83,10 +83,12 @@ def draw(axes: Axes, chart: Chart, colour: dict[str, str]) -> None:
         line = ("-" if finished else "--") + ("o" if len(steps) == 1 else "")
         axes.plot(steps, mean, line, color=colour[name], label=label)
         axes.fill_between(steps, mean - sd, mean + sd, color=colour[name], alpha=0.18, linewidth=0)
-    host = chart.contest.host
-    if chart.metric == RETURN and host.data_return is not None:
-        axes.axhline(host.data_return, color="0.35", linestyle=":", label="the data's mean return")
-    axes.set(title=wrapped(chart.contest.title), xlabel=wrapped(host.step_unit), ylabel=AXIS_NAMES[chart.metric])
+    main_group = chart.comparison.main_group
+    if chart.metric == RETURN and main_group.data_return is not None:
+        axes.axhline(main_group.data_return, color="0.35", linestyle=":", label="the data's mean return")
+    axes.set(
+        title=wrapped(chart.comparison.title), xlabel=wrapped(main_group.step_unit), ylabel=AXIS_NAMES[chart.metric]
+    )
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.25)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lightsac.report.groups import Group
+from lightsac.report.groups import SeedGroup
+from lightsac.report.intervals import first_step_reaching, iqm, mean_and_sd
 from lightsac.report.runs import RETURN
-from lightsac.report.statistics import first_step_reaching, iqm, mean_and_sd
 
 SCORES = {  # a pair of columns, and its entry in results.json
     "return": "return_mean",
@@ -18,7 +18,7 @@ SCORES = {  # a pair of columns, and its entry in results.json
 
 
 @dataclass
-class Summary:
+class GroupSummary:
     """Scores are the last evaluation's, over the finished runs. None stands for no value."""
 
     task: str
@@ -48,7 +48,7 @@ class Summary:
     median_steps_to_reach: float | None
 
 
-def summarize(group: Group, reach: float | None) -> Summary:
+def summarize(group: SeedGroup, reach: float | None) -> GroupSummary:
     statuses = [run.results.status for run in group.runs]
     returns = group.scores()
     spreads: dict[str, Any] = {}
@@ -56,7 +56,7 @@ def summarize(group: Group, reach: float | None) -> Summary:
         spreads[f"{prefix}_mean"], spreads[f"{prefix}_sd"] = mean_and_sd(group.scores(name))
     centre, low, high = iqm([returns]) if len(returns) else (None, None, None)
     reached, median_steps = steps_to_reach(group, reach)
-    return Summary(
+    return GroupSummary(
         task=group.task_name,
         method=group.label,
         env=group.task.env,
@@ -78,7 +78,7 @@ def summarize(group: Group, reach: float | None) -> Summary:
     )
 
 
-def steps_to_reach(group: Group, level: float | None) -> tuple[int | None, float | None]:
+def steps_to_reach(group: SeedGroup, level: float | None) -> tuple[int | None, float | None]:
     """How many finished runs reach the return, and the median step, with the others counted as never."""
     if level is None or not group.finished or group.task.env is None:
         return None, None
