@@ -25,6 +25,7 @@ _HOMES = {
     "ReplayDataModule": "data.online",
     "Log": "datasets.log",
     "load_policy": "policy",
+    "load_runs": "report.data_frame",
     "UserError": "core.errors",
 }
 __all__ = list(_HOMES)

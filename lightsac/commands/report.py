@@ -1,10 +1,12 @@
-"""Compare runs: print tables, and write them with learning curves as Markdown, LaTeX, CSV and HTML."""
+"""Compare runs: print tables, and write them with learning curves as HTML, Markdown, CSV, LaTeX, PDF and SVG."""
 
 import argparse
 import math
 from pathlib import Path
 
 from lightsac.core.errors import UserError, notice
+
+COLUMN_WIDTH = 3.25  # inches, in a two-column paper
 
 
 def main(argv: list[str]) -> None:
@@ -19,17 +21,42 @@ def main(argv: list[str]) -> None:
         default=[],
         help="pool runs that differ in this setting, such as trainer.accelerator; may be repeated",
     )
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="draw this column of metrics.csv, such as critic/q, in place of the scores; may be repeated",
+    )
+    parser.add_argument(
+        "--x", choices=["steps", "updates", "seconds"], default="steps", help="the x axis; default: %(default)s"
+    )
+    for kind in ("method", "task"):
+        parser.add_argument(
+            f"--{kind}",
+            metavar=("LABEL", "NAME"),
+            nargs=2,
+            action="append",
+            default=[],
+            help=f"show the {kind} that has this label under this name; repeat it in the order that you want",
+        )
+    parser.add_argument(
+        "--width", metavar="INCHES", type=float, default=COLUMN_WIDTH, help="of each figure; default: %(default)s"
+    )
     args = parser.parse_intermixed_args(argv)
     if args.reach is not None and not math.isfinite(args.reach):
         raise UserError(f"--reach {args.reach} is no return. Give a finite number.")
+    if not 2 <= args.width <= 12:
+        raise UserError(f"--width {args.width:g} does not suit a figure. Give inches, from 2 to 12.")
 
     # Imported here, so that --help does not wait for matplotlib.
-    from lightsac.report.text_output import as_terminal_text, printable
     from lightsac.report.report import Report
+    from lightsac.report.text_output import as_terminal_text, printable
 
-    report = Report(args.folders, args.reach, args.ignore)
+    report = Report(args.folders, args.reach, args.ignore, args.metric, args.x, args.method, args.task)
     for note in report.notes:
         notice(printable(note))
-    report.write(args.out)
+    report.write(args.out, args.width)
     print(as_terminal_text(report.tables))
     print(f"\nWrote {args.out / 'report.html'}, and Markdown, LaTeX and CSV beside it.")
+    print(f"Figures and tables for a paper are in {args.out / 'paper'}.")

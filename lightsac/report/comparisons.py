@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from lightsac.report.groups import SeedGroup
 from lightsac.report.task_identity import TaskIdentity
+from lightsac.report.text_output import first_few
 
 ALL_PAIRS_UP_TO = 6
 Item = TypeVar("Item")
@@ -16,7 +17,7 @@ Item = TypeVar("Item")
 
 @dataclass
 class TaskComparison:
-    """Groups on one task and one step axis, by name, with the highest mean return first."""
+    """Groups on one task and one step axis, by name, in the chosen order and then with the best first."""
 
     title: str
     groups: dict[str, SeedGroup]
@@ -35,30 +36,32 @@ class Benchmark:
     methods: dict[str, list[SeedGroup]]  # by label; a group for each task, in one order
 
 
-def comparisons(groups: Sequence[SeedGroup]) -> list[TaskComparison]:
+def task_comparisons(groups: Sequence[SeedGroup]) -> list[TaskComparison]:
     by_task: dict[tuple[TaskIdentity, str], list[SeedGroup]] = defaultdict(list)
     from_scratch = defaultdict(list)
     for group in groups:
         by_task[group.task, group.step_unit].append(group)
         if group.task.dataset is None:
             from_scratch[group.task.env, group.task.env_settings, group.step_unit].append(group)
-    found, guests = [], set()
+    found, shown_as_baselines = [], set()
     # Learning from scratch is the baseline of every online method that uses a dataset in that environment.
     for (task, unit), members in sorted(by_task.items(), key=lambda item: item[0][0].dataset is None):
-        named = {group.label: group for group in members if group not in guests}
+        named = {group.label: group for group in members if group not in shown_as_baselines}
         if task.dataset is not None:
             baselines = from_scratch[task.env, task.env_settings, unit]
             several = len({group.task for group in baselines}) > 1
             named |= {f"{g.label} ({g.task_name if several else 'no dataset'})": g for g in baselines}
-            guests.update(baselines)
+            shown_as_baselines.update(baselines)
         if named:
-            found.append(TaskComparison(members[0].task_name, dict(sorted(named.items(), key=best_first))))
-    return sorted(found, key=lambda comparison: comparison.title)
+            found.append(TaskComparison(members[0].task_name, dict(sorted(named.items(), key=chosen_then_best))))
+    position = {group: index for index, group in enumerate(groups)}
+    return sorted(found, key=lambda comparison: position[comparison.main_group])
 
 
-def best_first(item: tuple[str, SeedGroup]) -> float:
-    returns, errors = item[1].scores(), item[1].scores("action_error")
-    return -returns.mean() if len(returns) else errors.mean() if len(errors) else float("inf")
+def chosen_then_best(item: tuple[str, SeedGroup]) -> tuple[float, float]:
+    group = item[1]
+    returns, errors = group.scores(), group.scores("action_error")
+    return group.place, -returns.mean() if len(returns) else errors.mean() if len(errors) else float("inf")
 
 
 def pairs(ranked: Sequence[Item]) -> list[tuple[Item, Item]]:
@@ -87,8 +90,7 @@ def benchmarks(groups: Sequence[SeedGroup], notes: list[str]) -> list[Benchmark]
             methods[group.label].append(group)
         complete = {label: done for label, done in methods.items() if len(done) == len(tasks)}
         if partial := [label for label in methods if label not in complete]:
-            more = f" and {len(partial) - 5} more" if len(partial) > 5 else ""
-            notes.append(f"Not finished on all of the {title}, so not averaged: {'; '.join(partial[:5])}{more}.")
+            notes.append(f"Not finished on all of the {title}, so not averaged: {first_few(partial)}.")
         found.append(Benchmark(title, complete))
     return found
 

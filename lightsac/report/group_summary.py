@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from lightsac.report.groups import SeedGroup
-from lightsac.report.intervals import first_step_reaching, iqm, mean_and_sd
-from lightsac.report.runs import RETURN
+from lightsac.report.intervals import interquartile_mean, mean_and_sd
+from lightsac.report.learning_curves import RETURN, first_step_reaching
 
-SCORES = {  # a pair of columns, and its entry in results.json
+SCORE_COLUMNS = {  # a pair of columns, and its entry in results.json
     "return": "return_mean",
     "normalized": "normalized_score",
     "td_error": "td_error",
     "action_error": "action_error",
+    "success_rate": "success_rate",
 }
 
 
@@ -46,15 +47,19 @@ class GroupSummary:
     action_error_sd: float | None
     reached: int | None
     median_steps_to_reach: float | None
+    success_rate_mean: float | None
+    success_rate_sd: float | None
+    longest_steps: int | None  # `steps` is the shortest run's
+    ended_early: int
 
 
 def summarize(group: SeedGroup, reach: float | None) -> GroupSummary:
     statuses = [run.results.status for run in group.runs]
     returns = group.scores()
     spreads: dict[str, Any] = {}
-    for prefix, name in SCORES.items():
+    for prefix, name in SCORE_COLUMNS.items():
         spreads[f"{prefix}_mean"], spreads[f"{prefix}_sd"] = mean_and_sd(group.scores(name))
-    centre, low, high = iqm([returns]) if len(returns) else (None, None, None)
+    centre, low, high = interquartile_mean([returns]) if len(returns) else (None, None, None)
     reached, median_steps = steps_to_reach(group, reach)
     return GroupSummary(
         task=group.task_name,
@@ -74,13 +79,15 @@ def summarize(group: SeedGroup, reach: float | None) -> GroupSummary:
         best_return_mean=mean_and_sd(group.scores("best_return_mean"))[0],
         reached=reached,
         median_steps_to_reach=median_steps,
+        longest_steps=max((run.results.steps for run in group.finished), default=None),
+        ended_early=sum(run.ended_early for run in group.runs),
         **spreads,
     )
 
 
 def steps_to_reach(group: SeedGroup, level: float | None) -> tuple[int | None, float | None]:
     """How many finished runs reach the return, and the median step, with the others counted as never."""
-    if level is None or not group.finished or group.task.env is None:
+    if level is None or not len(group.scores()):
         return None, None
     steps = np.array([first_step_reaching(run.curves.get(RETURN), level) for run in group.finished])
     median = float(np.median(steps))

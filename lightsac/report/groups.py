@@ -1,5 +1,6 @@
 """Gathering the seeds of one config on one task."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,12 +10,13 @@ import numpy as np
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.keys import is_under
 from lightsac.report.hyperparameters import (
-    CHANGE_THE_ENVIRONMENT,
+    CHANGE_THE_TASK,
     FlatConfig,
     distinguishing_settings,
     flat_config,
-    split_config,
-    varying_keys,
+    method_settings,
+    task_settings,
+    with_missing_keys_off,
 )
 from lightsac.report.runs import LoggedRun
 from lightsac.report.task_identity import TaskIdentity, task_names
@@ -29,6 +31,7 @@ class SeedGroup:
     runs: list[LoggedRun] = field(default_factory=list)
     task_name: str = ""
     label: str = ""  # unique on its task
+    place: float = math.inf  # in the order that the user chose for the methods
 
     @property
     def finished(self) -> list[LoggedRun]:
@@ -44,29 +47,33 @@ class SeedGroup:
         found = [getattr(run.results, name, getattr(run.results.holdout, name, None)) for run in self.finished]
         return np.array([score for score in found if score is not None], float)
 
+    def last_values(self, metric: str) -> np.ndarray:
+        return np.array([run.curves[metric].values[-1] for run in self.finished if metric in run.curves])
+
 
 def group_runs(runs: Sequence[LoggedRun], ignore: Sequence[str], notes: list[str]) -> list[SeedGroup]:
     check_ignored(runs, ignore)
-    by_identity: dict[tuple, SeedGroup] = {}
+    by_algo = defaultdict(list)
     for run in runs:
-        results = run.results
-        environment, settings = split_config(run.config, results.seed, ignore)
-        identity = (TaskIdentity.of(results, environment), results.algo, results.step_unit)
-        by_identity.setdefault((*identity, *settings.items()), SeedGroup(*identity, settings)).runs.append(run)
+        by_algo[run.results.algo].append((run, flat_config(run.config)))
+    by_identity: dict[tuple, SeedGroup] = {}
+    for algo, alike in by_algo.items():
+        methods = with_missing_keys_off([method_settings(config, run.results.seed, ignore) for run, config in alike])
+        for (run, config), settings in zip(alike, methods, strict=True):
+            task = TaskIdentity.of(run.results, task_settings(config, run.results))
+            identity = (task, algo, run.results.step_unit)
+            by_identity.setdefault((*identity, *settings.items()), SeedGroup(*identity, settings)).runs.append(run)
     groups = list(by_identity.values())
     name_groups(groups)
     for group in groups:
         group.runs = one_run_per_seed(group.runs, notes)
-        versions = [{name: str(number) for name, number in run.results.versions.items()} for run in group.runs]
-        if mixed := varying_keys(versions):
-            notes.append(f"{group.label} on {group.task_name} mixes versions of {', '.join(mixed)}.")
     return sorted(groups, key=lambda group: (group.task_name, group.label))
 
 
 def check_ignored(runs: Sequence[LoggedRun], ignore: Sequence[str]) -> None:
     known = {key for run in runs for key in flat_config(run.config)} if ignore else set()
     for key in ignore:
-        if is_under(key, (*CHANGE_THE_ENVIRONMENT, "env.id")) or key == "env":
+        if is_under(key, (*CHANGE_THE_TASK, "env.id")) or key == "env":
             raise UserError(f"--ignore {key} would pool different environments. Leave it out.")
         if not any(is_under(setting, [key]) for setting in known):
             raise UserError(f"--ignore {key}: no run sets it in its config.yaml.{did_you_mean(key, known)}")

@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
+from functools import cache
 from typing import Any
 
-from lightsac.core.keys import flatten, is_under
+from lightsac.core.keys import flatten
+from lightsac.report.runs import RunResults
 
-FlatConfig = dict[str, str]  # by dotted key; a null or empty setting is absent
+FlatConfig = dict[str, str]  # by dotted key
 
 NEVER_CHANGE_A_RESULT = (
-    *("seed", "seeds", "run_dir", "eval.every", "apex.address"),
-    *("log", "logger", "wandb", "checkpoint"),
+    *("seed", "seeds", "run_dir", "eval.every", "apex.address", "compile"),
+    *("log", "logger", "wandb", "checkpoint", "callbacks", "trainer.max_time", "trainer.profiler"),
 )
-CHANGE_THE_ENVIRONMENT = ("env.kwargs", "env.wrappers")
+CHANGE_THE_TASK = ("env.kwargs", "env.wrappers", "env.action_repeat", "eval.env")
 # results.json names these better: the same data can lie at two paths, and two datasets at one.
 NAMED_BY_RESULTS = (
     "algo._target_",
@@ -24,6 +26,8 @@ NAMED_BY_RESULTS = (
     "data.path",
     "data.source",
 )
+OFF = ("false", "0")
+REWARD_STREAM = re.compile(r"rewards\.\w+\.")
 
 
 def as_text(value: Any) -> str:
@@ -43,24 +47,65 @@ def short_target(target: str) -> str:
 
 def flat_config(config: dict[str, Any]) -> FlatConfig:
     return {
-        key: short_target(str(value)) if key.endswith("._target_") else as_text(value)
+        key: short_target(str(value)) if key.endswith("._target_") else as_text(None if value == [] else value)
         for key, value in flatten(config).items()
-        if value is not None and value != []
     }
 
 
-def split_config(config: dict[str, Any], seed: int, ignore: Sequence[str]) -> tuple[FlatConfig, FlatConfig]:
-    """The settings that define the environment, and those that define the method."""
-    flat = flat_config(config)
+def without_nulls(config: FlatConfig) -> FlatConfig:
+    return {key: value for key, value in sorted(config.items()) if value != "null"}
+
+
+@cache
+def parent_keys(key: str) -> tuple[str, ...]:
+    """For a.b.c, a and a.b."""
+    return tuple(key[:index] for index, character in enumerate(key) if character == ".")
+
+
+def in_sections(key: str, sections: Set[str]) -> bool:
+    """`is_under`, fast enough for every key of a thousand runs."""
+    return key in sections or not sections.isdisjoint(parent_keys(key))
+
+
+def task_settings(config: FlatConfig, results: RunResults) -> FlatConfig:
+    sections = set(CHANGE_THE_TASK)
+    found = {key: value for key, value in config.items() if in_sections(key, sections)}
+    if results.action_repeat:
+        found["env.action_repeat"] = str(results.action_repeat)
+    once = {("env.action_repeat", "1"), ("eval.env.action_repeat", "1")}
+    found = without_nulls(dict(found.items() - once))
+    # With two environments, results.json names only one.
+    if "eval.env.id" in found and config.get("env.id", "null") not in ("null", results.env):
+        found["env.id"] = config["env.id"]
+    return found
+
+
+def method_settings(config: FlatConfig, seed: int, ignore: Sequence[str]) -> FlatConfig:
+    dropped = {*NEVER_CHANGE_A_RESULT, *CHANGE_THE_TASK, *NAMED_BY_RESULTS, *ignore}
     # Like a `_target_`, this makes a reward stream that is switched off one difference, and not one per key.
-    streams = {found[0] for key in flat if (found := re.match(r"rewards\.\w+\.", key))}
-    flat = dict(sorted(({f"{stream}_target_": "on" for stream in streams} | flat).items()))
-    environment = {key: value for key, value in flat.items() if is_under(key, CHANGE_THE_ENVIRONMENT)}
-    dropped = (*NEVER_CHANGE_A_RESULT, *CHANGE_THE_ENVIRONMENT, *NAMED_BY_RESULTS, *ignore)
-    method = {key: value for key, value in flat.items() if not is_under(key, dropped)}
+    streams = {f"{found[0]}_target_": "on" for key in config if (found := REWARD_STREAM.match(key))}
+    method = {key: value for key, value in (streams | config).items() if not in_sections(key, dropped)}
     if "init_from" in method:  # seeds that each start from their own seed's earlier run belong together
         method["init_from"] = re.sub(rf"(seed[-_=]?){seed}(?!\d)", r"\1*", method["init_from"])
-    return environment, method
+    return method
+
+
+def with_missing_keys_off(configs: Sequence[FlatConfig]) -> list[FlatConfig]:
+    """One algorithm's configs without their nulls, where a key that one lacks has the others' 0 or false.
+
+    So runs from before a setting existed match those that leave it off. A written null still differs from 0.
+    """
+    written = {item for config in configs for item in config.items()}
+    nullable = {key for key, value in written if value == "null"}
+    # The arguments of a chosen class have its defaults: AdamW without a weight_decay does decay.
+    classes = {parent_keys(key)[-1] for key, value in written if key.endswith("._target_") and value != "on"}
+    off = {key: value for key, value in written if value in OFF and not in_sections(key, classes)}
+    filled = []
+    for config in configs:
+        absent = nullable.difference(*map(parent_keys, config))  # such as `data` in a run that has none
+        defaults = {key: value for key, value in off.items() if not in_sections(key, absent)}
+        filled.append(without_nulls(defaults | config))
+    return filled
 
 
 def varying_keys(configs: Sequence[FlatConfig]) -> list[str]:
@@ -74,8 +119,7 @@ def as_overrides(config: FlatConfig, keys: Iterable[str]) -> str:
 
 def targets_above(config: FlatConfig, key: str) -> tuple[str | None, ...]:
     """The `_target_`s above a key. Under another encoder, say, the same key is another setting."""
-    path = key.removesuffix("._target_").split(".")
-    return tuple(config.get(".".join([*path[:depth], "_target_"])) for depth in range(1, len(path)))
+    return tuple(config.get(f"{parent}._target_") for parent in parent_keys(key.removesuffix("._target_")))
 
 
 def distinguishing_settings(configs: Sequence[FlatConfig], tasks: Sequence[Hashable]) -> list[str]:
@@ -88,8 +132,7 @@ def distinguishing_settings(configs: Sequence[FlatConfig], tasks: Sequence[Hasha
     for config, task in zip(configs, tasks, strict=True):
         for key in keys:
             values[task, key, targets_above(config, key)].add(config.get(key))
-    telling = {(key, above) for (_, key, above), seen in values.items() if len(seen) > 1}
+    varied = {(key, above) for (_, key, above), seen in values.items() if len(seen) > 1}
     return [
-        as_overrides(config, (key for key in keys if (key, targets_above(config, key)) in telling))
-        for config in configs
+        as_overrides(config, (key for key in keys if (key, targets_above(config, key)) in varied)) for config in configs
     ]

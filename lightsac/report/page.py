@@ -4,8 +4,8 @@ import base64
 import html
 from collections.abc import Sequence
 
-from lightsac.report.charts import AXIS_NAMES, Chart, colours, picture
-from lightsac.report.tables import ReportTable, by_task
+from lightsac.report.figures import RenderedChart
+from lightsac.report.report_table import ReportTable, by_task
 from lightsac.report.text_output import printable
 
 HEAD = """\
@@ -27,7 +27,19 @@ th, td { padding: .35rem .6rem; text-align: right; white-space: nowrap; border-b
 thead th { border-bottom: 2px solid #57606a }
 tbody th { text-align: left; white-space: normal; background: #f3f5f7 }
 .text { text-align: left; white-space: normal; min-width: 6rem }
-img { width: 37rem; max-width: 100%; vertical-align: top; margin-bottom: 1rem }
+.footnote { font-size: 13px; margin: .4rem 0 0; overflow-wrap: anywhere }
+.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1.5rem }
+img { width: 100%; max-width: 36rem }
+/* A phone would show the names and hide the scores, so each row becomes a short list. */
+@media (max-width: 44rem) {
+  table, tbody, th { display: block }
+  thead, td:empty { display: none }
+  tr { display: flex; flex-wrap: wrap; gap: 0 1rem; padding: .4rem 0; border-bottom: 1px solid #d8dee4 }
+  th, td, .text { padding: 0; border: 0; min-width: 0; text-align: left; overflow-wrap: anywhere }
+  tbody th { width: 100%; padding: .35rem }
+  td:first-child { width: 100%; font-weight: 600 }
+  td::before { content: attr(data-column) ": "; color: #57606a; font-weight: 400 }
+}
 </style>
 </head>
 <body>
@@ -39,32 +51,39 @@ def escape(text: str) -> str:
 
 
 def table_body(table: ReportTable) -> str:
+    heading, *rows = table.cells()
     classes = [' class="text"' if text else "" for text in table.is_text()[1:]]
+    attributes = [f'{kind} data-column="{escape(name)}"' for kind, name in zip(classes, heading[1:], strict=True)]
 
     def row(tag: str, cells: list[str]) -> str:
-        return "".join(f"<{tag}{kind}>{escape(cell)}</{tag}>" for cell, kind in zip(cells, classes, strict=True))
+        return "".join(f"<{tag}{own}>{escape(cell)}</{tag}>" for cell, own in zip(cells, attributes, strict=True))
 
-    heading, *rows = table.cells()
     lines = [f"<thead><tr>{row('th', heading[1:])}</tr></thead>"]
     for task, members in by_task(rows):
         lines.append(f'<tbody><tr><th scope="rowgroup" colspan="{len(classes)}">{escape(task)}</th></tr>')
         lines += [*(f"<tr>{row('td', cells)}</tr>" for cells in members), "</tbody>"]
-    return "\n".join([f"<p>{escape(table.caption)}</p>", '<div class="scroll"><table>', *lines, "</table></div>"])
+    lines += ["</table></div>", *(f'<p class="footnote">{escape(note)}</p>' for note in table.footnotes())]
+    return "\n".join([f"<p>{escape(table.caption)}</p>", '<div class="scroll"><table>', *lines])
 
 
-def image(chart: Chart, palette: dict[str, str]) -> str:
-    svg = base64.b64encode(picture([chart], [palette], "svg")).decode()
-    description = f"{AXIS_NAMES[chart.metric]} on {chart.comparison.title}: {', '.join(chart.groups)}"
+def image_tag(rendered: RenderedChart) -> str:
+    chart, svg = rendered.chart, base64.b64encode(rendered.svg).decode()
+    description = f"{chart.metric_name} on {chart.title}: {', '.join(line.name for line in chart.lines)}"
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{svg}">'
 
 
-def as_page(tables: Sequence[ReportTable], charts: Sequence[Chart], settings: ReportTable, notes: Sequence[str]) -> str:
+def as_page(
+    tables: Sequence[ReportTable], charts: Sequence[RenderedChart], settings: ReportTable, notes: Sequence[str]
+) -> str:
     sections = [f"<h2>{table.title}</h2>\n{table_body(table)}" for table in tables]
     if charts:
-        images = "\n".join(map(image, charts, colours(charts)))
-        sections.insert(1, f"<h2>Learning curves</h2>\n<p>Mean ± SD over the finished seeds.</p>\n{images}")
+        images = "\n".join(['<div class="charts">', *map(image_tag, charts), "</div>"])
+        caption = "Mean ± SD over the finished seeds. The folder paper holds each chart as PDF and SVG."
+        sections.insert(1, f"<h2>Learning curves</h2>\n<p>{caption}</p>\n{images}")
     if notes:
-        sections.append(f"<h2>Notes</h2>\n<ul>{''.join(f'<li>{escape(note)}</li>' for note in notes)}</ul>")
+        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        sections.insert(0, f'<p>Read the <a href="#notes">notes on these runs</a> ({len(notes)}) as well.</p>')
+        sections.append(f'<h2 id="notes">Notes</h2>\n<ul>{items}</ul>')
     if settings.rows:
         sections.append(f"<details><summary>{settings.title}</summary>\n{table_body(settings)}</details>")
     return "\n".join([HEAD, *sections, "</body>\n</html>\n"])

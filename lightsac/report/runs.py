@@ -1,11 +1,12 @@
 """Finding run folders and reading them."""
 
+import csv
 import io
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +14,12 @@ import pyarrow.csv
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from lightsac.core.errors import UserError
+from lightsac.core.errors import UserError, did_you_mean
+from lightsac.report.learning_curves import EVALUATION_METRICS, X_COLUMNS, LearningCurve
+from lightsac.report.text_output import printable
 
-RETURN, TD_ERROR, ACTION_ERROR = "eval/return_mean", "holdout/td_error", "holdout/action_error"
-CURVES = (RETURN, "eval/normalized_score", TD_ERROR, ACTION_ERROR)
-FORMAT_VERSION = 1
+READABLE_FORMATS = (1, 2)
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class DatasetRecord(BaseModel):
@@ -49,11 +51,12 @@ class RunResults(BaseModel):
     reference: tuple[float, float] | None = None
     holdout: HoldoutErrors | None = None
     versions: dict[str, str | None] = {}
-
-
-class LearningCurve(NamedTuple):
-    steps: np.ndarray  # rising
-    values: np.ndarray
+    # Since format 2
+    success_rate: float | None = None
+    normalized_score_note: str | None = None
+    unmet_requirements: list[Any] | None = None
+    ended_by: str | None = None
+    action_repeat: int | None = None
 
 
 @dataclass(frozen=True)
@@ -61,30 +64,54 @@ class LoggedRun:
     folder: Path
     config: dict[str, Any]
     results: RunResults
-    curves: dict[str, LearningCurve]  # only the metrics that have values
+    curves: dict[str, LearningCurve]  # the metrics that were asked for and have values
+    columns: dict[str, bool]  # every metric in metrics.csv, and whether it was found to hold text
 
     @property
     def finished(self) -> bool:
         return self.results.status == "finished"
+
+    @property
+    def ended_early(self) -> bool:
+        """A callback or a time limit finished it before its `steps`."""
+        planned = self.config.get("steps")
+        complete = isinstance(planned, int | float) and self.results.steps >= planned
+        return self.finished and bool(self.results.ended_by) and not complete
 
 
 class DamagedFile(Exception):
     """Says which of a run's files cannot be used, and why."""
 
 
-def read_runs(roots: Sequence[Path], notes: list[str]) -> list[LoggedRun]:
-    """Every readable run under `roots`, once each. Damaged ones are named in `notes`."""
+def read_runs(roots: Sequence[Path], metrics: Sequence[str] | None, notes: list[str]) -> list[LoggedRun]:
+    """Every readable run under `roots`, once each. Damaged ones are named in `notes`.
+
+    Each has the curves of its evaluations and of `metrics`; with None, of everything that it logged.
+    """
     runs = []
     for folder in run_folders(roots, notes):
         try:
             results = read_results(folder / "results.json")
-            curves = read_curves(folder / "metrics.csv", results.status == "finished")
-            runs.append(LoggedRun(folder, read_config(folder / "config.yaml"), results, curves))
+            curves, columns = read_curves(folder / "metrics.csv", results.status == "finished", metrics)
+            runs.append(LoggedRun(folder, read_config(folder / "config.yaml"), results, curves, columns))
         except OSError as error:
             notes.append(f"Skipped the damaged run {folder}: {Path(error.filename).name}: {error.strerror}.")
         except DamagedFile as error:
             notes.append(f"Skipped the damaged run {folder}: {error}.")
+    if not runs:
+        problem = f"No readable run in {', '.join(map(str, roots))}. A run is a folder with a results.json."
+        raise UserError("\n".join(map(printable, [problem, *notes])))
+    if text := sorted({name for run in runs for name, holds_text in run.columns.items() if holds_text}):
+        notes.append(f"Left out {', '.join(text)} of the runs whose metrics.csv has text there, and not numbers.")
     return runs
+
+
+def require_logged(runs: Sequence[LoggedRun], metrics: Sequence[str]) -> None:
+    for metric in metrics:
+        if not any(metric in run.curves for run in runs):
+            others = sorted({name for run in runs for name in run.columns} - {metric})
+            problem = f"No run has numbers for {metric} in its metrics.csv.{did_you_mean(metric, others)}"
+            raise UserError(printable(f"{problem} The other columns are: {', '.join(others) or 'none'}."))
 
 
 def run_folders(roots: Sequence[Path], notes: list[str]) -> Iterator[Path]:
@@ -110,12 +137,12 @@ def read_results(path: Path) -> RunResults:
     except ValidationError as error:
         first = error.errors()[0]
         raise DamagedFile(": ".join([path.name, *map(str, first["loc"]), first["msg"]])) from error
-    if results.format_version != FORMAT_VERSION:
+    if results.format_version not in READABLE_FORMATS:
         raise DamagedFile(
-            f"{path.name} has format {results.format_version}, and this lightsac reads format "
-            f"{FORMAT_VERSION}; upgrade lightsac"
+            f"{path.name} has format {results.format_version}, and this lightsac reads up to format "
+            f"{READABLE_FORMATS[-1]}; upgrade lightsac"
         )
-    scores = [results.return_mean, results.best_return_mean, results.normalized_score]
+    scores = [results.return_mean, results.best_return_mean, results.normalized_score, results.success_rate]
     scores += (results.holdout or HoldoutErrors()).model_dump().values()
     if results.status == "finished" and not all(score is None or np.isfinite(score) for score in scores):
         raise DamagedFile(f"{path.name} says finished, and holds a score that is not finite")
@@ -124,7 +151,7 @@ def read_results(path: Path) -> RunResults:
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        config = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        config = yaml.load(path.read_bytes(), YAML_LOADER)
     except (yaml.YAMLError, ValueError) as error:
         raise DamagedFile(f"{path.name} is not valid YAML") from error
     if not isinstance(config, dict):
@@ -132,30 +159,34 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def read_curves(path: Path, finished: bool) -> dict[str, LearningCurve]:
+def read_curves(
+    path: Path, finished: bool, metrics: Sequence[str] | None
+) -> tuple[dict[str, LearningCurve], dict[str, bool]]:
     content = path.read_bytes() if finished or path.exists() else b""
     if not finished:  # it may be writing a row now, or have failed before its first
         content = content[: content.rfind(b"\n") + 1]
         if not content:
-            return {}
-    names = ["step", *CURVES]
-    options = pyarrow.csv.ConvertOptions(
-        include_columns=names, include_missing_columns=True, column_types=dict.fromkeys(names, pa.float64())
-    )
+            return {}, {}
+    numbers = dict.fromkeys(["step", *EVALUATION_METRICS, *X_COLUMNS.values()], pa.float64())
     try:
+        header = next(csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace", newline="")), [])
+        columns = {name: False for name in header if name != "step"}
+        wanted = [name for name in columns if metrics is None or name in metrics or name in EVALUATION_METRICS]
+        options = pyarrow.csv.ConvertOptions(
+            include_columns=["step", *wanted], include_missing_columns=True, column_types=numbers
+        )
         table = pyarrow.csv.read_csv(
             io.BytesIO(content), pyarrow.csv.ReadOptions(use_threads=False), convert_options=options
         )
-    except pa.ArrowInvalid as error:
+    except (pa.ArrowInvalid, csv.Error) as error:
         raise DamagedFile(f"{path.name}: {str(error)[:100]}") from error
     steps = table["step"].to_numpy()
     if not np.isfinite(steps).all():
         raise DamagedFile(f"{path.name} has rows with no step")
     curves = {}
-    for name in CURVES:
-        values = table[name].to_numpy()
-        latest_first = np.flatnonzero(np.isfinite(values))[::-1]
-        rows = latest_first[np.unique(steps[latest_first], return_index=True)[1]]
-        if len(rows):
-            curves[name] = LearningCurve(steps[rows], values[rows])
-    return curves
+    for name in wanted:
+        if table[name].type not in (pa.float64(), pa.int64(), pa.bool_(), pa.null()):
+            columns[name] = True
+        elif len((curve := LearningCurve.from_rows(steps, table[name].to_numpy().astype(float))).steps):
+            curves[name] = curve
+    return curves, columns

@@ -1,8 +1,6 @@
-"""The report's tables, as plain text cells that each format escapes in its own way."""
+"""The contents of each of the report's tables."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,64 +8,48 @@ from lightsac.report.comparisons import Benchmark, TaskComparison, pairs
 from lightsac.report.group_summary import GroupSummary
 from lightsac.report.groups import SeedGroup
 from lightsac.report.hyperparameters import as_overrides, varying_keys
-from lightsac.report.intervals import ConfidenceInterval, iqm, probability_of_improvement
+from lightsac.report.intervals import (
+    ConfidenceInterval,
+    interquartile_mean,
+    mean_across_tasks,
+    mean_and_sd,
+    probability_of_improvement,
+)
+from lightsac.report.published import PublishedScore
+from lightsac.report.report_table import ReportTable
 
 NO_VALUE = "n/a"
-TEXT_COLUMNS = {"Task", "Tasks", "Method", "A", "B", "Set per task", "Settings"}
 
 
-@dataclass
-class ReportTable:
-    title: str
-    caption: str
-    rows: list[dict[str, str]]  # an empty cell has nothing to say, and a column of them is left out
-
-    def columns(self) -> list[str]:
-        return [name for name in self.rows[0] if any(row[name] for row in self.rows)]
-
-    def cells(self) -> list[list[str]]:
-        """The heading, then the rows."""
-        columns = self.columns()
-        return [columns, *([row[name] for name in columns] for row in self.rows)]
-
-    def is_text(self) -> list[bool]:
-        return [name in TEXT_COLUMNS for name in self.columns()]
-
-
-def by_task(rows: Sequence[list[str]]) -> Iterator[tuple[str, list[list[str]]]]:
-    """The rows under their first cell. A screen is too narrow to repeat it in each."""
-    for task, members in groupby(rows, key=lambda row: row[0]):
-        yield task, [row[1:] for row in members]
-
-
-def number(value: float | None) -> str:
+def format_number(value: float | None) -> str:
     if value is None:
         return NO_VALUE
     return f"{value:.1f}" if 10 <= abs(value) < 1e9 else f"{round(value, 12) + 0:.3g}"
 
 
-def spread(mean: float | None, sd: float | None) -> str:
-    return number(mean) if sd is None else f"{number(mean)} ± {number(sd)}"
+def format_spread(mean: float | None, sd: float | None) -> str:
+    return format_number(mean) if sd is None else f"{format_number(mean)} ± {format_number(sd)}"
 
 
-def interval(value: float | None, low: float | None, high: float | None) -> str:
-    return number(value) if low is None else f"{number(value)} [{number(low)}, {number(high)}]"
+def format_interval(value: float | None, low: float | None, high: float | None) -> str:
+    return (
+        format_number(value) if low is None else f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
+    )
 
 
-def chance(estimate: ConfidenceInterval) -> str:
-    return ("{:.2f}" if estimate.low is None else "{:.2f} [{:.2f}, {:.2f}]").format(*estimate)
+def format_probability(interval: ConfidenceInterval) -> str:
+    return ("{:.2f}" if interval.low is None else "{:.2f} [{:.2f}, {:.2f}]").format(*interval)
 
 
 def identity_cells(row: GroupSummary, name_units: bool) -> dict[str, str]:
-    unit = f" {row.step_unit}" if name_units else ""
+    unit = f" {row.step_unit.replace('environment', 'env')}" if name_units else ""
+    steps = "–".join(f"{count:,}" for count in sorted({row.steps or 0, row.longest_steps or 0}))
     counts = [str(row.finished)]
     counts += [f"{n} {what}" for what, n in {"unfinished": row.unfinished, "failed": row.failed}.items() if n]
     return {
         "Task": row.task,
         "Method": row.method,
-        "Steps" if name_units else row.step_unit.capitalize(): (
-            NO_VALUE if row.steps is None else f"{row.steps:,}{unit}"
-        ),
+        "Steps" if name_units else row.step_unit.capitalize(): (NO_VALUE if row.steps is None else steps + unit),
         "Seeds": " + ".join(counts),
     }
 
@@ -82,44 +64,85 @@ def reach_cell(row: GroupSummary) -> str:
 def returns_table(summaries: Sequence[GroupSummary], reach: float | None) -> ReportTable:
     shown = [row for row in summaries if row.env]
     name_units = len({row.step_unit for row in shown}) > 1
+    any_normalised = any(row.normalized_mean is not None for row in shown)
+    any_success = any(row.success_rate_mean is not None for row in shown)
     rows = [
         identity_cells(row, name_units)
         | {
-            "Last return": spread(row.return_mean, row.return_sd),
-            "IQM [95% interval]": interval(row.return_iqm, row.return_iqm_low, row.return_iqm_high),
-            "Normalised": spread(row.normalized_mean, row.normalized_sd),
-            "Best": number(row.best_return_mean),
-            "Data's return": "" if row.data_return is None else number(row.data_return),
+            "Last return": format_spread(row.return_mean, row.return_sd),
+            "IQM [95% interval]": format_interval(row.return_iqm, row.return_iqm_low, row.return_iqm_high),
+            "Normalised": format_spread(row.normalized_mean, row.normalized_sd) if any_normalised else "",
+            "Success rate": format_rounded(row.success_rate_mean, row.success_rate_sd) if any_success else "",
+            "Best": format_number(row.best_return_mean),
+            "Data's return": "" if row.data_return is None else format_number(row.data_return),
         }
         | ({} if reach is None else {f"Steps to {reach:g}": reach_cell(row)})
         for row in shown
     ]
     caption = (
-        "The last evaluation of the finished seeds: mean ± SD, and interquartile mean with its bootstrap "
-        "interval. Best averages each seed's best evaluation, which flatters. "
-        "Normalised needs reference scores."
+        "The last evaluation of the finished seeds: mean ± SD, and interquartile mean (IQM) with its t interval. "
+        "Best averages each seed's best evaluation, which flatters."
     )
     return ReportTable("Returns", caption, rows)
 
 
 def holdout_table(summaries: Sequence[GroupSummary]) -> ReportTable:
+    shown = [row for row in summaries if not row.env or (row.return_mean is None and row.action_error_mean is not None)]
     rows = [
-        identity_cells(row, name_units=False)
+        identity_cells(row, name_units=len({row.step_unit for row in shown}) > 1)
         | {
-            "TD error": spread(row.td_error_mean, row.td_error_sd),
-            "Action error": spread(row.action_error_mean, row.action_error_sd),
+            "TD error": format_spread(row.td_error_mean, row.td_error_sd),
+            "Action error": format_spread(row.action_error_mean, row.action_error_sd),
         }
-        for row in summaries
-        if not row.env
+        for row in shown
     ]
     caption = (
-        "Runs with no environment: mean ± SD on held-out data. These show fit, and do not rank policies; "
+        "Runs with no return: mean ± SD on held-out data. These show fit, and do not rank policies; "
         "lightsac select does."
     )
     return ReportTable("Held-out errors", caption, rows)
 
 
-def normalized(groups: Sequence[SeedGroup]) -> list[np.ndarray]:
+def metrics_table(groups: Sequence[SeedGroup], metrics: Sequence[str]) -> ReportTable:
+    rows = [
+        {
+            "Task": group.task_name,
+            "Method": group.label,
+            "Metric": metric,
+            "Seeds": str(len(values)),
+            "Last value": format_spread(*mean_and_sd(values)),
+        }
+        for group in groups
+        for metric in metrics
+        if len(values := group.last_values(metric))
+    ]
+    return ReportTable("Logged metrics", "The last finite value that each finished seed logged: mean ± SD.", rows)
+
+
+def published_table(scores: Sequence[PublishedScore]) -> ReportTable:
+    rows = []
+    for score in scores:
+        mean, sd, ours = score.on_scale(score.reference)
+        rows.append(
+            {
+                "Task": score.group.task_name,
+                "Method": score.group.label,
+                "Score": "normalised" if score.reference else "return",
+                "These runs": format_rounded(*mean_and_sd(ours)),
+                "Published": format_rounded(mean, sd),
+                "At step": f"{score.steps:,}",
+                "Source": score.publication.source,
+                "Reproduction": score.reproduction,
+            }
+        )
+    caption = (
+        "Mean ± SD over seeds. A reproduction has the published settings, data and number of steps. "
+        "Its simulator may still differ, and it need not reach the published score."
+    )
+    return ReportTable("Published scores", caption, rows, [score.footnotes() for score in scores])
+
+
+def normalized_scores(groups: Sequence[SeedGroup]) -> list[np.ndarray]:
     return [group.scores("normalized_score") for group in groups]
 
 
@@ -128,27 +151,31 @@ def benchmark_table(benchmarks: Sequence[Benchmark]) -> ReportTable:
         {
             "Tasks": benchmark.title,
             "Method": label,
-            "Runs": str(sum(map(len, normalized(groups)))),
-            "Mean": number(float(np.mean([scores.mean() for scores in normalized(groups)]))),
-            "IQM [95% interval]": interval(*iqm(normalized(groups))),
+            "Runs": str(sum(map(len, normalized_scores(groups)))),
+            "Mean [95% interval]": format_interval(*mean_across_tasks(normalized_scores(groups))),
+            "IQM [95% interval]": format_interval(*interquartile_mean(normalized_scores(groups))),
             "Set per task": ", ".join(varying_keys([group.settings for group in groups])),
         }
         for benchmark in benchmarks
         for label, groups in benchmark.methods.items()
     ]
-    caption = "Normalised last scores. Every task weighs the same, and the bootstrap redraws seeds within each."
+    caption = (
+        "Normalised last scores. Every task weighs the same, and the intervals allow for other seeds, not other tasks."
+    )
     return ReportTable("Across tasks", caption, rows)
 
 
 def improvement_table(comparisons: Sequence[TaskComparison], benchmarks: Sequence[Benchmark]) -> ReportTable:
     fields = [(c.title, {name: [group.scores()] for name, group in c.groups.items()}) for c in comparisons]
-    fields += [(s.title, {name: normalized(groups) for name, groups in s.methods.items()}) for s in benchmarks]
+    fields += [(s.title, {name: normalized_scores(groups) for name, groups in s.methods.items()}) for s in benchmarks]
     rows = []
-    for title, strata in fields:
-        means = {name: np.mean([s.mean() for s in scores]) for name, scores in strata.items() if len(scores[0])}
+    for title, by_method in fields:
+        means = {name: np.mean([s.mean() for s in scores]) for name, scores in by_method.items() if len(scores[0])}
         for ours, theirs in pairs(sorted(means, key=lambda name: -means[name])):
-            estimate = probability_of_improvement(strata[ours], strata[theirs])
-            rows.append({"Task": title, "A": ours, "B": theirs, "P(A > B) [95% interval]": chance(estimate)})
+            interval = probability_of_improvement(by_method[ours], by_method[theirs])
+            rows.append(
+                {"Task": title, "A": ours, "B": theirs, "P(A > B) [95% interval]": format_probability(interval)}
+            )
     caption = "How often a seed of A ends above a seed of B. An interval that holds 0.5 leaves the order open."
     return ReportTable("Probability of improvement", caption, rows)
 
@@ -165,3 +192,42 @@ def settings_table(groups: Sequence[SeedGroup]) -> ReportTable:
         if keys
     ]
     return ReportTable("Settings that differ", "Every difference, also those that follow from the algorithm.", rows)
+
+
+def score_grid(groups: Sequence[SeedGroup], score: str, published: Sequence[PublishedScore]) -> list[list[str]]:
+    """Tasks against methods, as papers show one score, turned whichever way is narrower."""
+    cells = {
+        (g.task_name, g.label): format_rounded(*mean_and_sd(g.scores(score))) for g in groups if len(g.scores(score))
+    }
+    in_order = sorted((g for g in groups if (g.task_name, g.label) in cells), key=lambda g: (g.place, g.label))
+    beside: dict[str, dict[str, None]] = {group.label: {} for group in in_order}
+    for found in published:
+        group, name = found.group, f"{found.group.label} ({found.publication.source})"
+        final = all(run.results.steps == found.steps for run in group.finished)
+        if (
+            final
+            and found.reproduction == "yes"
+            and (group.task_name, group.label) in cells
+            and score != "success_rate"
+        ):
+            reference = group.task.reference if score == "normalized_score" else None
+            cells[group.task_name, name] = format_rounded(*found.on_scale(reference)[:2])
+            beside[group.label][name] = None
+    tasks = list(dict.fromkeys(task for task, _ in cells))
+    methods = [name for label, sources in beside.items() for name in (label, *sources)]
+    grid = [["", *methods], *([task, *(cells.get((task, method), "–") for method in methods)] for task in tasks)]
+    return min(grid, list(map(list, zip(*grid, strict=True))), key=grid_width)
+
+
+def grid_width(grid: list[list[str]]) -> int:
+    return sum(2 + max(map(len, column)) for column in zip(*grid, strict=True))
+
+
+def format_rounded(mean: float | None, sd: float | None) -> str:
+    """Both to the same decimal place, with about three digits in the larger."""
+    if mean is None:
+        return NO_VALUE
+    values = [value for value in (mean, sd) if value is not None]
+    largest = max(map(abs, values))
+    decimals = 0 if largest >= 200 or not largest else 1 if largest >= 10 else max(2, 1 - int(np.log10(largest)))
+    return " ± ".join(f"{round(value, decimals) + 0:.{decimals}f}" for value in values)

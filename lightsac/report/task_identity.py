@@ -35,7 +35,7 @@ def task_names(tasks: Iterable[TaskIdentity]) -> dict[TaskIdentity, str]:
         namesakes[task.title].append(task)
     names = {}
     for title, alike in namesakes.items():
-        details = [marks(task) for task in alike]
+        details = [identifying_details(task) for task in alike]
         differs = [len(set(column)) > 1 for column in zip(*details, strict=True)]
         for task, detail in zip(alike, details, strict=True):
             shown = ", ".join(text for text, show in zip(detail, differs, strict=True) if show)
@@ -43,6 +43,6 @@ def task_names(tasks: Iterable[TaskIdentity]) -> dict[TaskIdentity, str]:
     return names
 
 
-def marks(task: TaskIdentity) -> tuple[str, str, str]:
+def identifying_details(task: TaskIdentity) -> tuple[str, str, str]:
     scale = "scale {:.10g} to {:.10g}".format(*task.reference) if task.reference else "no scale"
     return f"from {task.source}", f"hash {(task.hash or '').rpartition(':')[2][:12]}", scale

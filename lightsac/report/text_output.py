@@ -1,19 +1,13 @@
-"""Tables as terminal text, Markdown, LaTeX and CSV. Names from users' runs stay text in each."""
+"""Tables as terminal text, Markdown and CSV. Names from users' runs stay text in each."""
 
 import csv
 import io
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from lightsac.report.tables import ReportTable, by_task
-
-LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # after \\, these would be its arguments
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$"}
-)
+from lightsac.report.report_table import ReportTable, by_task
 
 
 def printable(text: str) -> str:
@@ -21,13 +15,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    return "; ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def escape_markdown(text: str) -> str:
     # An underscore inside a word and a bracket that starts no link are already text, and read better bare.
     return re.sub(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])", r"\\\g<0>", printable(text))
-
-
-def escape_latex(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", printable(text).translate(LATEX))
 
 
 def aligned(table: ReportTable, escape: Callable[[str], str]) -> list[list[str]]:
@@ -44,7 +38,8 @@ def as_terminal_text(tables: Sequence[ReportTable]) -> str:
         lines = [table.title, "  ".join(["", *heading[1:]])]
         for task, members in by_task(rows):
             lines += [task.rstrip(), *("  ".join(["", *row]) for row in members)]
-        parts.append("\n".join(lines))
+        lines += [textwrap.fill(printable(note), 100, subsequent_indent="    ") for note in table.footnotes()]
+        parts.append("\n".join(map(str.rstrip, lines)))
     return "\n\n".join(parts)
 
 
@@ -55,34 +50,11 @@ def as_markdown(tables: Sequence[ReportTable], notes: Sequence[str]) -> str:
         ends = ["-" if text else ":" for text in table.is_text()]
         rule = [end.rjust(len(cell), "-") for cell, end in zip(heading, ends, strict=True)]
         lines = [f"| {' | '.join(row)} |" for row in [heading, rule, *rows]]
-        parts += [f"## {table.title}", table.caption, "\n".join(lines)]
+        parts += [f"## {table.title}", table.caption, "\n".join(lines), *map(escape_markdown, table.footnotes())]
     parts += ["## Learning curves", "![Mean and SD over seeds](curves.png)"]
     if notes:
         parts += ["## Notes", "\n".join(f"- {escape_markdown(note)}" for note in notes)]
     return "\n\n".join(parts) + "\n"
-
-
-def as_latex(tables: Sequence[ReportTable]) -> str:
-    lines = [r"% Needs \usepackage{booktabs}"]
-    for table in tables:
-        heading, *rows = (" & ".join(row) + r" \\" for row in aligned(table, escape_latex))
-        columns = "".join("l" if text else "r" for text in table.is_text())
-        lines += [
-            "",
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{table.title}. {escape_latex(table.caption)}}}",
-        ]
-        lines += [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            heading,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-        ]
-        lines += [r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
 
 
 def csv_cell(value: Any) -> Any:

@@ -9,12 +9,16 @@ import yaml
 
 @pytest.fixture
 def write_run():
-    """Writes a run folder. `config` takes dotted keys, and other keywords go to results.json."""
+    """Writes a run folder. `config` takes dotted keys, and other keywords go to results.json.
+
+    The returns are logged every 100 steps, unless `logged` gives other steps, beside any other columns that it gives.
+    """
     numbers = itertools.count()
 
-    def write(returns=(1.0,), *, algo="sac", seed=0, config=None, **results):
+    def write(returns=(1.0,), *, algo="sac", seed=0, config=None, logged=None, **results):
         folder = Path("runs") / f"{next(numbers):03}"
         folder.mkdir(parents=True)
+        columns = {"step": range(100, 100 * len(returns) + 1, 100), "eval/return_mean": returns} | (logged or {})
         results = {
             "format_version": 1,
             "status": "finished",
@@ -22,7 +26,7 @@ def write_run():
             "env": "Hopper-v5",
             "dataset": None,
             "seed": seed,
-            "steps": 100 * len(returns),
+            "steps": max(columns["step"], default=0),
             "step_unit": "environment steps",
             "return_mean": returns[-1] if returns else None,
             "best_return_mean": max(returns, default=None),
@@ -31,7 +35,7 @@ def write_run():
             "holdout": None,
             "versions": {"mujoco": "3.3"},
         } | results
-        if results["reference"]:
+        if results["reference"] and returns:
             low, high = results["reference"]
             results["normalized_score"] = 100 * (returns[-1] - low) / (high - low)
         nested = {}
@@ -46,9 +50,9 @@ def write_run():
         (folder / "results.json").write_text(json.dumps(results))
         with (folder / "metrics.csv").open("w", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(["step", "loss/critic", "eval/return_mean"])
-            for number, value in enumerate(returns, 1):
-                writer.writerows([[number * 100 - 1, 0.5, ""], [number * 100, "", value]])
+            writer.writerow([*columns, "loss/critic"])
+            for step, *values in zip(*columns.values(), strict=True):
+                writer.writerows([[step - 1, *[""] * len(values), 0.5], [step, *values, ""]])
         return folder
 
     return write

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from lightsac.__main__ import main
-from lightsac.report.text_output import escape_latex, escape_markdown
+from lightsac.report.latex import escape_latex
+from lightsac.report.text_output import escape_markdown
 
 
 def rows(name):
@@ -29,10 +30,10 @@ def test_every_output_holds_the_same_figures(write_run, capsys):
     main(["report", "runs", "--reach", "-200"])
     assert "-200.0 ± 141.4" in capsys.readouterr().out
     page = Path("report/report.html").read_text()
-    assert "<td>-200.0 ± 141.4</td>" in page
-    assert not re.search(r'<script|<link|href=|src="(?!data:)', page)
+    assert ">-200.0 ± 141.4</td>" in page
+    assert not re.search(r'<script|<link|href="(?!#)|src="(?!data:)', page)
     assert "| -200.0 ± 141.4 |" in Path("report/report.md").read_text()
-    assert r"& -200.0 $\pm$ 141.4 &" in Path("report/report.tex").read_text()
+    assert r"& $-$200.0 $\pm$ 141.4 &" in Path("report/report.tex").read_text()
     assert [(row["method"], row["return_mean"], row["reached"]) for row in rows("report.csv")] == [
         ("ppo", "", ""),
         ("sac", "-200", "1"),
@@ -49,7 +50,7 @@ def test_every_output_holds_the_same_figures(write_run, capsys):
 def test_the_same_runs_give_the_same_files(write_run, report):
     for seed in range(6):
         write_run([seed, seed**2], seed=seed)
-    assert report().files() == report().files()
+    assert report().files(3.25) == report().files(3.25)
 
 
 def test_runs_without_any_evaluation_still_give_a_report(write_run):
@@ -78,13 +79,61 @@ def test_markup_characters_are_escaped_where_they_would_act():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--out", "runs/000/config.yaml"], "another folder"), (["--reach", "nan"], "finite")],
+    [
+        (["--out", "runs/000/config.yaml"], "another folder"),
+        (["--reach", "nan"], "finite"),
+        (["--width", "nan"], "from 2 to 12"),
+        (["--width", "240"], "inches"),
+        (["--metric", "loss/critc"], "Did you mean loss/critic?"),
+        (["--x", "seconds"], "No run has numbers for speed/seconds"),
+        (["--method", "SAC", "ours"], "There are: 'ppo'; 'sac'"),
+        (["--method", "sac", " "], "empty name"),
+        (["--method", "sac", "a", "--method", "sac", "b"], "twice"),
+        (["--method", "sac", "ppo"], "two methods on Hopper-v5"),
+        (["--task", "Hopper-v4", "Hopper"], "Did you mean Hopper-v5?"),
+        (["--task", "Hopper-v5", "Pendulum-v1"], "two tasks"),
+    ],
 )
 def test_bad_options_are_refused(write_run, capsys, options, message):
     write_run()
+    write_run(algo="ppo")
+    write_run(env="Pendulum-v1")
     with pytest.raises(SystemExit, match="2"):
         main(["report", "runs", *options])
     assert message in capsys.readouterr().err
+    assert not Path("report").exists()
+
+
+def test_the_released_columns_keep_their_places(write_run):
+    write_run()
+    main(["report", "runs", "--metric", "loss/critic"])
+    released = """task method env dataset dataset_hash data_return steps step_unit finished unfinished failed return_mean
+        return_sd return_iqm return_iqm_low return_iqm_high best_return_mean normalized_mean normalized_sd
+        td_error_mean td_error_sd action_error_mean action_error_sd reached median_steps_to_reach"""
+    assert list(rows("report.csv")[0])[:25] == released.split()
+    assert list(rows("curves.csv")[0])[:6] == ["task", "method", "seed", "status", "step", "eval/return_mean"]
+
+
+def test_any_metric_against_the_clock(write_run):
+    for seed, (seconds, q) in enumerate([([600, 1200], [1, 2]), ([1000, 2000], [3, 6])]):
+        write_run([0, 0], seed=seed, logged={"speed/seconds": seconds, "my q": q})
+    main(["report", "runs", "--metric", "my q", "--x", "seconds"])
+    assert {"my q", "wall-clock time (minutes)"} <= set(chart_texts())
+    assert Path("report/paper/hopper-v5-my-q-by-seconds.pdf").exists()
+    assert rows("report.csv")[0]["my q:mean"] == "4"
+    assert [(row["my q"], row["speed/seconds"]) for row in rows("curves.csv")[2:]] == [("3", "1000"), ("6", "2000")]
+
+
+def test_chosen_names_and_order_hold_in_every_output(write_run):
+    for score, algo in enumerate(["sac", "bc", "cql", "iql"]):
+        write_run([score], algo=algo)
+    main(["report", "runs", "--method", "sac", "Ours", "--method", "cql", "CQL", "--task", "Hopper-v5", "Hop"])
+    order = ["Ours", "CQL", "bc", "iql"]
+    for name in ("report.csv", "curves.csv"):
+        assert [(row["task"], row["method"]) for row in rows(name)] == [("Hop", method) for method in order]
+    for name in ("report.md", "report.html", "report.tex", "paper/grid-return.tex"):
+        assert re.findall(r"\b(?:Ours|CQL|bc|iql)\b", Path("report", name).read_text())[:4] == order
+    assert [text for text in chart_texts() if text in order] == ["Ours", "CQL", "iql", "bc"]
 
 
 def test_a_report_needs_no_training_library(write_run):

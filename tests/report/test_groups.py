@@ -2,8 +2,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lightsac.core.errors import UserError
+from lightsac.core.keys import flatten
 
 
 def labels(report):
@@ -15,6 +17,64 @@ def test_settings_that_never_change_a_result_split_no_group(write_run, report):
     harmless = {"seeds": [0, 1], "eval.every": 5, "wandb.video": True, "log.every": 7, "logger": "wandb"}
     write_run(seed=1, config=harmless | {"wandb.project": "p", "checkpoint.every": 3, "steps": 1e3})
     assert labels(report()) == [("sac", 2)]
+
+
+def test_a_released_run_joins_a_newer_one_whose_added_settings_are_off(write_run, report):
+    stored = Path(__file__).parents[1] / "stored" / "release-1" / "offline"
+    shutil.copytree(stored, "runs/released", ignore=shutil.ignore_patterns("checkpoints"))
+    config, results = (yaml.safe_load((stored / name).read_text()) for name in ("config.yaml", "results.json"))
+    added = {
+        "compile": "auto",
+        "callbacks": {"stop": {"_target_": "lightning.pytorch.callbacks.EarlyStopping"}},
+        "logger": ["csv", {"_target_": "my.Logger"}],
+        "checkpoint.keep": 3,
+        "trainer.max_time": "00:01:00:00",
+        "trainer.profiler": "simple",
+        "trainer.fast_dev_run": False,
+        "data._target_": "lightsac.datasets.sources.file.load",
+        "data.derive": {},
+        "data.skip": 0,
+        "eval.env": {"id": None, "kwargs": {}, "wrappers": []},
+        "env.action_repeat": 1,
+        "env.train_wrappers": [],
+        "net.trunk": None,
+        "algo.new_weight": 0.0,
+        "rewards.extrinsic.new_flag": False,
+        "new_section.enabled": False,
+    }
+    newer = results | {"format_version": 2, "seed": 1, "action_repeat": 1, "success_rate": None, "ended_by": None}
+    write_run(config=flatten(config) | added, **newer)
+    write_run(config=flatten(config) | added | {"algo.new_weight": 2}, **newer)
+    assert labels(report()) == [("cql algo.new_weight=0", 2), ("cql algo.new_weight=2", 1)]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"algo.target_gap": None}, {"algo.target_gap": 0}),
+        ({}, {"env.train_wrappers": [{"_target_": "gymnasium.wrappers.ClipReward"}]}),
+        ({"algo.optimizer._target_": "AdamW"}, {"algo.optimizer": {"_target_": "AdamW", "weight_decay": 0}}),
+    ],
+)
+def test_these_are_two_methods_on_one_task(write_run, report, one, other):
+    write_run(config=one)
+    write_run(seed=1, config=other)
+    first, second = report().groups
+    assert first.task == second.task and first.label != second.label
+
+
+def test_a_missing_key_is_null_beside_runs_that_switch_its_section_on(write_run, report):
+    write_run()
+    write_run(seed=1, config={"net.trunk": None, "replay.extra": None, "algo.gap": None})
+    write_run(config={"net.trunk": {"_target_": "lightsac.nets.Simba", "bias": False}, "algo.gap": 0})
+    write_run(config={"replay.extra": {"size": 0}})
+    assert sorted(len(group.runs) for group in report().groups) == [1, 1, 2]
+
+
+def test_two_training_tasks_scored_on_a_third_stay_apart(write_run, report):
+    for seed, trained_on in enumerate(["A-v0", "B-v0"]):
+        write_run(seed=seed, env="C-v0", config={"env.id": trained_on, "eval.env.id": "C-v0"})
+    assert len({group.task for group in report().groups}) == 2
 
 
 def test_a_label_names_only_what_varies_within_its_algorithm(write_run, report):
@@ -62,6 +122,9 @@ def test_the_same_data_at_two_paths_is_one_task(write_run, report, dataset):
         ({}, {"env": "Hopper-v4"}, "Hopper-v4"),
         ({}, {"reference": [0, 50]}, "scale 0 to 50"),
         ({}, {"config": {"env.kwargs.healthy_reward": 0}}, "healthy_reward=0"),
+        ({}, {"config": {"env.action_repeat": 2}}, "action_repeat=2"),
+        ({}, {"format_version": 2, "action_repeat": 4}, "action_repeat=4"),
+        ({}, {"config": {"eval.env": {"id": "Hopper-v5", "kwargs": {"g": 0}, "wrappers": []}}}, "eval.env.kwargs.g=0"),
         ({}, {"config": {"env.wrappers": [{"_target_": "lightsac.envs.Delay", "by": 20}]}}, "Delay(by=20)"),
     ],
 )

@@ -14,7 +14,8 @@ from lightsac.core.errors import UserError
         ("results.json", b"[]"),
         ("results.json", {"return_mean": "high"}),
         ("results.json", {"return_mean": float("nan")}),
-        ("results.json", {"format_version": 2}),
+        ("results.json", {"format_version": 3}),
+        ("results.json", {"format_version": 2, "success_rate": float("inf")}),
         ("config.yaml", None),
         ("config.yaml", b""),
         ("config.yaml", b"algo: [\xff"),
@@ -54,6 +55,31 @@ def test_a_step_logged_twice_keeps_its_later_value(write_run, report):
     (write_run() / "metrics.csv").write_text("step,eval/return_mean\n1,10\n2,20\n1,11\n")
     curve = report().groups[0].runs[0].curves["eval/return_mean"]
     assert (curve.steps.tolist(), curve.values.tolist()) == ([1, 2], [11, 20])
+
+
+def test_a_users_column_of_text_does_not_damage_a_run(write_run, report):
+    write_run(logged={"phase": ["warm, up"], "flag": [True]})
+    write_run(seed=1, logged={"phase": [2]})
+    assert report().notes == []
+    result = report(metrics=["phase", "flag"])
+    assert [result.groups[0].last_values(name).tolist() for name in ("phase", "flag")] == [[2], [1]]
+    assert "Left out phase" in result.notes[0]
+
+
+def test_a_file_saved_by_a_spreadsheet_reads_the_same(write_run, report):
+    (write_run() / "metrics.csv").write_bytes(b'\xef\xbb\xbf"eval/return_mean","step"\r\n7,100\r\n')
+    assert report().groups[0].last_values("eval/return_mean").tolist() == [7]
+
+
+def test_what_a_run_says_about_its_score_becomes_a_note(write_run, report):
+    said = {"unmet_requirements": ["mujoco==3.2.3"], "normalized_score_note": "the time limit differs"}
+    write_run(format_version=2, **said)
+    write_run(format_version=2, seed=1, **said)
+    write_run(format_version=2, algo="ppo", unmet_requirements=["mujoco==3.2.3"], normalized_score_note=None)
+    assert report().notes == [
+        "A requirement of the data is not met (Hopper-v5): mujoco==3.2.3.",
+        "No normalised score (sac on Hopper-v5): the time limit differs.",
+    ]
 
 
 def test_nothing_to_report_is_refused_with_the_cause(write_run, report):

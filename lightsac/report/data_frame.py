@@ -1,0 +1,94 @@
+"""Run folders as one tidy pandas DataFrame."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lightsac.core.errors import UserError, notice, require
+from lightsac.core.keys import flatten
+from lightsac.report.groups import SeedGroup, group_runs
+from lightsac.report.hyperparameters import varying_keys
+from lightsac.report.learning_curves import X_COLUMNS
+from lightsac.report.run_notes import notes_on_runs
+from lightsac.report.runs import LoggedRun, read_runs, require_logged
+from lightsac.report.text_output import printable
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def load_runs(*folders: str | os.PathLike[str], metrics: str | Sequence[str] | None = None) -> "pandas.DataFrame":
+    """A row for each value that the runs in `folders` logged, or for those of `metrics` alone.
+
+    The columns are run, task, method, algo, env, dataset, seed, status, step_unit, step, updates, seconds, metric and
+    value, and then config.KEY for each setting that differs between the methods.
+    """
+    pd = require("pandas", "pandas")
+    if not folders or not all(isinstance(folder, str | os.PathLike) for folder in folders):
+        raise UserError('load_runs takes each folder as an argument, as in load_runs("runs") or load_runs(*folders).')
+    chosen = None if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
+    notes: list[str] = []
+    columns = None if chosen is None else [*chosen, *X_COLUMNS.values()]
+    found = read_runs([Path(folder).expanduser() for folder in folders], columns, notes)
+    require_logged(found, chosen or ())
+    groups = group_runs(found, (), notes)
+    for note in notes + notes_on_runs(groups):
+        notice(printable(note))
+
+    runs = [(group, run) for group in groups for run in group.runs]
+    curves = [
+        (index, run, name)
+        for index, (_, run) in enumerate(runs)
+        for name in run.curves
+        if (name not in X_COLUMNS.values() if chosen is None else name in chosen)
+    ]
+    lengths = np.array([len(run.curves[name].steps) for _, run, name in curves], int)
+    parts: dict[str, list[np.ndarray]] = defaultdict(list)
+    for _, run, name in curves:
+        steps, values = run.curves[name]
+        parts["step"].append(steps)
+        parts["value"].append(values)
+        for x, column in X_COLUMNS.items():
+            parts[x].append(run.curves[column].at(steps) if column in run.curves else steps * np.nan)
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([[], *parts.pop(name, [])])
+
+    def for_each_run(rows: list[dict[str, Any]]) -> dict[str, Any]:
+        """Categories take a byte or two for each row, of which a large sweep has millions."""
+        return {name: pd.Categorical([row[name] for row in rows])[run_of_row] for name in rows[0]}
+
+    run_of_row = np.array([index for index, _, _ in curves], np.int32).repeat(lengths)
+    keys = varying_keys([group.settings for group in groups])
+    frame = for_each_run([identity_columns(group, run) for group, run in runs])
+    frame["seed"] = np.array([run.results.seed for _, run in runs])[run_of_row]
+    frame |= {"step": joined("step").astype(np.int64)} | {x: joined(x) for x in X_COLUMNS}
+    frame |= {"metric": pd.Categorical([name for _, _, name in curves]).repeat(lengths), "value": joined("value")}
+    frame |= for_each_run([setting_columns(group, run, keys) for group, run in runs])
+    return pd.DataFrame(frame, copy=False)
+
+
+def identity_columns(group: SeedGroup, run: LoggedRun) -> dict[str, Any]:
+    return {
+        "run": str(run.folder),
+        "task": group.task_name,
+        "method": group.label,
+        "algo": group.algo,
+        "env": group.task.env,
+        "dataset": group.task.dataset,
+        "seed": run.results.seed,
+        "status": run.results.status,
+        "step_unit": group.step_unit,
+    }
+
+
+def setting_columns(group: SeedGroup, run: LoggedRun, keys: Sequence[str]) -> dict[str, Any]:
+    """Numbers and flags as they are, and anything else as the text in a label."""
+    numbers = {key: value for key, value in flatten(run.config).items() if isinstance(value, int | float)}
+    # A run from before a setting existed has it off, as the rest of its group has.
+    others = {key: {"false": False, "0": 0}.get(text, text) for key, text in group.settings.items()}
+    return {f"config.{key}": numbers.get(key, others.get(key)) for key in keys}
