@@ -12,7 +12,7 @@ _VALUE = ["value/loss", "value/v"]
 SECTIONS = {
     "Returns and speed": (
         "sac",
-        ["eval/return_mean", "eval/return_std", "train/return", "speed/steps_per_second"],
+        ["eval/return_mean", "eval/return_std", "eval/success_rate", "train/return", "speed/steps_per_second"],
     ),
     "Offline scores": ("cql", ["eval/normalized_score", "holdout/td_error", "holdout/action_error"]),
     "SAC, RLPD, DroQ": ("sac", [*_SOFT, "temperature/alpha", "critic/td_error"]),

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import yaml
 
 from lightsac.core.errors import UserError, notice, require
 from lightsac.core.keys import flatten
 from lightsac.report.groups import SeedGroup, group_runs
-from lightsac.report.hyperparameters import varying_keys
+from lightsac.report.hyperparameters import BEFORE_THE_SETTING_EXISTED, OFF, varying_keys
 from lightsac.report.learning_curves import X_COLUMNS
 from lightsac.report.run_notes import notes_on_runs
 from lightsac.report.runs import LoggedRun, read_runs, require_logged
@@ -88,7 +89,10 @@ def identity_columns(group: SeedGroup, run: LoggedRun) -> dict[str, Any]:
 
 def setting_columns(group: SeedGroup, run: LoggedRun, keys: Sequence[str]) -> dict[str, Any]:
     """Numbers and flags as they are, and anything else as the text in a label."""
-    numbers = {key: value for key, value in flatten(run.config).items() if isinstance(value, int | float)}
-    # A run from before a setting existed has it off, as the rest of its group has.
-    others = {key: {"false": False, "0": 0}.get(text, text) for key, text in group.settings.items()}
-    return {f"config.{key}": numbers.get(key, others.get(key)) for key in keys}
+    values, columns = flatten(run.config), {}
+    for key in keys:
+        text = group.settings.get(key)
+        if text and key not in values and text in (*OFF, BEFORE_THE_SETTING_EXISTED.get(key)):
+            values[key] = yaml.safe_load(text)  # the run is older than the setting
+        columns[f"config.{key}"] = values[key] if isinstance(values.get(key), int | float) else text
+    return columns

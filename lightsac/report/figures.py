@@ -145,7 +145,7 @@ def x_axis(chart: Chart) -> tuple[str, int]:
 
 
 def text_width(text: str) -> float:
-    font = font_manager.FontProperties([FONT], size=POINTS)
+    font = font_manager.FontProperties(family=[FONT], size=POINTS)
     return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
 
 

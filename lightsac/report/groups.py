@@ -16,7 +16,7 @@ from lightsac.report.hyperparameters import (
     flat_config,
     method_settings,
     task_settings,
-    with_missing_keys_off,
+    with_missing_keys_filled,
 )
 from lightsac.report.runs import LoggedRun
 from lightsac.report.task_identity import TaskIdentity, task_names
@@ -58,7 +58,7 @@ def group_runs(runs: Sequence[LoggedRun], ignore: Sequence[str], notes: list[str
         by_algo[run.results.algo].append((run, flat_config(run.config)))
     by_identity: dict[tuple, SeedGroup] = {}
     for algo, alike in by_algo.items():
-        methods = with_missing_keys_off([method_settings(config, run.results.seed, ignore) for run, config in alike])
+        methods = with_missing_keys_filled([method_settings(config, run.results.seed, ignore) for run, config in alike])
         for (run, config), settings in zip(alike, methods, strict=True):
             task = TaskIdentity.of(run.results, task_settings(config, run.results))
             identity = (task, algo, run.results.step_unit)

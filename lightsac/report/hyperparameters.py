@@ -27,6 +27,16 @@ NAMED_BY_RESULTS = (
     "data.source",
 )
 OFF = ("false", "0")
+# What a run did before each of these settings existed. Every other added setting was off: null, false, 0 or empty.
+BEFORE_THE_SETTING_EXISTED: FlatConfig = {
+    "algo.alpha_loss": "log",
+    "algo.observation_clip": "5",
+    "data.missing": "refuse",
+    "env.resume": "replay",
+    "eval.max_steps": "100000",
+    "net.log_std": "clamp",
+    "net.log_std_range": "[-20,2]",
+}
 REWARD_STREAM = re.compile(r"rewards\.\w+\.")
 
 
@@ -90,20 +100,22 @@ def method_settings(config: FlatConfig, seed: int, ignore: Sequence[str]) -> Fla
     return method
 
 
-def with_missing_keys_off(configs: Sequence[FlatConfig]) -> list[FlatConfig]:
-    """One algorithm's configs without their nulls, where a key that one lacks has the others' 0 or false.
+def with_missing_keys_filled(configs: Sequence[FlatConfig]) -> list[FlatConfig]:
+    """One algorithm's configs without their nulls, where a key that only others have is at its default.
 
-    So runs from before a setting existed match those that leave it off. A written null still differs from 0.
+    So runs from before a setting existed match those that leave it alone. A written null still differs from 0.
     """
     written = {item for config in configs for item in config.items()}
     nullable = {key for key, value in written if value == "null"}
     # The arguments of a chosen class have its defaults: AdamW without a weight_decay does decay.
     classes = {parent_keys(key)[-1] for key, value in written if key.endswith("._target_") and value != "on"}
     off = {key: value for key, value in written if value in OFF and not in_sections(key, classes)}
+    added = {key: BEFORE_THE_SETTING_EXISTED[key] for key, _ in written if key in BEFORE_THE_SETTING_EXISTED}
     filled = []
     for config in configs:
         absent = nullable.difference(*map(parent_keys, config))  # such as `data` in a run that has none
         defaults = {key: value for key, value in off.items() if not in_sections(key, absent)}
+        defaults |= {key: value for key, value in added.items() if absent.isdisjoint(parent_keys(key))}
         filled.append(without_nulls(defaults | config))
     return filled
 

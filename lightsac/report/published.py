@@ -12,7 +12,15 @@ from pydantic import BaseModel, ConfigDict
 
 from lightsac.report.comparisons import unversioned
 from lightsac.report.groups import SeedGroup
-from lightsac.report.hyperparameters import OFF, FlatConfig, flat_config, in_sections, method_settings, without_nulls
+from lightsac.report.hyperparameters import (
+    BEFORE_THE_SETTING_EXISTED,
+    OFF,
+    FlatConfig,
+    flat_config,
+    in_sections,
+    method_settings,
+    without_nulls,
+)
 from lightsac.report.learning_curves import RETURN
 from lightsac.report.runs import YAML_LOADER, LoggedRun
 
@@ -154,7 +162,8 @@ def compare(group: SeedGroup, publication: Publication, name: str) -> Iterator[P
 
 
 def run_settings(run: LoggedRun) -> FlatConfig:
-    return without_nulls(method_settings(flat_config(run.config), run.results.seed, ignore=()))
+    written = method_settings(flat_config(run.config), run.results.seed, ignore=())
+    return without_nulls(BEFORE_THE_SETTING_EXISTED | written)
 
 
 def returns_at(group: SeedGroup, step: int) -> np.ndarray | None:
@@ -172,6 +181,6 @@ def setting_differences(ours: FlatConfig, published: FlatConfig) -> list[str]:
         if key in published:
             if value != published[key]:
                 found.append(f"{key}={value} (published: {published[key]})")
-        elif value not in OFF and not in_sections(key, free):
+        elif value not in (*OFF, BEFORE_THE_SETTING_EXISTED.get(key)) and not in_sections(key, free):
             found.append(f"{key}={value} (not among the published settings)")
     return found

@@ -1,7 +1,7 @@
 # Published scores, and the settings that they were made with. published.py sets them beside a report's runs.
 #
-# A run reproduces a score when it has every listed setting, and each of its other settings is off (null, false, 0 or
-# empty) or free. So a new setting that is on by default must be listed here, or be made free.
+# A run reproduces a score when it has every listed setting, and each of its other settings is free, off (null, false,
+# 0 or empty) or as BEFORE_THE_SETTING_EXISTED in hyperparameters.py has it.
 
 # These do not make another experiment. A publication that lists one still holds the run to it.
 free:
@@ -18,6 +18,7 @@ free:
   - rewards.extrinsic._target_
   - steps
   - eval
+  - env.resume
   - apex
   - trainer.accelerator
   - trainer.deterministic
@@ -109,6 +110,11 @@ shared:
     citation: github.com/sony/nnabla-rl at d6c9999, the evaluations under reproductions/algorithms/sparse_mujoco
     simulator: nnabla-rl's v1 sparse tasks, in an older MuJoCo
     seeds: 10
+  - &nnabla_delayed
+    source: nnabla-rl
+    citation: github.com/sony/nnabla-rl at d6c9999, the evaluations under reproductions/algorithms/delayed_mujoco
+    simulator: nnabla-rl's v1 delayed tasks, in an older MuJoCo
+    seeds: 5
   - &simba_v2
     source: SimbaV2
     simulator: the v4 tasks
@@ -129,22 +135,44 @@ publications:
       algo.penalty_temperature: 1
       algo.actions_per_proposal: 10
       algo.target_gap: null
-    # What no setting can match. While anything is left here, no run is a reproduction.
-    unmatched:
-      - CORL starts from orthogonal weights, learns a scale and an offset for the policy's log SD, and does not clip
-        observations
+      algo.observation_clip: null
+      net.critic_init: orthogonal
+      net.policy_output_gain: 0.01
+      net.log_std: affine
     tasks:
       d4rl/halfcheetah-medium-v2: {scores: {1000000: [47.04, 0.22]}}
       d4rl/halfcheetah-medium-replay-v2: {scores: {1000000: [45.04, 0.27]}}
       d4rl/halfcheetah-medium-expert-v2: {scores: {1000000: [95.63, 0.42]}}
       d4rl/hopper-medium-v2:
         scores: {1000000: [59.08, 3.77]}
+        # What no setting can match. While anything is listed, no run is a reproduction.
         unmatched: [CORL multiplies this dataset's rewards by 1000 over the range of its returns]
       d4rl/hopper-medium-replay-v2: {scores: {1000000: [95.11, 5.27]}}
       d4rl/hopper-medium-expert-v2: {scores: {1000000: [99.26, 10.91]}}
       d4rl/walker2d-medium-v2: {scores: {1000000: [80.75, 3.28]}}
       d4rl/walker2d-medium-replay-v2: {scores: {1000000: [73.09, 13.22]}}
       d4rl/walker2d-medium-expert-v2: {scores: {1000000: [109.56, 0.39]}}
+
+  - <<: *corl
+    algos: [td3_bc]
+    settings:
+      <<: *usual
+      algo.normalize_observations: true
+      algo.observation_clip: null
+      algo.q_weight: 2.5
+      algo.policy_interval: 2
+      algo.target_noise: 0.2
+      algo.target_noise_clip: 0.5
+    tasks:
+      d4rl/halfcheetah-medium-v2: {scores: {1000000: [48.10, 0.18]}}
+      d4rl/halfcheetah-medium-replay-v2: {scores: {1000000: [44.84, 0.59]}}
+      d4rl/halfcheetah-medium-expert-v2: {scores: {1000000: [90.78, 6.04]}}
+      d4rl/hopper-medium-v2: {scores: {1000000: [60.37, 3.49]}}
+      d4rl/hopper-medium-replay-v2: {scores: {1000000: [64.42, 21.52]}}
+      d4rl/hopper-medium-expert-v2: {scores: {1000000: [101.17, 9.07]}}
+      d4rl/walker2d-medium-v2: {scores: {1000000: [82.71, 4.78]}}
+      d4rl/walker2d-medium-replay-v2: {scores: {1000000: [85.62, 4.01]}}
+      d4rl/walker2d-medium-expert-v2: {scores: {1000000: [110.03, 0.36]}}
 
   - <<: *corl
     algos: [rebrac]
@@ -184,14 +212,15 @@ publications:
 
   - algos: [sac]
     source: SB3
-    citation: Stable-Baselines3's runs in github.com/DLR-RM/rl-trained-agents at cd35bde, evaluations.npz
+    citation: Stable-Baselines3's runs in github.com/DLR-RM/rl-trained-agents at cd35bde, evaluations.npz, and at a
+      million steps benchmark.md in github.com/DLR-RM/rl-baselines3-zoo at 22e3ff2
     simulator: the v3 tasks, in mujoco-py
     seeds: 1
     settings: *sac
     tasks:
-      HalfCheetah: {scores: {100000: [4961, null], 300000: [7197, null]}}
-      Hopper: {scores: {100000: [897, null], 300000: [1540, null]}}
-      Walker2d: {scores: {100000: [394, null], 300000: [533, null]}}
+      HalfCheetah: {scores: {100000: [4961, null], 300000: [7197, null], 1000000: [9535.5, null]}}
+      Hopper: {scores: {100000: [897, null], 300000: [1540, null], 1000000: [2325.5, null]}}
+      Walker2d: {scores: {100000: [394, null], 300000: [533, null], 1000000: [3863.2, null]}}
 
   - <<: *simba_v2
     algos: [sac]
@@ -273,7 +302,7 @@ publications:
 
   - <<: *nnabla
     algos: [sac_2018, sac_v]
-    settings:
+    settings: &sac_2018
       <<: *usual
       algo.alpha: 1
       algo.learn_alpha: false
@@ -293,3 +322,54 @@ publications:
       lightsac/SparseWalker2d:
         settings: {algo.reward_scale: 25, learning_starts: 1000}
         scores: {50000: [14, 26], 100000: [6, 12], 300000: [45, 95], 1000000: [144, 314]}
+
+  - <<: *nnabla_delayed
+    algos: [demme]
+    settings: {<<: *max_min, algo.entropy_n_step: 1}
+    tasks:
+      lightsac/DelayedAnt:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 0.1, learning_starts: 10000}
+        scores: {100000: [27, 17], 300000: [22, 10], 1000000: [2149, 370], 5000000: [4365, 1632]}
+      lightsac/DelayedHalfCheetah:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 2, learning_starts: 10000}
+        scores: {100000: [107, 537], 300000: [1804, 1596], 1000000: [4595, 1379], 5000000: [5954, 4055]}
+      lightsac/DelayedHopper:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 2, learning_starts: 1000}
+        scores: {100000: [517, 344], 300000: [1490, 644], 1000000: [2491, 681], 5000000: [2811, 751]}
+      lightsac/DelayedWalker2d:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 2, learning_starts: 1000}
+        scores: {100000: [418, 192], 300000: [1127, 586], 1000000: [3453, 1020], 5000000: [3207, 2171]}
+
+  - <<: *nnabla_delayed
+    algos: [mme]
+    settings: *max_min
+    tasks:
+      lightsac/DelayedAnt:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 0.2, learning_starts: 10000}
+        scores: {100000: [96, 57], 300000: [33, 17], 1000000: [1671, 564], 5000000: [5151, 160]}
+      lightsac/DelayedHalfCheetah:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 2, learning_starts: 10000}
+        scores: {100000: [-40, 222], 300000: [2095, 779], 1000000: [3225, 1647], 5000000: [6855, 2321]}
+      lightsac/DelayedHopper:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 1, learning_starts: 1000}
+        scores: {100000: [474, 169], 300000: [1096, 693], 1000000: [1709, 913], 5000000: [2002, 284]}
+      lightsac/DelayedWalker2d:
+        settings: {algo.alpha_pi: 0.2, algo.alpha_q: 0.5, learning_starts: 1000}
+        scores: {100000: [487, 47], 300000: [497, 177], 1000000: [2033, 553], 5000000: [3915, 1015]}
+
+  - <<: *nnabla_delayed
+    algos: [sac_2018, sac_v]
+    settings: {<<: *sac_2018, algo.reward_scale: 5}
+    tasks:
+      lightsac/DelayedAnt:
+        settings: {learning_starts: 10000}
+        scores: {100000: [685, 111], 300000: [627, 84], 1000000: [674, 96], 5000000: [5063, 293]}
+      lightsac/DelayedHalfCheetah:
+        settings: {learning_starts: 10000}
+        scores: {100000: [17, 43], 300000: [1783, 1314], 1000000: [3882, 2278], 5000000: [5335, 3088]}
+      lightsac/DelayedHopper:
+        settings: {learning_starts: 1000}
+        scores: {100000: [297, 38], 300000: [544, 256], 1000000: [1105, 610], 3000000: [2966, 485]}
+      lightsac/DelayedWalker2d:
+        settings: {learning_starts: 1000}
+        scores: {100000: [359, 55], 300000: [498, 120], 1000000: [1601, 1023], 5000000: [3715, 545]}

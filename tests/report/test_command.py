@@ -107,9 +107,9 @@ def test_bad_options_are_refused(write_run, capsys, options, message):
 def test_the_released_columns_keep_their_places(write_run):
     write_run()
     main(["report", "runs", "--metric", "loss/critic"])
-    released = """task method env dataset dataset_hash data_return steps step_unit finished unfinished failed return_mean
-        return_sd return_iqm return_iqm_low return_iqm_high best_return_mean normalized_mean normalized_sd
-        td_error_mean td_error_sd action_error_mean action_error_sd reached median_steps_to_reach"""
+    released = """task method env dataset dataset_hash data_return steps step_unit finished unfinished failed
+        return_mean return_sd return_iqm return_iqm_low return_iqm_high best_return_mean normalized_mean
+        normalized_sd td_error_mean td_error_sd action_error_mean action_error_sd reached median_steps_to_reach"""
     assert list(rows("report.csv")[0])[:25] == released.split()
     assert list(rows("curves.csv")[0])[:6] == ["task", "method", "seed", "status", "step", "eval/return_mean"]
 

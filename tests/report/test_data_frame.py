@@ -37,6 +37,13 @@ def test_settings_that_differ_are_columns(write_run):
     }
 
 
+def test_an_older_run_has_the_default_of_a_setting_that_it_lacks(write_run):
+    write_run([1])
+    write_run([2], config={"algo.observation_clip": 10.0})
+    frame = lightsac.load_runs("runs", metrics="eval/return_mean").sort_values("value")
+    assert frame["config.algo.observation_clip"].tolist() == [5, 10]
+
+
 def test_the_released_runs_load():
     frame = lightsac.load_runs(ROOT / "tests/stored/release-1", ROOT / "tests/stored/format-1")
     last = frame[frame.run.str.endswith("offline") & (frame.step == 46)].set_index("metric").value

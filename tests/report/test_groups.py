@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import yaml
 
 from lightsac.core.errors import UserError
 from lightsac.core.keys import flatten
+from tests.release.record import caught
 
 
 def labels(report):
@@ -19,7 +21,7 @@ def test_settings_that_never_change_a_result_split_no_group(write_run, report):
     assert labels(report()) == [("sac", 2)]
 
 
-def test_a_released_run_joins_a_newer_one_whose_added_settings_are_off(write_run, report):
+def test_a_released_run_joins_a_newer_one_whose_added_settings_have_their_defaults(write_run, report):
     stored = Path(__file__).parents[1] / "stored" / "release-1" / "offline"
     shutil.copytree(stored, "runs/released", ignore=shutil.ignore_patterns("checkpoints"))
     config, results = (yaml.safe_load((stored / name).read_text()) for name in ("config.yaml", "results.json"))
@@ -37,6 +39,11 @@ def test_a_released_run_joins_a_newer_one_whose_added_settings_are_off(write_run
         "eval.env": {"id": None, "kwargs": {}, "wrappers": []},
         "env.action_repeat": 1,
         "env.train_wrappers": [],
+        "env.resume": "replay",
+        "eval.max_steps": 100_000,
+        "data.missing": "refuse",
+        "algo.observation_clip": 5.0,
+        "net.log_std_range": [-20.0, 2.0],
         "net.trunk": None,
         "algo.new_weight": 0.0,
         "rewards.extrinsic.new_flag": False,
@@ -46,6 +53,29 @@ def test_a_released_run_joins_a_newer_one_whose_added_settings_are_off(write_run
     write_run(config=flatten(config) | added, **newer)
     write_run(config=flatten(config) | added | {"algo.new_weight": 2}, **newer)
     assert labels(report()) == [("cql algo.new_weight=0", 2), ("cql algo.new_weight=2", 1)]
+
+
+def test_a_setting_that_was_changed_from_its_default_splits_from_older_runs(write_run, report):
+    write_run()
+    write_run(seed=1, config={"algo.observation_clip": 5.0, "net.log_std": "clamp"})
+    write_run(config={"algo.observation_clip": None, "net.log_std": "tanh"})
+    assert labels(report()) == [
+        ("sac algo.observation_clip=5 net.log_std=clamp", 2),
+        ("sac algo.observation_clip=null net.log_std=tanh", 1),
+    ]
+
+
+RELEASED = json.loads((Path(__file__).parents[1] / "stored/release-1/interface.json").read_text())
+PLAIN_ALGORITHMS = ("bc", "calql", "cql", "demme", "iql", "mme", "ppo", "sac", "sac_v", "td3_bc")
+CHOICES = {*(f"algo={name}" for name in PLAIN_ALGORITHMS), "data=file", "net=gru", "rewards=curiosity", "rewards=gail"}
+
+
+@pytest.mark.parametrize("command", [command for command in RELEASED["configs"] if command.split()[0] in CHOICES])
+def test_a_command_gives_one_group_in_the_first_release_and_today(write_run, report, command):
+    """When this fails, add the setting that it names to BEFORE_THE_SETTING_EXISTED."""
+    write_run(config=RELEASED["shared"] | RELEASED["configs"][command])
+    write_run(seed=1, config=flatten(caught("lightsac.commands.train.job.run", command.split()).plain()))
+    assert labels(report()) == [("sac", 2)]
 
 
 @pytest.mark.parametrize(

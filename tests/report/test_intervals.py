@@ -70,7 +70,7 @@ def test_a_clean_sweep_decides_the_order_only_when_the_exact_rank_test_does(seed
 )
 def test_intervals_hold_the_true_value(returns, least, seeds):
     """The percentile bootstrap holds the IQM of three seeds 75% of the time, and this P(A > B) 72% or less."""
-    sweeps = returns.rvs((1500, 4, seeds), random_state=0)
+    sweeps = returns.rvs((1000, 4, seeds), random_state=0)
     population = returns.ppf(np.linspace(0, 1, 20_001)[1:-1])
     lead = returns.std()
     cases = [

@@ -1,3 +1,7 @@
+import json
+import re
+from pathlib import Path
+
 import pytest
 
 from lightsac.core.keys import flatten
@@ -6,6 +10,7 @@ from lightsac.report.published import catalogue
 from lightsac.report.tables import score_grid
 from tests.release.record import caught
 
+INTERFACE = json.loads((Path(__file__).parents[1] / "stored/release-1/interface.json").read_text())
 TITLE = "Published scores"
 HOPPER_SCALE = [-20.272305, 3234.3]
 
@@ -22,11 +27,21 @@ def write_preset(write_run):
     return write
 
 
+BESIDE_THE_PRESET = {
+    "td3_bc": {"algo.observation_clip": None},
+    "cql_corl": {
+        "algo.observation_clip": None,
+        "net.critic_init": "orthogonal",
+        "net.policy_output_gain": 0.01,
+        "net.log_std": "affine",
+    },
+}
+# One task for each set of settings.
 PRESETS = [
     pytest.param(publication, task, id=f"{publication.algos[0]}-{task}")
     for publication in catalogue().publications
     if publication.settings and publication.algos[0] in config_options()["algo"]
-    for task in publication.tasks
+    for task in {str(entry.settings): name for name, entry in reversed(publication.tasks.items())}.values()
 ]
 
 
@@ -37,8 +52,9 @@ def test_a_preset_has_the_published_settings(write_preset, report, dataset, publ
     if data:
         given, results = f"data={task}", {"dataset": dataset(task), "env": f"{data.env}-v4", "step_unit": "updates"}
     else:
-        given, results = f"env={task.lower().replace('lightsac/sparse', 'sparse-')}", {}
-    write_preset(f"algo={publication.algos[0]} {given}", [1] * len(entry.scores), list(entry.scores), **results)
+        given, results = "env=" + re.sub("lightsac/(sparse|delayed)", r"\1-", task.lower()), {}
+    algo, steps = publication.algos[0], list(entry.scores)
+    write_preset(f"algo={algo} {given}", [1] * len(steps), steps, BESIDE_THE_PRESET.get(algo), **results)
     found = [score.differences for score in report().published if score.publication is publication]
     assert found == [publication.unmatched + entry.unmatched] * len(entry.scores)
 
@@ -65,6 +81,7 @@ def test_a_reproduction_stands_beside_the_published_score_at_each_step(write_pre
         ({"algo.lr": 1e-3}, 100_000, "algo.policy_lr=0.001 (published: 0.0003)"),
         ({"algo.learn_alpha": False}, 100_000, "algo.learn_alpha=false (published: true)"),
         ({"replay.prioritized": True}, 100_000, "replay.prioritized=true"),
+        ({"net.log_std": "tanh"}, 100_000, "net.log_std=tanh"),
         ({"algo.unheard_of": 3}, 100_000, "algo.unheard_of=3"),
         ({"env.kwargs.max_episode_steps": 50}, 100_000, "env.kwargs.max_episode_steps=50"),
         ({"env.action_repeat": 2}, 100_000, "env.action_repeat=2"),
@@ -85,6 +102,12 @@ def test_ignoring_a_setting_does_not_hide_it_from_the_comparison(write_preset, r
     assert report(ignore=["replay.prioritized"]).published[0].differences == [
         "replay.prioritized=true (not among the published settings)"
     ]
+
+
+def test_a_run_from_before_a_setting_is_held_to_what_it_did(write_run, report, dataset):
+    released = INTERFACE["shared"] | INTERFACE["configs"]["algo=td3_bc data=hopper-medium run_dir=run"]
+    write_run(algo="td3_bc", config=released, dataset=dataset(), step_unit="updates", logged={"step": [1_000_000]})
+    assert report().published[0].differences == ["algo.observation_clip=5 (published: null)"]
 
 
 def test_a_source_without_settings_is_never_reproduced(write_preset, table):
