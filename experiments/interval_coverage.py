@@ -1,4 +1,4 @@
-"""How often the report's 95% intervals hold the true value, beside the percentile bootstrap that they replaced.
+"""How often the report's 95% intervals hold the true value.
 
 python experiments/interval_coverage.py prints the table in docs/reports.md.
 """
@@ -13,7 +13,6 @@ from scipy.stats import mannwhitneyu, trim_mean
 from lightsac.report.intervals import interquartile_mean, mean_across_tasks, probability_of_improvement
 
 SEEDS = (3, 5, 10)
-RESAMPLES = 2000
 POPULATION = 400_000  # seeds for each task, from which the true value is computed
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
@@ -35,32 +34,23 @@ class Statistic(NamedTuple):
     tasks: int
     leads: tuple[float, ...]  # each method's mean above the plain returns, in standard deviations
     report: Callable  # from each method's scores to the report's interval
-    plain: Callable  # from each method's scores, as [..., task, seed], to the value
-    truth: Callable
+    truth: Callable  # from each method's scores, as [task, seed], to the value; by SciPy, not by the report
 
 
-def pooled_iqm(scores: np.ndarray) -> np.ndarray:
-    return trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1)
-
-
-def overall_mean(scores: np.ndarray) -> np.ndarray:
-    return scores.mean(axis=(-2, -1))
-
-
-def wins_in_all_pairs(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    return 0.5 + np.sign(ours[..., None] - theirs[..., None, :]).mean(axis=(-3, -2, -1)) / 2
+def pooled_iqm(scores: np.ndarray) -> float:
+    return trim_mean(scores.ravel(), 0.25)
 
 
 def wins_by_ranks(ours: np.ndarray, theirs: np.ndarray) -> float:
     return mannwhitneyu(ours, theirs, axis=-1).statistic.mean() / ours.shape[-1] ** 2
 
 
-IQM = (interquartile_mean, pooled_iqm, pooled_iqm)
-IMPROVEMENT = (probability_of_improvement, wins_in_all_pairs, wins_by_ranks)
+IQM = (interquartile_mean, pooled_iqm)
+IMPROVEMENT = (probability_of_improvement, wins_by_ranks)
 STATISTICS = {
     "IQM, one task": Statistic(1, (0,), *IQM),
     "IQM, 4 tasks": Statistic(4, (0,), *IQM),
-    "Mean, 4 tasks": Statistic(4, (0,), mean_across_tasks, overall_mean, overall_mean),
+    "Mean, 4 tasks": Statistic(4, (0,), mean_across_tasks, np.mean),
     "P(A > B), A equals B": Statistic(1, (0, 0), *IMPROVEMENT),
     "P(A > B), A leads by 1 SD": Statistic(1, (1, 0), *IMPROVEMENT),
     "P(A > B), A leads by 2 SD": Statistic(1, (2, 0), *IMPROVEMENT),
@@ -68,17 +58,8 @@ STATISTICS = {
 }
 
 
-def bootstrap(statistic: Statistic, methods: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
-    """The first release's interval: percentiles of the value, with seeds redrawn within each task."""
-    redrawn = [
-        np.take_along_axis(scores[None], random.integers(scores.shape[-1], size=(RESAMPLES, *scores.shape)), -1)
-        for scores in methods
-    ]
-    return np.percentile(statistic.plain(*redrawn), [2.5, 97.5])
-
-
-def coverage(statistic: Statistic, draw: Draw, trials: int) -> Iterator[np.ndarray]:
-    """For each number of seeds, the shares of the bootstrap's intervals and the report's that hold the truth."""
+def coverage(statistic: Statistic, draw: Draw, trials: int) -> Iterator[float]:
+    """For each number of seeds, the share of the report's intervals that hold the truth."""
     random = np.random.default_rng(0)
     deviation = draw(random, (POPULATION,)).std()
     # Tasks lie one standard deviation apart, and the last is twice as noisy as the first.
@@ -90,23 +71,19 @@ def coverage(statistic: Statistic, draw: Draw, trials: int) -> Iterator[np.ndarr
 
     truth = statistic.truth(*sweep(POPULATION))
     for seeds in SEEDS:
-        held = []
-        for _ in range(trials):
-            methods = sweep(seeds)
-            intervals = bootstrap(statistic, methods, random), statistic.report(*map(list, methods))[1:]
-            held.append([low <= truth <= high for low, high in intervals])
-        yield np.mean(held, axis=0)
+        intervals = (statistic.report(*map(list, sweep(seeds))) for _ in range(trials))
+        yield sum(low <= truth <= high for _, low, high in intervals) / trials
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=4000, help="simulated sweeps for each cell")
+    parser.add_argument("--trials", type=int, default=2000, help="simulated sweeps for each cell")
     trials = parser.parse_args().trials
     print(f"| Interval | Returns | {' | '.join(f'{seeds} seeds' for seeds in SEEDS)} |")
     print("|---|---|" + "--:|" * len(SEEDS))
     for name, statistic in STATISTICS.items():
         for index, (shape, draw) in enumerate(RETURNS.items()):
-            cells = [f"{100 * new:.0f} ({100 * old:.0f})" for old, new in coverage(statistic, draw, trials)]
+            cells = [f"{100 * share:.0f}" for share in coverage(statistic, draw, trials)]
             print(f"| {'' if index else name} | {shape} | {' | '.join(cells)} |", flush=True)
 
 
