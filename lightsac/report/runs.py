@@ -170,6 +170,8 @@ def read_curves(
     numbers = dict.fromkeys(["step", *EVALUATION_METRICS, *X_COLUMNS.values()], pa.float64())
     try:
         header = next(csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace", newline="")), [])
+        if "step" not in header or any(name.strip() in EVALUATION_METRICS for name in set(header) - set(numbers)):
+            raise DamagedFile(f"the first line of {path.name} must be like step,eval/return_mean, with no spaces")
         columns = {name: False for name in header if name != "step"}
         wanted = [name for name in columns if metrics is None or name in metrics or name in EVALUATION_METRICS]
         options = pyarrow.csv.ConvertOptions(

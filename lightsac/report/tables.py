@@ -80,7 +80,8 @@ def returns_table(summaries: Sequence[GroupSummary], reach: float | None) -> Rep
         for row in shown
     ]
     caption = (
-        "The last evaluation of the finished seeds: mean ± SD, and interquartile mean (IQM) with its t interval. "
+        "The last evaluation of the finished seeds: mean ± SD, and interquartile mean (IQM) with its t interval, "
+        "which is too narrow where a few seeds each either solve the task or fail. "
         "Best averages each seed's best evaluation, which flatters."
     )
     return ReportTable("Returns", caption, rows)

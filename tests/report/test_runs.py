@@ -71,6 +71,13 @@ def test_a_file_saved_by_a_spreadsheet_reads_the_same(write_run, report):
     assert report().groups[0].last_values("eval/return_mean").tolist() == [7]
 
 
+@pytest.mark.parametrize("separator", [";", "\t", ", "])
+def test_another_separator_is_named_and_not_misread(write_run, report, separator):
+    (write_run() / "metrics.csv").write_text("step,eval/return_mean\n100,7\n".replace(",", separator))
+    with pytest.raises(UserError, match="must be like step,eval/return_mean"):
+        report()
+
+
 def test_what_a_run_says_about_its_score_becomes_a_note(write_run, report):
     said = {"unmet_requirements": ["mujoco==3.2.3"], "normalized_score_note": "the time limit differs"}
     write_run(format_version=2, **said)
