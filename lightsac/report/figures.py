@@ -124,7 +124,7 @@ def draw_chart(chart: Chart, styles: dict[str, dict[str, Any]], width: float) ->
 def draw_line(axes: Axes, line: ChartLine, style: dict[str, Any], stagger: float) -> tuple[Line2D, str]:
     """Returns its entry for the legend."""
     gap = math.ceil(len(line.x) / 6)
-    marks = {"markevery": (int(stagger * gap), gap), "markeredgecolor": "white", "markeredgewidth": 0.5}
+    marks: dict[str, Any] = {"markevery": (int(stagger * gap), gap), "markeredgecolor": "white", "markeredgewidth": 0.5}
     (key,) = axes.plot(line.x, line.mean, linewidth=1.2 if len(line.x) <= 100 else 0.8, **style | marks)
     if len(line.x) == 1:
         axes.vlines(line.x, line.mean - line.sd, line.mean + line.sd, color=style["color"], alpha=0.3, linewidth=3)

@@ -171,7 +171,7 @@ def read_curves(
     try:
         header = next(csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace", newline="")), [])
         if "step" not in header or any(name.strip() in EVALUATION_METRICS for name in set(header) - set(numbers)):
-            raise DamagedFile(f"the first line of {path.name} must be like step,eval/return_mean, with no spaces")
+            raise DamagedFile(f"{path.name}: the first line must be like step,eval/return_mean, with no spaces")
         columns = {name: False for name in header if name != "step"}
         wanted = [name for name in columns if metrics is None or name in metrics or name in EVALUATION_METRICS]
         options = pyarrow.csv.ConvertOptions(
