@@ -7,58 +7,61 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeVar
 
-from lightsac.report.groups import Group
-from lightsac.report.tasks import Task
+from lightsac.report.groups import SeedGroup
+from lightsac.report.task_identity import TaskIdentity
+from lightsac.report.text_output import first_few
 
 ALL_PAIRS_UP_TO = 6
 Item = TypeVar("Item")
 
 
 @dataclass
-class Contest:
-    """Groups on one task and one step axis, by name, with the highest mean return first."""
+class TaskComparison:
+    """Groups on one task and one step axis, by name, in the chosen order and then with the best first."""
 
     title: str
-    groups: dict[str, Group]
+    groups: dict[str, SeedGroup]
 
     @property
-    def host(self) -> Group:
+    def main_group(self) -> SeedGroup:
         """A group on the task itself, where others may be learning without its dataset."""
         return max(self.groups.values(), key=lambda group: group.task.dataset is not None)
 
 
 @dataclass
-class Suite:
+class Benchmark:
     """Tasks whose normalised scores may be averaged, and the methods that finished on all of them."""
 
     title: str
-    methods: dict[str, list[Group]]  # by label; a group for each task, in one order
+    methods: dict[str, list[SeedGroup]]  # by label; a group for each task, in one order
 
 
-def contests(groups: Sequence[Group]) -> list[Contest]:
-    by_task: dict[tuple[Task, str], list[Group]] = defaultdict(list)
+def task_comparisons(groups: Sequence[SeedGroup]) -> list[TaskComparison]:
+    by_task: dict[tuple[TaskIdentity, str], list[SeedGroup]] = defaultdict(list)
     from_scratch = defaultdict(list)
     for group in groups:
         by_task[group.task, group.step_unit].append(group)
         if group.task.dataset is None:
             from_scratch[group.task.env, group.task.env_settings, group.step_unit].append(group)
-    found, guests = [], set()
+    found, shown_as_baselines = [], set()
     # Learning from scratch is the baseline of every online method that uses a dataset in that environment.
     for (task, unit), members in sorted(by_task.items(), key=lambda item: item[0][0].dataset is None):
-        named = {group.label: group for group in members if group not in guests}
+        named = {group.label: group for group in members if group not in shown_as_baselines}
         if task.dataset is not None:
             baselines = from_scratch[task.env, task.env_settings, unit]
             several = len({group.task for group in baselines}) > 1
             named |= {f"{g.label} ({g.task_name if several else 'no dataset'})": g for g in baselines}
-            guests.update(baselines)
+            shown_as_baselines.update(baselines)
         if named:
-            found.append(Contest(members[0].task_name, dict(sorted(named.items(), key=best_first))))
-    return sorted(found, key=lambda contest: contest.title)
+            found.append(TaskComparison(members[0].task_name, dict(sorted(named.items(), key=chosen_then_best))))
+    position = {group: index for index, group in enumerate(groups)}
+    return sorted(found, key=lambda comparison: position[comparison.main_group])
 
 
-def best_first(item: tuple[str, Group]) -> float:
-    returns, errors = item[1].scores(), item[1].scores("action_error")
-    return -returns.mean() if len(returns) else errors.mean() if len(errors) else float("inf")
+def chosen_then_best(item: tuple[str, SeedGroup]) -> tuple[float, float]:
+    group = item[1]
+    returns, errors = group.scores(), group.scores("action_error")
+    return group.place, -returns.mean() if len(returns) else errors.mean() if len(errors) else float("inf")
 
 
 def pairs(ranked: Sequence[Item]) -> list[tuple[Item, Item]]:
@@ -68,7 +71,7 @@ def pairs(ranked: Sequence[Item]) -> list[tuple[Item, Item]]:
     return [(ranked[0], other) for other in ranked[1:]]
 
 
-def suites(groups: Sequence[Group], notes: list[str]) -> list[Suite]:
+def benchmarks(groups: Sequence[SeedGroup], notes: list[str]) -> list[Benchmark]:
     by_source = defaultdict(list)
     for group in groups:
         if group.task.reference and len(group.scores("normalized_score")):
@@ -87,13 +90,12 @@ def suites(groups: Sequence[Group], notes: list[str]) -> list[Suite]:
             methods[group.label].append(group)
         complete = {label: done for label, done in methods.items() if len(done) == len(tasks)}
         if partial := [label for label in methods if label not in complete]:
-            more = f" and {len(partial) - 5} more" if len(partial) > 5 else ""
-            notes.append(f"Not finished on all of the {title}, so not averaged: {'; '.join(partial[:5])}{more}.")
-        found.append(Suite(title, complete))
+            notes.append(f"Not finished on all of the {title}, so not averaged: {first_few(partial)}.")
+        found.append(Benchmark(title, complete))
     return found
 
 
-def scale_conflict(tasks: set[Task]) -> str | None:
+def scale_conflict(tasks: set[TaskIdentity]) -> str | None:
     """Why these tasks are not one benchmark: it would hold two editions of an environment or a dataset."""
     editions: dict[str, set] = defaultdict(set)
     for task in tasks:
