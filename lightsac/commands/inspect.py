@@ -2,14 +2,21 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lightsac.core.errors import UserError, notice
 from lightsac.core.paths import atomic_write
 
+if TYPE_CHECKING:
+    from lightsac.datasets.audit.survey import Survey
+    from lightsac.datasets.log import Log
+
 EXAMPLES = """\
 examples:
+  lightsac inspect export/ --config conf/experiment/plant.yaml --html export.html
+  lightsac inspect conf/experiment/plant.yaml
   lightsac inspect log.csv
   lightsac inspect log.csv data.columns.reward=profit 'data.columns.observation=[temp_*,flow]'
   lightsac inspect log.csv env.id=Pendulum-v1 --html log.html
@@ -25,43 +32,147 @@ def main(argv: list[str]) -> None:
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("data", metavar="PATH_OR_ID", help="a file, a folder, a Minari id or a short name")
+    parser.add_argument(
+        "data", metavar="PATH_OR_ID", help="a file, a folder, an experiment's YAML, a Minari id or a short name"
+    )
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="data.* as in training, and env.id")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page with plots")
     parser.add_argument("--to-minari", metavar="ID", help="also save the data as a Minari dataset")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="also write an experiment's YAML to start from")
     arguments = parser.parse_intermixed_args(argv)
-    settings, env_id = _parse_settings(arguments.settings)
+    data, settings, env_id = _read_experiment(arguments.data)
+    env_id = _apply_settings(arguments.settings, settings) or env_id
+    data = settings.pop("path", data)
+    _check_outputs(arguments)
+
+    from lightsac.datasets.readers.roles import MissingRoleError
+    from lightsac.datasets.sources.lookup import find_source
+
+    if arguments.config and find_source(data)[0] != "file":
+        raise UserError(f"--config is for your own files. To train on {data}, name it with data=...")
+    try:
+        log = _read(data, dict(settings), env_id)
+    except UserError as error:
+        # Until the columns have their roles, there is no log yet, but the export can be shown as it is.
+        no_roles = isinstance(error, MissingRoleError) and arguments.to_minari is None
+        if not no_roles and not (arguments.config and not settings and Path(data).exists()):
+            raise
+        _show_export(arguments, data, settings, env_id, error)
+        return
+    _show_log(arguments, log)
+    if arguments.config:
+        from lightsac.datasets.audit.survey import survey
+
+        _write_config(arguments.config, survey(Path(data).expanduser(), settings), data, settings, env_id)
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
     if arguments.html and arguments.html.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--html {arguments.html} must end in .html, so that no data is overwritten.")
+    if config := arguments.config:
+        if config.suffix != ".yaml" or config.parent.name != "experiment":
+            raise UserError(
+                f"--config {config} must be a .yaml file in a folder named experiment, where training looks for it: "
+                f"for example conf/experiment/{config.stem}.yaml."
+            )
+        if config.exists():
+            raise UserError(f"{config} exists, and may hold your edits. Delete it, or choose another name.")
+    if arguments.to_minari is not None:
+        from lightsac.datasets.sources.minari_write import require_new_id
+
+        require_new_id(arguments.to_minari)
+
+
+def _read(data: str, settings: dict[str, Any], env_id: str | None) -> "Log":
+    from lightsac.datasets.sources import resolve
+
+    if not env_id:
+        return resolve(data, **settings)
 
     from lightsac.core.spec import Spec
-    from lightsac.datasets.audit.facts import as_text, audit
-    from lightsac.datasets.sources import resolve
-    from lightsac.datasets.sources.minari_write import require_new_id, write
     from lightsac.envs.make import Task
 
-    if arguments.to_minari is not None:
-        require_new_id(arguments.to_minari)
-    env_spec, env_spaces = Task(id=env_id).inspect() if env_id else (None, None)
-    log = resolve(arguments.data, spaces=env_spaces, **settings)
-    if env_spec:
-        spec = Spec.from_spaces(log.observation_space, log.action_space)
-        spec.require_same(env_spec, log.id, str(env_id), "Check env.id.")
-        log.env = env_id
+    env_spec, env_spaces = Task(id=env_id).inspect()
+    log = resolve(data, spaces=env_spaces, **settings)
+    Spec.from_spaces(log.observation_space, log.action_space).require_same(env_spec, log.id, env_id, "Check env.id.")
+    log.env = env_id
+    return log
+
+
+def _show_log(arguments: argparse.Namespace, log: "Log") -> None:
+    from lightsac.datasets.audit.facts import as_text, audit
+
     facts = audit(log)
-    print(json.dumps(facts, indent=2) if arguments.json else as_text(facts))
+    _print(json.dumps(facts, indent=2) if arguments.json else as_text(facts))
     if arguments.html:
         from lightsac.datasets.audit.page import as_page
 
         _save(arguments.html, as_page(log, facts))
     if arguments.to_minari is not None:
+        from lightsac.datasets.sources.minari_write import write
+
         folder = write(log, arguments.to_minari, f"Converted from {log.id} by lightsac.")
         notice(f"Saved {folder}. Train on it with data=minari data.id={arguments.to_minari}")
 
 
-def _parse_settings(items: list[str]) -> tuple[dict[str, Any], str | None]:
-    settings: dict[str, Any] = {}
+def _show_export(
+    arguments: argparse.Namespace, path: str, settings: dict[str, Any], env_id: str | None, lack: UserError
+) -> None:
+    from lightsac.datasets.audit.facts import text_of
+    from lightsac.datasets.audit.survey import survey, survey_facts, survey_sections, survey_summary
+
+    try:
+        found = survey(Path(path).expanduser(), settings)
+    except UserError as error:
+        raise UserError(str(error) if str(error) == str(lack) else f"{lack}\n{error}") from None
+    facts = survey_facts(found) | {"needs": str(lack)}
+    hint = [] if arguments.config else ["--config conf/experiment/NAME.yaml writes a config to start from."]
+    sections = survey_sections(facts) | {"Before training": [str(lack), *hint * (arguments.data == path)]}
+    _print(json.dumps(facts, indent=2) if arguments.json else text_of(survey_summary(facts), sections))
+    if arguments.html:
+        from lightsac.datasets.audit.page import survey_page
+
+        _save(arguments.html, survey_page(found, facts))
+    if arguments.config:
+        _write_config(arguments.config, found, path, settings, env_id)
+
+
+def _write_config(file: Path, found: "Survey", path: str, settings: dict[str, Any], env_id: str | None) -> None:
+    from lightsac.datasets.audit.starter_config import starter_config
+
+    _save(file, starter_config(found, path, settings, file, env_id))
+    notice(f"Edit it, then check it with: lightsac inspect {file}")
+
+
+def _read_experiment(name: str) -> tuple[str, dict[str, Any], str | None]:
+    """The data, its settings and env.id. Of a YAML file, only these are read: its `_target_` is not imported."""
+    if Path(name).suffix.lower() not in (".yaml", ".yml"):
+        return name, {}, None
+
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+    from yaml import YAMLError
+
+    try:
+        config: Any = OmegaConf.load(name)
+        sections = {key: config[key] for key in ("data", "env") if OmegaConf.is_dict(config) and key in config}
+        data, env = (
+            OmegaConf.to_container(sections[key], resolve=True) if key in sections else {} for key in ("data", "env")
+        )
+    except (OSError, ValueError, YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"{name} cannot be read: {' '.join(str(error).split())}") from error
+    settings: Any = data if isinstance(data, dict) else {}
+    settings = {
+        key: value for key, value in settings.items() if key not in ("_target_", "mix", "holdout") and value != "???"
+    }
+    if not isinstance(source := settings.pop("path", None) or settings.pop("id", None), str):
+        raise UserError(f"{name} names no data. It needs data.path, or data.id for a Minari dataset.")
+    return source, settings, env.get("id") if isinstance(env, dict) else None
+
+
+def _apply_settings(items: list[str], settings: dict[str, Any]) -> str | None:
+    """Returns env.id."""
     env_id = None
     for item in items:
         key, equals, text = item.lstrip("+").partition("=")
@@ -73,11 +184,12 @@ def _parse_settings(items: list[str]) -> tuple[dict[str, Any], str | None]:
         *parents, name = key.split(".")[1:]
         target = settings
         for parent in parents:
-            target = target.setdefault(parent, {})
+            target[parent] = target.get(parent) or {}
+            target = target[parent]
             if not isinstance(target, dict):
                 raise UserError(f"{key} conflicts with an earlier setting of {parent}.")
         target[name] = _value(item, text)
-    return settings, env_id
+    return env_id
 
 
 def _value(item: str, text: str) -> Any:
@@ -94,11 +206,17 @@ def _value(item: str, text: str) -> Any:
     return override.value()
 
 
-def _save(path: Path, page: str) -> None:
+def _print(text: str) -> None:
+    """Column names can hold what the terminal cannot show."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _save(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
-            file.write(page.encode(errors="replace"))
+            file.write(text.encode(errors="replace"))
     except OSError as error:
         raise UserError(f"{path} cannot be written: {error.strerror}.") from error
     notice(f"Wrote {path}")

@@ -15,7 +15,7 @@ class Log:
     """
 
     id: str  # how outputs name the data: a Minari id, "d4rl/hopper-medium-v2", or a file's name
-    source: str  # "minari", "d4rl", "local" or "file"
+    source: str  # "minari", "d4rl", "local", "file" or "memory"
     observation_space: Space
     action_space: Space
     observation: Any
@@ -29,6 +29,11 @@ class Log:
     reference: tuple[float, float] | None = None  # the returns that score 0 and 100
     notes: list[str] = field(default_factory=list)  # what the user should know about how it was read
     columns: dict[str, list[str]] = field(default_factory=dict)  # the file's columns behind each role
+    warnings: list[str] = field(default_factory=list)  # those of the notes that doubt the data itself
+    unmet_requirements: list[str] = field(default_factory=list)  # what the data was made with, and is not installed
+    guessed_bounds: bool = False  # the action bounds are only the data's range
+    period: float | None = None  # the usual seconds between rows, when the log has times
+    names: dict | None = None  # for observations from named columns: each value's name, unit and place, as JSON data
 
     def __len__(self) -> int:
         return len(self.reward)

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from lightsac.datasets.audit.flags import end_warnings, value_warnings
+from lightsac.datasets.audit.signals import named_signals
 from lightsac.datasets.log import Log
+from lightsac.datasets.readers.column_names import printable
 from lightsac.datasets.readers.nested import named_arrays
+from lightsac.datasets.readers.time_text import shown_duration
 
 _MOST_SHOWN = 60
 
@@ -16,6 +19,9 @@ _MOST_SHOWN = 60
 def features(log: Log) -> Iterator[tuple[str, str, np.ndarray]]:
     """The role, name and values of each column. An image counts as one."""
     for role, value in {"observation": log.observation, "action": log.action, "reward": log.reward}.items():
+        if log.names and role in log.names:
+            yield from ((role, entry["name"], values) for entry, values in named_signals(log, role))
+            continue
         found = []
         for name, array in named_arrays(value, role):
             if array.ndim == 2:
@@ -37,7 +43,7 @@ def audit(log: Log) -> dict[str, Any]:
     returns, lengths = log.returns(), episode_lengths(log)
     terminated = int(log.terminated.sum())
     ranges = [_range(*feature) for feature in features(log)]
-    warnings = end_warnings(log) + value_warnings(log)
+    warnings = end_warnings(log) + value_warnings(log) + log.warnings
     return {
         "id": log.id,
         "source": log.source,
@@ -53,6 +59,8 @@ def audit(log: Log) -> dict[str, Any]:
         **{f"return_{name}": float(getattr(returns, name)()) for name in ("mean", "std", "min", "max")},
         **{f"length_{name}": getattr(lengths, name)().item() for name in ("mean", "min", "max")},
         "reference": log.reference,
+        "period": log.period,
+        "unmet_requirements": log.unmet_requirements,
         "ranges": ranges,
         "constant_columns": [column["name"] for column in ranges if column["constant"]],
         "notes": [note for note in log.notes if note not in warnings],
@@ -65,7 +73,7 @@ def summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     left_out = f" ({unusable:,} have no successor and are left out of training)" if unusable else ""
     rows = [
         ("data", "{id} ({source})".format_map(facts)),
-        ("environment", facts["env"] or "none"),
+        ("environment", str(facts["env"] or "none")),
         ("observations", facts["observation_space"]),
         ("actions", facts["action_space"]),
         ("transitions", f"{facts['transitions']:,}{left_out}"),
@@ -76,6 +84,8 @@ def summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
             "mean {return_mean:.6g} ± {return_std:.4g}, from {return_min:.6g} to {return_max:.6g}".format_map(facts),
         ),
     ]
+    if facts["period"]:
+        rows.append(("period", shown_duration(facts["period"])))
     if facts["reference"]:
         rows.append(("reference", "{:.6g} scores 0, {:.6g} scores 100".format(*facts["reference"])))
     return [*rows, ("constant", ", ".join(facts["constant_columns"]) or "no column")]
@@ -85,10 +95,10 @@ def as_text(facts: dict[str, Any]) -> str:
     ranges = facts["ranges"]
     observations = [column for column in ranges if column["role"] == "observation"]
     shown = observations[:_MOST_SHOWN] + ranges[len(observations) :]
-    width = max(len(column["name"]) for column in shown)
+    width = max(len(printable(column["name"])) for column in shown)
     statistics = ("min", "max", "mean", "std")
     table = [" " * width + "".join(f"{name:>12}" for name in statistics)]
-    table += [c["name"].ljust(width) + "".join(f"{c[name]:>12.5g}" for name in statistics) for c in shown]
+    table += [printable(c["name"]).ljust(width) + "".join(f"{c[name]:>12.5g}" for name in statistics) for c in shown]
     if hidden := len(ranges) - len(shown):
         table.append(f"--json lists {hidden:,} more observation columns.")
     sections = {
@@ -97,11 +107,15 @@ def as_text(facts: dict[str, Any]) -> str:
         "Notes": facts["notes"],
         "Suspicious": facts["warnings"],
     }
-    lines = [f"{label:<14}{text}" for label, text in summary_rows(facts)]
+    return text_of(summary_rows(facts), sections)
+
+
+def text_of(summary: list[tuple[str, str]], sections: dict[str, list[str]]) -> str:
+    lines = [f"{label:<14}{text}" for label, text in summary]
     for title, section in sections.items():
         if section:
             lines += ["", title, *(f"  {line}" for line in section)]
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def _range(role: str, name: str, values: np.ndarray) -> dict[str, Any]:

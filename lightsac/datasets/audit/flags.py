@@ -5,6 +5,8 @@ import numpy as np
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.nested import named_arrays
 
+_OWN_LOGS = ("file", "memory")  # the sources that take data.columns and data.time_limit
+
 
 def end_warnings(log: Log) -> list[str]:
     """Suspicions about episode ends, which change what is learned, so training shows them too."""
@@ -18,7 +20,7 @@ def end_warnings(log: Log) -> list[str]:
     just_short = np.count_nonzero((lengths < longest) & (lengths >= 0.9 * longest - 1))
     has_limits = (~terminated[:-1] & (lengths[:-1] >= longest)).any()
     if longest > 1 and at_longest >= 2 and at_longest > just_short and not has_limits:
-        fix = f" If so, set data.time_limit={longest}." if log.source == "file" else ""
+        fix = f" If so, set data.time_limit={longest}." if log.source in _OWN_LOGS else ""
         warnings.append(
             f"{at_longest:,} of {len(ends):,} episodes are flagged terminal at exactly {longest:,} steps, "
             f"the greatest length. That looks like a time limit stored as a true ending.{fix}"
@@ -28,12 +30,13 @@ def end_warnings(log: Log) -> list[str]:
             f"{single:,} of {len(ends):,} episodes are one step long. An end flag may stay on for several "
             "rows, or the rows may be shuffled."
         )
-    if joined := _successors_in_next_episode(log, ends[:-1][~terminated[:-1]]):
+    ran_on = log.source in _OWN_LOGS and "next_observation" not in log.columns  # or there would be no successor
+    if not ran_on and (joined := _successors_in_next_episode(log, ends[:-1][~terminated[:-1]])):
         warnings.append(
             f"In {joined:,} truncated episodes the last successor is the next episode's first observation. "
             "That is right if the system ran on, and wrong if it was logged after a reset."
         )
-    if log.source == "file" and (period := _interleaving(log)):
+    if log.source in _OWN_LOGS and (period := _interleaving(log)):
         warnings.append(
             f"Rows {period} apart are much more alike than neighbours. If {period} sources share the file, "
             "set data.columns.episode to the columns that tell them apart."

@@ -12,10 +12,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.table import CHUNK_BYTES, Chunk, Table
+from lightsac.datasets.readers.shard import BLOCK_BYTES, CellBlock, Cells, Shard
 
 
-class ArrayTable(Table):
+class ArrayShard(Shard):
+    is_table = False
+
     def __init__(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
         super().__init__(path)
         self.shapes = {name: shape for name, shape in shapes.items() if shape}
@@ -31,16 +33,18 @@ class ArrayTable(Table):
             )
         return lengths[wanted[0]]
 
-    def chunks(self, wanted: list[str]) -> Iterator[Chunk]:
-        size = 1 + 2 * CHUNK_BYTES // max(1, sum(math.prod(self.shapes[name][1:]) for name in wanted))
-        for parts in zip(*(self._slices(name, size) for name in wanted), strict=True):
+    def blocks(self, wanted: list[str]) -> Iterator[CellBlock]:
+        size = 1 + BLOCK_BYTES * (1 + len(wanted) // 256) // 2 // max(
+            1, sum(math.prod(self.shapes[name][1:]) for name in wanted)
+        )
+        for parts in zip(*(self.slices(name, size) for name in wanted), strict=True):
             yield dict(zip(wanted, parts, strict=True))
 
     @abstractmethod
-    def _slices(self, name: str, size: int) -> Iterator[np.ndarray]: ...
+    def slices(self, name: str, size: int) -> Iterator[Cells]: ...
 
 
-class Hdf5Table(ArrayTable):
+class Hdf5Shard(ArrayShard):
     def __init__(self, path: Path) -> None:
         shapes: dict[str, Any] = {}
         with h5py.File(path, "r") as file:
@@ -49,7 +53,7 @@ class Hdf5Table(ArrayTable):
                 self.action_kind = "discrete" if file["discrete_action"][()] else "continuous"
         super().__init__(path, shapes)
 
-    def _slices(self, name: str, size: int) -> Iterator[np.ndarray]:
+    def slices(self, name: str, size: int) -> Iterator[np.ndarray]:
         with h5py.File(self.path, "r") as file:
             array = file[name]
             rows = array.asstr(errors="replace") if h5py.check_string_dtype(array.dtype) else array
@@ -57,7 +61,7 @@ class Hdf5Table(ArrayTable):
                 yield rows[start : start + size]
 
 
-class NpzTable(ArrayTable):
+class NpzShard(ArrayShard):
     """Members are streamed, since numpy.load would hold each whole, often in float64."""
 
     def __init__(self, path: Path) -> None:
@@ -71,7 +75,7 @@ class NpzTable(ArrayTable):
         if pickled and len(pickled) == len(shapes):
             raise self._pickle_error(pickled[0])
 
-    def _slices(self, name: str, size: int) -> Iterator[np.ndarray]:
+    def slices(self, name: str, size: int) -> Iterator[np.ndarray]:
         with ZipFile(self.path) as archive, archive.open(f"{name}.npy") as file:
             shape, by_column, dtype = _npy_header(file)
             if dtype.hasobject:

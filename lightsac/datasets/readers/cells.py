@@ -1,18 +1,29 @@
-"""A column's cells as numbers, flags, times or episode ids."""
+"""A column's cells, block by block, as numbers, categories, times, flags or episode ids."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightsac.datasets.readers.number_text import plain_numbers
-from lightsac.datasets.readers.table import Cells
+from lightsac.datasets.readers.column_names import fold, listed
+from lightsac.datasets.readers.header import PADDING
+from lightsac.datasets.readers.number_text import plain_numbers, spelled_numbers
+from lightsac.datasets.readers.shard import Cells
+from lightsac.datasets.readers.time_text import COUNTED, TimeSpelling, arrow_seconds
 
-BLANK = -1  # a flag's third value
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "nan", "<na>"])
-_TRUE = pa.array(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar", "ja"])
-_FALSE = pa.array(["false", "no", "falsch", "faux", "falso", "onwaar", "nein"])
+MOST_CATEGORIES = 256
+_MISSING = re.compile(r"na|n/a|null|nan|<na>|nat|-+|#[\w/]+[!?]?")  # and "none", unless it is among categories
+_TRUTH = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar", "ja"], 1.0)
+_TRUTH |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar", "nein"], 0.0)
+_TICKS = dict.fromkeys("tyx", 1.0) | dict.fromkeys("fn", 0.0)  # letters that would be anything in other columns
+_ONLY_DIGITS = re.compile(r"[-+(]?[\d., ]*\d[\d., ]*\)?")
+_AN_AMOUNT = re.compile(r"[-+<>~$€£ ]*\d[\d., ]*(\D{0,3}|[°%].*| \w+/\w+)")
 
 
 class CellError(Exception):
@@ -20,184 +31,372 @@ class CellError(Exception):
         self.row, self.problem = row, problem
 
 
-def numbers(cells: Cells, decimal: str | None) -> np.ndarray:
-    """An array with a leading row axis, NaN where a cell is empty. Whole numbers keep an integer type."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
-        return cells
-    column = _arrow(cells)
-    if isinstance(column.type, pa.FixedShapeTensorType) and not column.null_count:
-        return column.to_numpy_ndarray()
-    if isinstance(column, pa.ExtensionArray):
-        column = column.storage
-    if _is_text(column):
-        return _from_text(column, decimal)
-    if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        return _from_lists(column, decimal)
-    if pa.types.is_integer(column.type) and column.null_count:
-        return _whole(column)
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.to_numpy(zero_copy_only=False)
-    if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
-        return _whole(column.cast(pa.int8()))
-    if pa.types.is_decimal(column.type):
-        return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    raise CellError(0, f"it holds {column.type}, not numbers. Choose other columns with data.columns")
+@dataclass
+class Column:
+    values: np.ndarray  # rows first, and NaN where a cell is dead. Categories are codes, and times are seconds
+    categories: list[str] | None = None
+    is_time: bool = False
+    has_fractions: bool = False  # written as 1.0 and not as 1
+    undefined: np.ndarray | None = None  # rows that rightly have no value, such as a stretch's last under `lead`
+    note: str | None = None
+
+    @property
+    def width(self) -> int:
+        return int(np.prod(self.values.shape[1:]))
+
+    def dead(self) -> np.ndarray:
+        return ~np.isfinite(self.values).all(axis=tuple(range(1, self.values.ndim)))
+
+    def recode(self, categories: list[str]) -> None:
+        """To the codes of `categories`, which must hold all of its own."""
+        codes = {category_key(text): code for code, text in enumerate(categories)}
+        table = np.array([*(codes[category_key(text)] for text in self.categories or ()), np.nan], self.values.dtype)
+        self.values, self.categories = table[np.nan_to_num(self.values, nan=-1).astype(int)], categories
 
 
-def flags(cells: Cells, decimal: str | None) -> np.ndarray:
-    """1, 0 or BLANK."""
-    if isinstance(cells, pa.Array) and _is_text(cells):  # letters that would be anything in other columns
-        ticks, crosses = (pc.is_in(cells, pa.array(list(letters))) for letters in ("TtYyXx", "FfNn"))
-        cells = pc.if_else(ticks, "1", pc.if_else(crosses, "0", cells))
+@dataclass
+class ColumnReader:
+    """Collects one column. What it holds is settled only at the end, since a sensor can be dead for whole files."""
+
+    role: str  # the strictest use of the column: "step", "flag", "reward", "action" or "observation"
+    exact: bool = False  # keep 64 bits, for times and expressions
+    lenient: bool = False  # text among numbers is a dead cell, not a fault
+    categories: list[str] | None = None
+    date_format: str | None = None
+
+    def __post_init__(self) -> None:
+        self.count = 0
+        self.spelling: TimeSpelling | None = None
+        self.used_date_format = False
+        self._values: Any = None
+        self.is_time = self._has_numbers = self._has_fractions = False
+        self._words: dict[str, tuple[int, int]] = {}  # each text that is no number: its code, and its first row
+        self._word_counts: Counter[str] = Counter()
+        self._word_cells: list[tuple[int, np.ndarray]] = []  # a block's first row, and its codes or -1
+
+    def add(self, cells: Cells, decimal: str | None, room: int) -> Any:
+        """Take a block. Text that needs `spelled_numbers` is handed back, so that all columns share one query."""
+        self._room = room
+        with _counting_from(self.count):
+            if self.categories is not None:
+                cells = _arrow(cells).cast(pa.string())
+            elif not (isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"):
+                cells = _arrow(cells)
+        if isinstance(cells, pa.StringArray):
+            # A pattern such as %Y%m%d makes times of what would be numbers.
+            patterned = self.role == "step" and "%" in (self.date_format or "")
+            found = None if patterned or self.spelling or self.categories else plain_numbers(cells, decimal)
+            if found is not None:
+                return self._store(found, _has_fractions(cells, found, decimal))
+            text = pc.utf8_trim(cells.fill_null(""), PADDING)
+            if self.categories is not None:
+                return self.add_text(text, np.full(len(text), np.nan), decimal)
+            if not self._has_numbers and not self.spelling:
+                self._find_spelling(text)
+            if self.spelling:
+                return self.add_text(text, self.spelling.seconds(text), decimal)
+            with _counting_from(self.count):
+                cells, decimal = _vectors(text, decimal, self.role), None
+            if cells is None:
+                return text
+        self.is_time |= isinstance(cells, pa.Array) and pa.types.is_temporal(cells.type)
+        with _counting_from(self.count):
+            values, has_fractions = _numbers(cells, decimal)
+        return self._store(values, has_fractions)
+
+    def add_text(self, text: pa.Array, numbers: np.ndarray, decimal: str | None) -> None:
+        unread = np.isnan(numbers).reshape(len(text), -1).all(axis=1) & _mask(pc.not_equal(text, ""))
+        if unread.any():
+            encoded = text.filter(unread).dictionary_encode()
+            places, rows = encoded.indices.to_numpy(), np.flatnonzero(unread)
+            _, firsts, counts = np.unique(places, return_index=True, return_counts=True)
+            codes = [
+                self._code(word, self.count + int(rows[first]), int(count))
+                for word, first, count in zip(encoded.dictionary.to_pylist(), firsts, counts, strict=True)
+            ]
+            self._word_cells.append((self.count, block := np.full(len(text), -1, np.int16)))
+            block[unread] = np.array(codes)[places]
+        self._store(numbers, _has_fractions(text.filter(~unread), numbers, decimal))
+        if self._has_numbers or (self.role in ("flag", "reward") and not self.lenient):
+            self._refuse_words()
+
+    def largest_so_far(self) -> float:
+        return 0.0 if self._values is None else float(np.nanmax(self._values[: self.count]))
+
+    def finish(self) -> Column:
+        if self._values is None:
+            self._values = np.full(self.count, np.nan, np.float64 if self.exact else np.float32)
+        self._values.resize((self.count, *self._values.shape[1:]), refcheck=False)
+        column = Column(self._values, is_time=self.is_time, has_fractions=self._has_fractions)
+        if self.spelling:
+            column.values, column.note = self._settle_day_and_month(self.spelling)
+        elif self.role == "step" and self.date_format in COUNTED and not self.is_time:
+            scale, zero = COUNTED[self.date_format]
+            column.values, column.is_time = np.round(column.values * scale + zero, 3), True
+            self.used_date_format = True
+        if self.categories is not None or (not self._has_numbers and self._strange_words() and self.role != "step"):
+            meanings = self._settle_categories(column)
+        else:
+            self._refuse_words()
+            if strange := self._strange_words():
+                column.note = f"holds texts that count as dead cells: {listed([word[:20] for word in strange], 4)}"
+            meanings = {word: self._truth().get(fold(word), np.nan) for word in self._words}
+        table = np.array([*meanings.values(), np.nan])
+        for start, codes in self._word_cells if column.values.ndim == 1 else ():
+            column.values[start : start + len(codes)][codes >= 0] = table[codes[codes >= 0]]
+        return column
+
+    def _store(self, values: np.ndarray, has_fractions: bool) -> None:
+        start, self.count = self.count, self.count + len(values)
+        if values.dtype.kind == "f" and np.isnan(values).all():  # it says nothing of the column's shape
+            if self._values is not None:
+                self._grow(start)[start : self.count] = np.nan
+            return
+        if self.role in ("step", "flag", "reward") and values.ndim > 1 and not self.spelling:
+            if values.size != len(values):
+                raise CellError(start, f"it holds {values[0].size} values per row. Store one row per step, with one")
+            values = values.reshape(-1)
+        self._has_numbers, self._has_fractions = True, self._has_fractions or has_fractions
+        is_image = values.dtype == np.uint8 and values.ndim > 2 and self.role != "action" and not start
+        if self._values is None:
+            dtype = np.uint8 if is_image else np.float64 if self.exact or self.is_time else np.float32
+            # Pages that are never written cost nothing.
+            self._values = np.empty((max(self._room, self.count), *values.shape[1:]), dtype)
+            self._values[:start] = 0 if is_image else np.nan
+        shape, bytes_only = self._values.shape[1:], self._values.dtype == np.uint8
+        if values[0].size != np.prod(shape):
+            raise CellError(start, f"it holds {values[0].size} values where earlier rows hold {int(np.prod(shape))}")
+        if (values.ndim > 2 and values.shape[1:] != shape) or (bytes_only and values.dtype != np.uint8):
+            raise CellError(start, "its shape or type differs from that of earlier rows")
+        with np.errstate(over="ignore"):  # too large for float32 becomes inf, which is refused by place later
+            self._grow(start)[start : self.count] = values.reshape(len(values), *shape)
+
+    def _grow(self, held: int) -> np.ndarray:
+        if self.count > len(self._values):
+            larger = np.empty((max(self._room, self.count), *self._values.shape[1:]), self._values.dtype)
+            larger[:held] = self._values[:held]
+            self._values = larger
+        return self._values
+
+    def _find_spelling(self, text: pa.Array) -> None:
+        for cell in text.filter(pc.match_substring_regex(text, r"\d"))[:3].to_pylist():
+            for date_format in [self.date_format] if self.role == "step" else [self.date_format, None]:
+                if spelling := TimeSpelling.of(cell, date_format):
+                    self.spelling, self.is_time = spelling, True
+                    self.used_date_format = date_format not in (None, *COUNTED)
+                    return
+
+    def _settle_day_and_month(self, spelling: TimeSpelling) -> tuple[np.ndarray, str | None]:
+        orders = self._values.reshape(self.count, -1)
+        failures = np.isnan(orders)
+        best = int(failures.sum(axis=0).argmin())
+        if (mixed := failures[:, best] & ~failures.all(axis=1)).any():
+            raise CellError(int(mixed.argmax()), "day and month are swapped here. Write all dates in one order")
+        differ, note = (orders[:, 0] != orders[:, -1]) & ~failures[:, 0], None
+        if (failures[:, 0] == failures[:, -1]).all() and differ.any():
+            if not spelling.dotted:
+                raise CellError(
+                    int(differ.argmax()),
+                    "day and month could be swapped, and no date tells which comes first. Set "
+                    "data.date_format=day_first or data.date_format=month_first",
+                )
+            note = "is read as day.month.year. Otherwise set data.date_format=month_first"
+        return np.ascontiguousarray(orders[:, best]), note
+
+    def _code(self, word: str, row: int, count: int) -> int:
+        if word not in self._words and len(self._words) >= 4 * MOST_CATEGORIES:
+            raise self._too_many_words()
+        self._word_counts[word] += count
+        return self._words.setdefault(word, (len(self._words), row))[0]
+
+    def _truth(self) -> dict[str, float]:
+        return {} if self.is_time else _TRUTH | _TICKS if self.role == "flag" else _TRUTH
+
+    def _strange_words(self) -> list[str]:
+        known = {*self._truth(), "none"}
+        return [word for word in self._words if fold(word) not in known and not _MISSING.fullmatch(fold(word))]
+
+    def _refuse_words(self) -> None:
+        for word in self._strange_words():
+            # A value in another spelling is never taken for a dead cell.
+            misspelled = (
+                re.search(r"\d", word) if self.is_time else _AN_AMOUNT.fullmatch(word) or _ONLY_DIGITS.fullmatch(word)
+            )
+            if not self.lenient or misspelled or (self.role == "step" and not self._has_numbers):
+                raise self._not_a_number(word)
+
+    def _not_a_number(self, word: str) -> CellError:
+        if self.role == "flag":
+            problem = "is not a flag. Write true or false, or 1 or 0"
+        elif self.role == "step" or self.is_time:
+            problem = (
+                "is neither a step count nor a time such as 2024-03-01T12:00:00. Mend it, give its spelling with "
+                "data.date_format, or set data.columns.step=null to keep the file's order"
+            )
+        elif _ONLY_DIGITS.fullmatch(word):
+            problem = (
+                "is not a number. Use one decimal mark throughout; for CSV, set data.decimal=point or "
+                "data.decimal=comma"
+            )
+        elif _AN_AMOUNT.fullmatch(word):
+            problem = "is not a number. Keep units in the header; or, if it is a category, list it in data.categories"
+        else:
+            problem = "is not a number. Mend it, or set data.missing=previous or data.missing=cut"
+        return CellError(self._words[word][1], f"{word[:40]!r} {problem}")
+
+    def _too_many_words(self) -> CellError:
+        first = next(iter(self._strange_words() or self._words))
+        if self._has_numbers or self.role != "observation" or _AN_AMOUNT.fullmatch(first):
+            return self._not_a_number(first)
+        return CellError(
+            self._words[first][1],
+            f"it holds more than {MOST_CATEGORIES} different texts, the limit for categories. Choose other columns "
+            "with data.columns",
+        )
+
+    def _settle_categories(self, column: Column) -> dict[str, float]:
+        """Codes in the order of data.categories, or sorted. A category takes its most common spelling."""
+        if self.categories is None:
+            if self.role in ("flag", "reward") or all(map(_AN_AMOUNT.fullmatch, self._strange_words())):
+                raise self._not_a_number(self._strange_words()[0])
+            common = [word for word, _ in self._word_counts.most_common() if not _MISSING.fullmatch(fold(word))]
+            spellings = {category_key(word): word for word in reversed(common)}
+            if len(spellings) > MOST_CATEGORIES:
+                raise self._too_many_words()
+        column.categories = self.categories or [spellings[key] for key in sorted(spellings)]
+        codes = {category_key(word): float(code) for code, word in enumerate(column.categories)}
+        for word, (_, row) in self._words.items():
+            if category_key(word) not in codes and not _MISSING.fullmatch(fold(word)):
+                raise CellError(
+                    row,
+                    f"{word[:40]!r} is not one of the known categories ({listed(column.categories, 12)}). Mend it, or "
+                    "add it to data.categories and train a new policy",
+                )
+        return {word: codes.get(category_key(word), np.nan) for word in self._words}
+
+
+@contextmanager
+def _counting_from(first_row: int) -> Iterator[None]:
     try:
-        values = single(numbers(cells, decimal))
+        yield
     except CellError as error:
-        cell = _shown(cells, error.row)
-        raise CellError(error.row, f"{cell} is not a flag. Write true or false, or 1 or 0") from None
-    blank = np.isnan(values)
-    if (bad := ~blank & (values != 0) & (values != 1)).any():
-        row = int(bad.argmax())
-        raise CellError(row, f"{values[row]:g} is not a flag. Write true or false, or 1 or 0")
-    return np.where(blank, BLANK, values == 1).astype(np.int8)
+        raise CellError(first_row + error.row, error.problem) from None
 
 
-def times(cells: Cells, decimal: str | None) -> np.ndarray:
-    """Step counts as they are; dates and times in seconds."""
-    column = cells if isinstance(cells, np.ndarray) and cells.ndim > 1 else _arrow(cells)
-    if isinstance(column, np.ndarray) or not pa.types.is_temporal(column.type):
-        try:
-            return single(numbers(column, decimal))
-        except CellError as error:
-            column = _timestamps(column, error)
-    unit = pa.duration("us") if pa.types.is_duration(column.type) else pa.timestamp("us")
-    return column.cast(unit, safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+def category_key(word: str) -> str:
+    """The same for Eco, ECO and "eco."."""
+    return fold(word).removesuffix(".").removesuffix(".0")
 
 
-def single(values: np.ndarray) -> np.ndarray:
-    if values.size != len(values):
-        raise CellError(0, f"it holds {values[0].size} values per row. Store one row per step, with one")
-    return np.ma.filled(values.astype(np.float64), np.nan).reshape(-1)
-
-
-def id_codes(cells: Cells, known: dict[Any, int]) -> np.ndarray:
-    """Number ids by first appearance, with BLANK for none. They never pass through a float."""
+def id_codes(cells: Cells, known: dict[str, int]) -> np.ndarray:
+    """Number ids by first appearance, with -1 for none. They never pass through a float."""
     column = _arrow(cells.reshape(-1) if isinstance(cells, np.ndarray) and cells.size == len(cells) else cells)
     if pa.types.is_nested(column.type):
         raise CellError(0, "an episode id is one number or text. Set data.columns.episode")
+    if pa.types.is_temporal(column.type):
+        column = pa.array(arrow_seconds(column))
     encoded = (column.cast(pa.string()) if pa.types.is_null(column.type) else column).dictionary_encode()
     # As text, so that 7 in one shard or block is the "7" or the 7.0 of another.
-    labels = [str(label).strip().removesuffix(".0") for label in encoded.dictionary.to_pylist()]
-    codes = [BLANK if label in ("", "nan") else known.setdefault(label, len(known)) for label in labels]
-    return np.array([*codes, BLANK], np.int32)[encoded.indices.fill_null(len(codes)).to_numpy()]
+    labels = [str(label).strip(PADDING).removesuffix(".0") for label in encoded.dictionary.to_pylist()]
+    codes = [-1 if label in ("", "nan") else known.setdefault(label, len(known)) for label in labels]
+    return np.array([*codes, -1], np.int32)[encoded.indices.fill_null(len(codes)).to_numpy()]
+
+
+def array_of(cells: pa.Array) -> np.ndarray:
+    try:
+        return _numbers(cells, None)[0]
+    except CellError as error:
+        raise ValueError(error.problem) from None
 
 
 def _arrow(cells: Cells) -> pa.Array:
     if isinstance(cells, np.ndarray):
         if cells.ndim > 1 or cells.dtype.kind in "cV":
             raise CellError(0, f"its {cells.dtype} rows of shape {cells.shape[1:]} cannot be read as this")
-        cells = cells.astype(str if cells.dtype.kind == "S" else cells.dtype.newbyteorder("="), copy=False)
+        coarse = cells.dtype.kind in "Mm"
+        kind = (
+            f"{cells.dtype.kind}8[us]" if coarse else str if cells.dtype.kind == "S" else cells.dtype.newbyteorder("=")
+        )
+        cells = cells.astype(kind, copy=False)
         return pa.array(cells.tolist() if cells.dtype.kind in "OU" else cells)
-    return cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
+    cells = cells.dictionary_decode() if isinstance(cells, pa.DictionaryArray) else cells
+    return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells
 
 
-def _is_text(column: pa.Array) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+def _mask(flags: pa.Array) -> np.ndarray:
+    return flags.to_numpy(zero_copy_only=False)
 
 
-def _shown(cells: Cells, row: int) -> str:
-    return repr(str(cells[row])[:40])
-
-
-def _whole(column: pa.Array) -> np.ndarray:
-    """Masked where empty, since NaN would hide that the rest was written as integers."""
-    values = column.fill_null(0).to_numpy()
-    return np.ma.array(values, mask=_mask(column.is_null())) if column.null_count else values
-
-
-def _mask(column: pa.Array) -> np.ndarray:
-    return column.to_numpy(zero_copy_only=False)
-
-
-def _from_text(column: pa.Array, decimal: str | None) -> np.ndarray:
-    if decimal != "comma":
-        try:
-            return _parsed(column)
-        except pa.ArrowInvalid:
-            pass
-    text = pc.ascii_lower(pc.utf8_trim_whitespace(column))
-    text = pc.if_else(pc.is_in(text, _MISSING), None, text)
-    if pc.match_substring_regex(text, r"^(\[.*\]|\(.*, .*\))$").true_count == len(text) - text.null_count > 0:
-        return _from_lists(pc.split_pattern_regex(pc.utf8_trim(text, "[](), \n"), r"[\s,\[\]]+"), None)
-    text = pc.if_else(pc.is_in(text, _TRUE), "1", pc.if_else(pc.is_in(text, _FALSE), "0", text))
-    text = plain_numbers(text, decimal)
-    try:
-        return _parsed(text)
-    except pa.ArrowInvalid:
-        row = _first_failure(text, pa.float64())
-    cell = str(column[row])
-    if any(mark in cell for mark in ",.") and not cell.strip("0123456789+-., "):
-        fix = "Use one decimal mark throughout; for CSV, set data.decimal=point or data.decimal=comma"
-    else:
-        fix = "Mend or remove that row, or choose other columns with data.columns"
-    raise CellError(row, f"{_shown(column, row)} is not a number. {fix}")
-
-
-def _parsed(text: pa.Array) -> np.ndarray:
-    values = text.cast(pa.float64())
+def _has_fractions(text: pa.Array, numbers: np.ndarray, decimal: str | None) -> bool:
+    mark = "," if decimal == "comma" else "."
     # One fraction settles it, so most columns of floats skip the scan.
-    if not pc.match_substring(text[:16], ".").true_count and not pc.match_substring(text, ".").true_count:
-        try:
-            return _whole(values.cast(pa.int64()))
-        except pa.ArrowInvalid:
-            pass
-    return values.to_numpy(zero_copy_only=False)
+    if pc.match_substring(text[:16], mark).true_count or pc.match_substring(text, mark).true_count:
+        return True
+    return bool((numbers > np.floor(numbers)).any())
 
 
-def _first_failure(text: pa.Array, to: pa.DataType) -> int:
-    """Arrow does not say which cell it cannot cast, so bisect."""
-    low, high = 0, len(text)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            text[low:middle].cast(to)
-            low = middle
-        except pa.ArrowInvalid:
-            high = middle
-    return low
+def _numbers(cells: Cells, decimal: str | None) -> tuple[np.ndarray, bool]:
+    """An array with a leading row axis and NaN where a cell is empty, and whether it was written with fractions."""
+    if isinstance(cells, np.ndarray):
+        masked = np.ma.is_masked(cells)
+        return np.ma.filled(cells.astype(float), np.nan) if masked else np.asarray(cells), cells.dtype.kind == "f"
+    if isinstance(cells.type, pa.FixedShapeTensorType) and not cells.null_count:
+        return _numbers(cells.to_numpy_ndarray(), decimal)
+    cells = _arrow(cells.storage if isinstance(cells, pa.ExtensionArray) else cells)
+    if isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        return _from_lists(cells, decimal)
+    if pa.types.is_string(cells.type):  # within a list
+        reader = ColumnReader("observation", exact=True)
+        if (text := reader.add(cells, decimal, len(cells))) is not None:
+            reader.add_text(text, spelled_numbers(text, decimal), decimal)
+        if (column := reader.finish()).categories:
+            raise CellError(0, f"{column.categories[0][:40]!r} is not a number. Give each category its own column")
+        return column.values, column.has_fractions
+    if pa.types.is_temporal(cells.type):
+        return arrow_seconds(cells), True
+    if pa.types.is_boolean(cells.type) or pa.types.is_null(cells.type):
+        cells = cells.cast(pa.int8())
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.float64())
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells.to_numpy(zero_copy_only=False), pa.types.is_floating(cells.type)
+    raise CellError(0, f"it holds {cells.type}, not numbers. Choose other columns with data.columns")
 
 
-def _timestamps(column: Any, not_a_number: CellError) -> pa.Array:
-    if isinstance(column, np.ndarray) or not _is_text(column):
-        raise not_a_number
-    text = pc.if_else(pc.equal(column, ""), None, column)
-    row = not_a_number.row
-    for to in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-        try:
-            return text.cast(to)
-        except pa.ArrowInvalid:
-            row = max(row, _first_failure(text, to))
-    raise CellError(
-        row,
-        f"{_shown(column, row)} is neither a step count nor a time such as 2024-03-01T12:00:00. Mend it, "
-        "or set data.columns.step=null to keep the file's order",
-    )
-
-
-def _from_lists(column: pa.Array, decimal: str | None) -> np.ndarray:
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+def _from_lists(cells: pa.Array, decimal: str | None) -> tuple[np.ndarray, bool]:
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     filled = np.flatnonzero(lengths)
     if not len(filled):
-        return np.full(len(column), np.nan)
+        return np.full(len(cells), np.nan), False
     width = int(np.median(lengths[filled]))
     if len(odd := filled[lengths[filled] != width]):
         raise CellError(int(odd[0]), f"it holds {lengths[odd[0]]} values where others hold {width}. Mend it")
     try:
-        values = numbers(column.flatten(), decimal)
+        values, has_fractions = _numbers(cells.flatten(), decimal)
     except CellError as error:
         raise CellError(int(filled[error.row // width]), error.problem) from None
     values = values.reshape(len(filled), width, *values.shape[1:])
-    if len(filled) == len(column):
-        return values
-    padded = np.ma.masked_all((len(column), *values.shape[1:]), values.dtype)
-    padded[filled] = values
-    return padded
+    if len(filled) < len(cells):
+        values, present = np.full((len(cells), *values.shape[1:]), np.nan), values
+        values[filled] = present
+    return values, has_fractions
+
+
+def _vectors(text: pa.Array, decimal: str | None, role: str) -> pa.Array | None:
+    """Cells such as "[0.1, 0.2]" as lists of their entries."""
+    if not pc.starts_with(text, "[").true_count and not pc.starts_with(text, "(").true_count:
+        return None
+    text = pc.if_else(pc.match_substring_regex(text, f"(?i)^(|none|{_MISSING.pattern})$"), None, text)
+
+    def all_match(pattern: str) -> bool:
+        return pc.match_substring_regex(text, f"(?s)^({pattern})$").true_count == len(text) - text.null_count
+
+    may_be_pairs = role in ("observation", "action")
+    if may_be_pairs and all_match(r"\([1-9]\d{0,2}(,\d{3})+\)"):
+        row = int(_mask(text.is_valid()).argmax())
+        problem = "can be a vector or a negative number. Write vectors in square brackets, and negatives with a minus"
+        raise CellError(row, f"{str(text[row])!r} {problem}")
+    tight = may_be_pairs and decimal != "comma" and not all_match(r"\([1-9]\d{0,2}(,\d{3})+\.\d+\)")
+    if all_match(r"\[.*\]|\(.*,.*\)" if tight else r"\[.*\]|\(.*, .*\)"):
+        return pc.split_pattern_regex(pc.utf8_trim(text, "[](), \n"), r"[\s,\[\]]+")
+    return None

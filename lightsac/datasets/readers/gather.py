@@ -1,159 +1,155 @@
-"""The chosen columns of every shard, streamed into one array per role."""
+"""The chosen columns of every shard, streamed into one array each."""
 
-from bisect import bisect_right
-from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
 
 from lightsac.core.errors import UserError, require_memory
-from lightsac.datasets.readers import cells
-from lightsac.datasets.readers.formats import reading
-from lightsac.datasets.readers.roles import FLAGS, FLAT, VECTORS, Layout, listed, used_columns
-from lightsac.datasets.readers.table import Chunk, Table
+from lightsac.datasets.readers.cells import CellError, ColumnReader, id_codes
+from lightsac.datasets.readers.column_names import listed
+from lightsac.datasets.readers.files import reading
+from lightsac.datasets.readers.number_text import spelled_numbers
+from lightsac.datasets.readers.roles import FLAGS, FLAT, VECTORS, Layout, columns_of
+from lightsac.datasets.readers.rows import Rows
+from lightsac.datasets.readers.settings import ReadingSettings
+from lightsac.datasets.readers.shard import CellBlock, Shard
 
 _INDEX_BYTES = 24  # what training keeps per row beside the data
 
 
-@dataclass
-class Rows:
-    """A file's rows before they are episodes. Empty cells are NaN, or BLANK among flags and ids."""
+class Gathering:
+    """`extra` columns are read with 64 bits beside the layout's. With `set_aside`, one that fails is left out."""
 
-    tables: list[Table]
-    layout: Layout
-    arrays: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # as in the layout
-    shard_starts: list[int] = field(default_factory=list)
-    origin: np.ndarray | None = None  # each row's place in the files, once rows have moved
-    float_actions: bool = False  # written as 1.0 and not as 1
-    notes: list[str] = field(default_factory=list)
-    widths: dict[str, int] = field(default_factory=dict)  # values per row in each column
-
-    def __len__(self) -> int:
-        return len(self.arrays["reward"][FLAT])
-
-    def get(self, role: str) -> np.ndarray | None:
-        return self.arrays[role][FLAT] if role in self.arrays else None
-
-    def move(self, order: np.ndarray) -> None:
-        for parts in self.arrays.values():
-            for key in parts:
-                parts[key] = parts[key][order]  # one at a time, to hold one spare copy at most
-        self.origin = order if self.origin is None else self.origin[order]
-
-    def error(self, row: int, role: str, problem: str, key: str = FLAT, offset: int = 0) -> UserError:
-        """A fault at flat position `offset` of a role, placed by file, row and column."""
-        row = int(row if self.origin is None else self.origin[row])
-        shard = bisect_right(self.shard_starts, row) - 1
-        labels = [
-            name if self.widths.get(name, 1) == 1 else f"{name}[{index}]"
-            for name in self.layout[role][key]
-            for index in range(self.widths.get(name, 1))
-        ]
-        return _error(self.tables[shard], row - self.shard_starts[shard], labels[offset], problem)
-
-
-def gather(tables: list[Table], layout: Layout) -> Rows:
-    wanted = used_columns(layout)
-    for table in tables:
-        if missing := [name for name in wanted if name not in table.columns]:
-            raise UserError(f"{table.path} lacks {listed(missing)}, which other files in its folder have.")
-    expected = sum(table.expected_rows(wanted) for table in tables)
-    rows = Rows(tables, layout, {role: {} for role in layout})
-    ids: dict[str, dict] = defaultdict(dict)
-    count = 0
-    for table in tables:
-        rows.shard_starts.append(count)
-        with reading(table.path):
-            for chunk in table.chunks(wanted):
-                if size := len(chunk[wanted[0]]):
-                    _append(rows, _convert(rows, table, chunk, count, ids), count, expected)
-                    count += size
-        rows.notes += table.notes
-    if not count:
-        raise UserError(f"{tables[0].path} has no rows of data.")
-    for parts in rows.arrays.values():
-        for array in parts.values():
-            array.resize((count, *array.shape[1:]), refcheck=False)
-    pa.default_memory_pool().release_unused()
-    return rows
-
-
-def _error(table: Table, row: int, column: str, problem: str) -> UserError:
-    return UserError(f"{table.path}, {table.locate(row)}, column {column}: {problem}.")
-
-
-def _convert(rows: Rows, table: Table, chunk: Chunk, start: int, ids: dict) -> dict[str, dict[str, Any]]:
-    def column(role: str, name: str) -> np.ndarray:
-        try:
-            if role == "episode":
-                return cells.id_codes(chunk[name], ids[name])
-            if role in FLAGS:
-                return cells.flags(chunk[name], table.decimal)
-            if role == "step":
-                return cells.times(chunk[name], table.decimal)
-            values = cells.numbers(chunk[name], table.decimal)
-            if role == "reward":
-                return cells.single(values).astype(np.float32)
-            return _vector(rows, role, name, values)
-        except cells.CellError as error:
-            raise _error(table, start - rows.shard_starts[-1] + error.row, name, error.problem) from None
-
-    def joined(role: str, names: list[str]) -> np.ndarray:
-        columns = [column(role, name) for name in names]
-        if len(columns) == 1 and role != "episode":
-            return columns[0]
-        if grids := [name for name, part in zip(names, columns, strict=True) if part.ndim > 2]:
-            raise UserError(
-                f"{table.path}: {grids[0]} is an image or a grid, and cannot join other columns in one "
-                f"vector. Give each part its own key: data.columns.{role}.PART=[NAME,...]."
+    def __init__(
+        self,
+        shards: list[Shard],
+        layout: Layout,
+        settings: ReadingSettings,
+        extra: list[str],
+        categories: dict[str, list[str]],
+        set_aside: dict[str, str] | None = None,
+    ) -> None:
+        self.rows, self.layout, self.settings, self.set_aside = Rows(shards, layout), layout, settings, set_aside
+        self.ids: dict[str, list[np.ndarray]] = {name: [] for name in columns_of(layout, "episode")}
+        self.known_ids: dict[str, dict[str, int]] = defaultdict(dict)
+        uses = dict.fromkeys(extra, "observation")
+        for role in ("observation", "next_observation", "action_mask", "next_action_mask", "action", "reward", "step"):
+            uses |= dict.fromkeys(
+                columns_of(layout, role), role if role in ("action", "reward", "step") else "observation"
             )
-        return np.column_stack(columns)
+        lenient, exact = settings.missing != "refuse", {*extra, *columns_of(layout, "step")}
+        self.readers = {
+            (name, False): ColumnReader(use, name in exact, lenient, categories.get(name), settings.date_format)
+            for name, use in uses.items()
+        } | {(name, True): ColumnReader("flag", lenient=lenient) for name in columns_of(layout, *FLAGS)}
 
-    with np.errstate(over="ignore"):  # too large for float32 becomes inf, which is refused by place later
-        return {role: {key: joined(role, names) for key, names in parts.items()} for role, parts in rows.layout.items()}
+    def run(self) -> Rows:
+        rows, wanted = self.rows, list(dict.fromkeys([*(name for name, _ in self.readers), *self.ids]))
+        present = [self._present(shard, wanted) for shard in rows.shards]
+        expected = sum(shard.expected_rows(names) for shard, names in zip(rows.shards, present, strict=True))
+        room = 0
+        for shard, names in zip(rows.shards, present, strict=True):
+            rows.shard_starts.append(rows.count)
+            with reading(shard.path):
+                for block in shard.blocks(names):
+                    if not (size := len(block[names[0]])):
+                        continue
+                    if rows.count + size > room:
+                        self._require_memory(block, max(rows.count + size, expected))
+                        room = int((2 if room else 1.2) * max(rows.count + size, expected))
+                    self._add({name: block.get(name, pa.nulls(size)) for name in wanted}, shard.decimal, room)
+                    rows.count += size
+        rows.shard_starts.append(rows.count)
+        if not rows.count:
+            raise UserError(f"{rows.shards[0].path} has no rows of data.")
+        self._finish()
+        pa.default_memory_pool().release_unused()
+        return rows
+
+    def _present(self, shard: Shard, wanted: list[str]) -> list[str]:
+        counts = Counter(shard.columns)
+        if twice := [name for name in wanted if counts[name] > 1]:
+            if self.set_aside is None:
+                raise UserError(f"{shard.path} has {counts[twice[0]]} columns named {twice[0]!r}. Rename all but one.")
+            self.set_aside |= dict.fromkeys(twice, "several columns have this name. Rename all but one")
+        lacking = [name for name in wanted if not counts[name]]
+        structural = set(lacking) & set(columns_of(self.layout, "episode", "step", *FLAGS))
+        if lacking and (self.settings.missing == "refuse" or structural or lacking == wanted):
+            fix = "" if structural or lacking == wanted else " To count them as dead cells, set data.missing=cut."
+            raise UserError(f"{shard.path} lacks {listed(lacking)}, which other files in its folder have.{fix}")
+        return [name for name in wanted if counts[name]]
+
+    def _add(self, block: CellBlock, decimal: str | None, room: int) -> None:
+        for name, codes in self.ids.items():
+            with self._placing(name, self.rows.count):
+                codes.append(id_codes(block[name], self.known_ids[name]))
+        texts = {}
+        for key, reader in list(self.readers.items()):
+            with self._placing(key[0]):
+                if (text := reader.add(block[key[0]], decimal, room)) is not None:
+                    texts[key] = text
+        if texts:
+            numbers = spelled_numbers(pa.concat_arrays(list(texts.values())), decimal).reshape(len(texts), -1)
+            for (key, text), values in zip(texts.items(), numbers, strict=True):
+                with self._placing(key[0]):
+                    self.readers[key].add_text(text, values, decimal)
+
+    def _finish(self) -> None:
+        rows, flags = self.rows, {}
+        for (name, is_flag), reader in list(self.readers.items()):
+            with self._placing(name):
+                column = (flags if is_flag else rows.columns)[name] = reader.finish()
+                if column.note:
+                    rows.notes.append(f"{name} {column.note}.")
+        if self.settings.date_format and not any(reader.used_date_format for reader in self.readers.values()):
+            raise UserError(
+                f"data.date_format={self.settings.date_format} fits no column that is used. Name the column of times "
+                "with data.columns.step, or leave the setting out."
+            )
+        for role in FLAGS:
+            if self.layout.get(role, {}).get(FLAT):
+                rows.marks[role] = flags[self.layout[role][FLAT][0]].values
+        rows.marks |= {f"episode {name}": np.concatenate(codes) for name, codes in self.ids.items()}
+        skipped = sum((shard.skipped for shard in rows.shards), Counter())
+        if places := list(dict.fromkeys(shard.path.name for shard in rows.shards if shard.skipped.total())):
+            reasons = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
+            rows.notes.insert(0, f"Lines skipped in {listed(places, 3)}: {reasons}.")
+        rows.notes += [note for shard in rows.shards for note in shard.format_notes][:12]
+
+    @contextmanager
+    def _placing(self, name: str, first_row: int = 0) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            placed = self.rows.cell_error(first_row + error.row, name, error.problem)
+            if self.set_aside is None:
+                raise placed from None
+            self.set_aside[name] = str(placed)
+            self.readers.pop((name, False), None)
+
+    def _require_memory(self, block: CellBlock, count: int) -> None:
+        """The log, and the training tensors that are made from it."""
+        sizes = {name: _row_bytes(cells) for name, cells in block.items()}
+        size = {role: sum(sizes.get(name, 0) for name in columns_of(self.layout, role)) for role in VECTORS}
+        exact = 2 * sum(sizes.get(name, 0) for (name, _), reader in self.readers.items() if reader.exact)
+        row_bytes = max(2 * (2 * size["observation"] + size["action"] + 4) + _INDEX_BYTES, 2 * exact)
+        shards = self.rows.shards
+        require_memory(
+            count * row_bytes - self.rows.count * sum(size.values()),
+            f"Loading about {count:,} rows from {shards[0].path if len(shards) == 1 else shards[0].path.parent}",
+            "Use a part of the data, fewer columns (data.columns) or a larger machine.",
+        )
 
 
-def _vector(rows: Rows, role: str, name: str, values: np.ndarray) -> np.ndarray:
-    width = values[0].size
-    if rows.widths.setdefault(name, width) != width:
-        if not np.isnan(values).all():
-            raise cells.CellError(0, f"it holds {width} values where earlier rows hold {rows.widths[name]}")
-        return np.full((len(values), rows.widths[name]), np.nan, np.float32)
-    if role == "action" and values.dtype.kind == "f" and not np.isnan(values).all():
-        rows.float_actions = True
-    if values.dtype == np.uint8 and values.ndim > 2 and role != "action" and not np.ma.is_masked(values):
-        return values
-    values = np.ma.filled(values.astype(np.float32, copy=False), np.nan)
-    return values[:, None] if values.ndim == 1 else values
-
-
-def _append(rows: Rows, chunk: dict[str, dict[str, Any]], start: int, expected: int) -> None:
-    stop = start + len(chunk["reward"][FLAT])
-    capacity = len(rows) if start else 0
-    if stop > capacity:
-        _require_memory(rows, chunk, max(stop, expected), start)
-        capacity = int(1.2 * max(stop, expected))  # pages that are never written cost nothing
-    for role, parts in chunk.items():
-        for key, values in parts.items():
-            array = rows.arrays[role].get(key, values[:0])
-            if array.shape[1:] != values.shape[1:] or array.dtype != values.dtype:
-                raise rows.error(start, role, "its shape or type differs from that of earlier rows", key)
-            if len(array) < capacity:
-                earlier, array = array, np.empty((capacity, *values.shape[1:]), values.dtype)
-                array[:start] = earlier[:start]
-            array[start:stop] = values
-            rows.arrays[role][key] = array
-
-
-def _require_memory(rows: Rows, chunk: dict[str, dict[str, Any]], count: int, held: int) -> None:
-    """The log, and the training tensors that are made from it."""
-    size = {role: sum(part[0].nbytes for part in chunk.get(role, {}).values()) for role in VECTORS}
-    row_bytes = 2 * (2 * size["observation"] + size["action"] + 4) + _INDEX_BYTES
-    path = rows.tables[0].path
-    require_memory(
-        count * row_bytes - held * sum(size.values()),
-        f"Loading about {count:,} rows from {path if len(rows.tables) == 1 else path.parent}",
-        "Use a part of the data, fewer columns (data.columns) or a larger machine.",
-    )
+def _row_bytes(cells: np.ndarray | pa.Array) -> int:
+    if isinstance(cells, np.ndarray):
+        return cells[:1].size * (1 if cells.dtype == np.uint8 else 4)
+    if isinstance(cells, pa.StringArray):
+        return 4 * (1 + str(cells[0]).count(",") * str(cells[0]).startswith("["))
+    first = cells.storage[:1] if isinstance(cells, pa.ExtensionArray) else cells[:1]
+    while pa.types.is_nested(first.type) and hasattr(first.type, "value_type"):
+        first = first.flatten()
+    return len(first) * (1 if first.type == pa.uint8() else 4)

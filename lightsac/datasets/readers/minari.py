@@ -1,6 +1,5 @@
 """A Minari dataset's folder, read into flat arrays."""
 
-import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,9 +13,9 @@ from minari.dataset.minari_storage import MinariStorage
 from lightsac.core.errors import UserError, require_memory
 from lightsac.core.spec import MASK_KEY
 from lightsac.datasets.log import Log
+from lightsac.datasets.readers.column_names import printable
+from lightsac.datasets.readers.minari_metadata import environment_of, unmet_requirements
 from lightsac.datasets.readers.nested import first_non_finite, map_arrays, named_arrays, take_rows
-
-_RETIRED_SPEC_KEYS = ("autoreset", "apply_api_compatibility")  # Gymnasium 1.0 refuses specs that hold them
 
 
 def data_folder(path: Path) -> Path | None:
@@ -27,7 +26,8 @@ def data_folder(path: Path) -> Path | None:
     return None
 
 
-def read_minari(folder: Path, id: str | None = None) -> Log:
+def read_minari(folder: Path, id: str | None = None, env_spaces: tuple[Space, Space] | None = None) -> Log:
+    """Nothing that the metadata names is imported or called. `env_spaces` serve where it has no spaces."""
     try:
         metadata = MinariStorage.read_raw_metadata(folder)
         id = id or metadata.get("dataset_id") or folder.resolve().parent.name
@@ -36,22 +36,36 @@ def read_minari(folder: Path, id: str | None = None) -> Log:
                 f"{id} was written by Minari {metadata['minari_version']}, which the installed Minari "
                 f"{minari.__version__} does not read. Run: pip install --upgrade minari"
             )
-        log = _read_steps(MinariStorage.read(folder), id)
+        log = _read_steps(_storage(folder, id, metadata, env_spaces), id)
     except UserError:
         raise
-    except (OSError, KeyError, ValueError, ImportError) as error:
+    except (OSError, KeyError, ValueError, TypeError, AssertionError, ImportError) as error:
         raise UserError(
             f"The Minari dataset in {folder} cannot be read ({type(error).__name__}: {error}). "
             "Delete that folder, then download or record it again."
         ) from error
-    if spec := metadata.get("eval_env_spec") or metadata.get("env_spec"):
-        log.env = json.dumps({k: v for k, v in json.loads(spec).items() if k not in _RETIRED_SPEC_KEYS})
-    else:
-        log.env = metadata.get("env_id")
+    log.env = environment_of(metadata, id, log.notes)
+    log.unmet_requirements = unmet_requirements(metadata, id, log.notes)
+    log.notes = list(map(printable, log.notes))
     low, high = metadata.get("ref_min_score"), metadata.get("ref_max_score")
     if low is not None and high is not None and low != high:
         log.reference = (float(low), float(high))
     return log
+
+
+def _storage(folder: Path, id: str, metadata: dict, env_spaces: tuple[Space, Space] | None) -> MinariStorage:
+    if "observation_space" in metadata and "action_space" in metadata:
+        return MinariStorage.read(folder)
+    # Minari would call the entry point in the metadata to learn the spaces.
+    if env_spaces is None:
+        raise UserError(
+            f"{id} does not store its spaces, and lightsac runs no code that a dataset names. Name the environment "
+            "that made it with env.id=ID."
+        )
+    from minari.dataset._storages import get_minari_storage
+
+    storage = get_minari_storage(metadata["data_format"])
+    return storage(folder, *env_spaces, jpeg_encoding=bool(metadata.get("jpeg_encoding", True)))
 
 
 def _read_steps(storage: MinariStorage, id: str) -> Log:

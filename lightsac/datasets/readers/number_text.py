@@ -1,35 +1,57 @@
 """Numbers as people write them: decimal commas, digit groups, other ways to write a minus."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightsac.datasets.readers.sql import literal, query
+
 _MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}  # the decimal mark and the group mark, as patterns
 _SPACES = " \u00a0\u202f\u2009'’"
-_EITHER = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
+_EITHER = r"^\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_LOOKALIKES = ("０１２３４５６７８９．，－−–", "0123456789.,---")
 
 
 def find_decimal(cells: pa.Array) -> tuple[str | None, str | None]:
     """The decimal mark that most cells prove; failing that, a cell such as 1.234 that needs one."""
+    cells = cells.filter(pc.match_substring_regex(cells, "[.,]"))
     doubtful = pc.match_substring_regex(cells, _EITHER)
     sure = cells.filter(pc.invert(doubtful))
     votes = {
-        name: pc.match_substring_regex(sure, rf"^[-+−]?[\d{group}{_SPACES}]*{mark}\d+([eE].+)?$").true_count
+        name: pc.match_substring_regex(sure, rf"^\s*[-+−(]?[\d{group}{_SPACES}]*{mark}\d+([eE].+)?[-)]?\s*$").true_count
         for name, (mark, group) in _MARKS.items()
     }
     if any(votes.values()):
         return max(votes, key=votes.__getitem__), None
-    return None, cells.filter(doubtful)[0].as_py() if doubtful.true_count else None
+    return None, cells.filter(doubtful)[0].as_py().strip() if doubtful.true_count else None
 
 
-def plain_numbers(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """Rewrite what is certain. Whatever is not is left in a form that does not parse."""
-    cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), "[−–]", "-")
-    cells = pc.replace_substring_regex(cells, r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", r"-\1\2")  # as in accounts
+def plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:
+    """The quick way, for cells that all hold plain numbers."""
+    try:
+        if decimal == "comma":
+            if pc.match_substring(cells, ".").true_count:
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def spelled_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray:
+    """NaN for whatever is not certainly a number."""
     mark, group = _MARKS[decimal or "point"]
     groups = f"[{_SPACES}{group if decimal else ''}]"
-    grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({groups}\d{{3}})+({mark}\d*)?$")
-    if grouped.true_count:
-        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, groups, ""), cells)
-    if decimal == "comma":
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-    return cells
+    grouped = literal(rf"[-+]?[1-9]\d{{0,2}}({groups}\d{{3}})+({mark}\d*)?")
+
+    def number(text: str) -> str:
+        pointed = f"replace(replace({text}, '.', '?'), ',', '.')" if decimal == "comma" else text
+        return f"try_cast(replace({pointed}, '_', '?') AS DOUBLE)"
+
+    signed = rf"""regexp_replace(translate(cell, {", ".join(map(literal, _LOOKALIKES))}),
+        '^(?:\(([\d.,]+)\)|([\d.,]+)-)$', '-\1\2')"""  # as in accounts
+    ungrouped = (
+        f"if(regexp_full_match({signed}, {grouped}), regexp_replace({signed}, {literal(groups)}, '', 'g'), {signed})"
+    )
+    sql = f"SELECT coalesce({number('cell')}, if(regexp_matches(cell, '\\pN'), {number(ungrouped)}, NULL)) FROM t"
+    return query(sql, pa.table({"cell": cells}))[0].to_numpy()

@@ -2,51 +2,107 @@
 
 import numpy as np
 
-from lightsac.datasets.readers.cells import BLANK
-from lightsac.datasets.readers.gather import Rows
+from lightsac.core.errors import UserError
+from lightsac.datasets.readers.column_names import plain
+from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
+from lightsac.datasets.readers.rows import Rows
+from lightsac.datasets.readers.settings import ReadingSettings
+from lightsac.datasets.readers.time_text import duration_seconds, shown_duration, shown_time
+
+HOUR = 3600
+_OUTAGE = 20  # under irregular sampling, a pause of this many of the longer intervals is one
 
 
-def sort_rows(rows: Rows, final: np.ndarray) -> np.ndarray | None:
-    """Make each id's rows adjacent and ordered. Returns where the id changes after a row, given ids."""
-    ids, steps = _ids(rows), rows.get("step")
-    if steps is not None and (bad := ~np.isfinite(steps) & ~final).any():
-        raise rows.error(int(bad.argmax()), "step", "the step is missing. Set data.columns.step=null")
-    if ids is None and steps is None:
-        return None
-    groups = np.zeros(len(rows), np.int8) if ids is None else ids
+def set_steps(rows: Rows) -> None:
+    """From the step column, or from a date's and a time of day's."""
+    names = columns_of(rows.layout, "step")
+    columns = [rows.columns[name] for name in names]
+    if len(names) > 1 and not all(column.is_time for column in columns):
+        raise UserError(f"data.columns.step takes one column, or a date and a time of day, not {', '.join(names)}.")
+    if columns:
+        rows.marks["step"] = np.sum([column.values for column in columns], axis=0, dtype=np.float64)
+        rows.has_times = columns[0].is_time
+
+
+def set_episode_ids(rows: Rows) -> None:
+    ids = None
+    for name in columns_of(rows.layout, "episode"):
+        codes = rows.marks.pop(f"episode {name}")
+        if (blank := codes < 0).any():
+            raise rows.cell_error(int(blank.argmax()), name, "the episode id is missing. Give every row its id")
+        ids = codes if ids is None else np.unique(ids.astype(np.int64) << 32 | codes, return_inverse=True)[1]
+    if ids is not None:
+        rows.marks["episode"] = ids
+
+
+def drop_a_false_step(rows: Rows) -> None:
+    """A column is a step by its name alone only if it behaves as one: T is also a temperature."""
+    steps, (name, *_) = rows.marks["step"], rows.layout["step"][FLAT]
+    if plain(name) != "t" or rows.has_times or not (steps > np.floor(steps)).any():
+        return
+    groups = _groups(rows)
+    by_group = np.argsort(groups, kind="stable")
+    steps, same = steps[by_group], np.diff(groups[by_group]) == 0
+    change, lowest = np.diff(steps)[same], np.nanmin(steps)
+    restarts = (steps[1:][same][change < 0] == lowest).all()
+    strides = np.diff(np.unique(steps[np.isfinite(steps)]))
+    on_a_grid = len(strides) and 0 <= lowest <= 1.01 * strides.min() and strides.max() < 1.01 * strides.min()
+    if (change > 0).any() and not restarts and not on_a_grid:
+        rows.notes.append(f"{name} goes up and down in fractions, so it is no step count. Rows keep the file's order.")
+        del rows.marks["step"], rows.layout["step"]
+
+
+def sort_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
+    """Make each id's rows adjacent and ordered. `closing` rows may lack their step."""
+    if "step" in rows.marks:
+        _drop_unplaced_rows(rows, closing, missing)
+    if "step" not in rows.marks and "episode" not in rows.marks:
+        return
+    groups, steps = _groups(rows), rows.marks.get("step")
     order = np.argsort(groups, kind="stable") if (groups[1:] < groups[:-1]).any() else None
-    if steps is not None and (order is not None or _steps_fall(groups, steps)):
-        by_step = np.lexsort((steps, groups))  # a final row without a step goes last
-        same_group = np.diff(groups[by_step]) == 0
-        # Repeated steps mean that the count restarts, and then only the file's order tells episodes apart.
-        if not (same_group & (np.diff(steps[by_step]) == 0)).any():
+    if steps is not None and is_clock(rows):
+        _undo_the_repeated_hour(rows, np.arange(len(rows)) if order is None else order)
+    stalls = steps is not None and ((steps[1:] <= steps[:-1]) & (groups[1:] == groups[:-1])).any()
+    kept = len(rows)
+    if steps is not None and (order is not None or stalls):
+        by_step = np.lexsort((steps, groups))  # a closing row without a step goes last
+        repeats = np.append(False, (np.diff(groups[by_step]) == 0) & (np.diff(steps[by_step]) == 0))
+        if not repeats.any():
             order = by_step
+        elif is_clock(rows) and (unique := _without_repeats(rows, by_step, repeats, missing)) is not None:
+            order, kept = unique, len(unique)
+        # Otherwise the count restarts, and then only the file's order tells episodes apart.
     if order is not None:
-        by = " and ".join(role for role in ("episode", "step") if role in rows.layout)
-        rows.notes.append(f"Rows are interleaved or out of order, and are sorted by {by}.")
+        if (order[1:] < order[:-1]).any():
+            by = " and ".join(rows.layout[role][FLAT][0] for role in ("episode", "step") if role in rows.layout)
+            rows.notes.append(f"Rows are interleaved or out of order, and are sorted by {by}.")
+        if not kept:
+            raise UserError(f"{rows.shards[0].path}: every time repeats. Set data.columns.episode to the source.")
         rows.move(order)
-        groups = groups[order]
-    return None if ids is None else np.append(groups[1:] != groups[:-1], True)
 
 
-def step_breaks(rows: Rows, ends: np.ndarray, final: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def is_clock(rows: Rows) -> bool:
+    """Times, or numbers that a logger took from its clock. Unlike a count, they do not start again."""
+    return rows.has_times or any(plain(name) in ("timestamp", "time_stamp") for name in columns_of(rows.layout, "step"))
+
+
+def step_breaks(
+    rows: Rows, ends: np.ndarray, final: np.ndarray, settings: ReadingSettings
+) -> tuple[np.ndarray, np.ndarray]:
     """Beside the known `ends`: the rows after which the step count restarts, and after which it jumps."""
-    steps = rows.get("step")
-    if steps is None:
+    if "step" not in rows.marks:
+        if settings.max_gap:
+            raise UserError("data.max_gap needs the column of times. Name it with data.columns.step.")
         return np.zeros_like(ends), np.zeros_like(ends)
+    steps = rows.marks["step"].copy()
     closed = np.append(final[1:], False)
     steps[1:][final[1:]] = steps[closed] + 1e-3  # a final row's own step is often missing
     change = np.append(np.diff(steps), np.nan)
     change[ends | closed] = np.nan
     restarts, strides = change < 0, change[change > 0]
     if (repeats := change == 0).any():
-        raise rows.error(
-            int(repeats.argmax()) + 1,
-            "step",
-            "the step repeats within an episode. Remove the repeated row; if several sources share the file, "
-            "set data.columns.episode=[SOURCE,EPISODE]; or set data.columns.step=null",
-        )
-    stride = np.quantile(strides, 0.5, method="lower") if len(strides) else np.inf
+        raise _repeat_error(rows, int(repeats.argmax()) + 1)
+    stride, longer = np.quantile(strides, [0.5, 0.75], method="lower") if len(strides) else (np.inf, np.inf)
     # A new episode starts near the smallest step. Rows that fall back elsewhere are out of order.
     stray = restarts & (np.roll(steps, -1) > np.nanmin(steps) + min(stride, 1))
     if 2 * stray.sum() > restarts.sum() or restarts.sum() > len(strides):
@@ -56,24 +112,126 @@ def step_breaks(rows: Rows, ends: np.ndarray, final: np.ndarray) -> tuple[np.nda
             "the step goes back without starting an episode, and steps repeat, so rows cannot be sorted. "
             "Sort them oldest first, or set data.columns.episode to the columns that tell episodes apart",
         )
+    rows.period = round(float(stride), 6) if len(strides) else None
     # Under irregular sampling a long interval is no sign of a lost row.
     regular = 2 * np.count_nonzero(np.abs(strides - stride) <= 0.1 * stride) >= len(strides)
-    return restarts, (change > 1.5 * stride) & regular & ~final
+    longest = _max_gap(rows, settings.max_gap) if settings.max_gap else 1.5 * stride if regular else _OUTAGE * longer
+    gaps = (change > longest) & ~final
+    if gaps.any() and rows.has_times:
+        at = int(np.argmax(np.where(gaps, change, 0)))
+        rows.note_count(
+            gaps,
+            f"episodes are cut where steps are missing: at gaps of more than {shown_duration(longest)} in "
+            f"{rows.layout['step'][FLAT][0]} (data.max_gap). The longest is {shown_duration(change[at])}, after "
+            f"{shown_time(steps[at])}",
+        )
+    else:
+        rows.note_count(gaps, "episodes are cut where steps are missing")
+    return restarts, gaps
 
 
-def _steps_fall(groups: np.ndarray, steps: np.ndarray) -> bool:
-    return bool(((steps[1:] < steps[:-1]) & (groups[1:] == groups[:-1])).any())
+def _max_gap(rows: Rows, given: float | str) -> float:
+    if isinstance(given, str) and not given.replace(".", "", 1).isdigit():
+        if not rows.has_times:
+            raise UserError(
+                f"data.max_gap={given} is a length of time, but {rows.layout['step'][FLAT][0]} holds plain numbers. "
+                "Give a number in its units, or set data.date_format to unix, unix_ms or excel."
+            )
+        given = duration_seconds(given, "data.max_gap")
+    return float(given) + 1e-6
 
 
-def _ids(rows: Rows) -> np.ndarray | None:
-    codes = rows.get("episode")
-    if codes is None:
-        return None
-    if (blank := codes == BLANK).any():
-        row, offset = divmod(int(blank.argmax()), codes.shape[1])
-        raise rows.error(row, "episode", "the episode id is missing. Give every row its id", offset=offset)
-    del rows.arrays["episode"]
-    ids = codes[:, 0]
-    for more in codes.T[1:]:
-        ids = np.unique(ids.astype(np.int64) << 32 | more, return_inverse=True)[1]
-    return ids
+def _groups(rows: Rows) -> np.ndarray:
+    return rows.marks.get("episode", np.zeros(len(rows), np.int8))
+
+
+def _drop_unplaced_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
+    unplaced = ~np.isfinite(rows.marks["step"]) & ~closing
+    totals = unplaced & rows.shard_ends() & is_clock(rows)
+    if missing == "refuse" and (bad := unplaced & ~totals).any():
+        problem = "the step is missing. If this row holds totals or a remark, remove it or set data.missing=cut"
+        raise rows.error(int(bad.argmax()), "step", f"{problem}. To keep the file's order, set data.columns.step=null")
+    blank = np.full(len(rows), is_clock(rows)) & ~unplaced  # what a logger writes during an outage
+    for values in _recorded(rows):
+        if blank.any():
+            blank &= np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+    if (drop := unplaced | (blank & bool(_recorded(rows)))).any():
+        rows.note_count(totals, "last rows of a file have no time, as a row of totals has none, and are skipped")
+        rows.note_count(unplaced & ~totals, "rows have no time or step, and are skipped")
+        rows.note_count(drop & ~unplaced, "rows hold nothing but their time, and are skipped")
+        if drop.all():
+            raise UserError(f"{rows.shards[0].path} has no row with both a time and values.")
+        rows.move(np.flatnonzero(~drop))
+
+
+def _recorded(rows: Rows) -> list[np.ndarray]:
+    steps = columns_of(rows.layout, "step")
+    values = [column.values for name, column in rows.columns.items() if name not in steps and not column.is_time]
+    return values + [rows.marks[role] for role in FLAGS if role in rows.marks]
+
+
+def _undo_the_repeated_hour(rows: Rows, order: np.ndarray) -> None:
+    """When summer time ends, a local clock shows one hour of a Sunday night twice. Later steps move on by an hour."""
+    steps = rows.marks["step"]
+    change = np.diff(steps[order])
+    if not rows.has_times or (change > 0).all() or not change.any():
+        return
+    sources = _groups(rows)[order].astype(np.int64) << 32 | rows.shard_of_each()[order]
+    change[np.diff(sources) != 0] = np.nan
+    if np.count_nonzero(change < 0) > np.count_nonzero(change > 0):  # newest first
+        order, sources, change = order[::-1], sources[::-1], -change[::-1]
+    times = steps[order]
+    stride = np.median(change[change > 0]) if (change > 0).any() else 0
+    second_passes: dict[float, list[np.ndarray]] = {}
+    for row in np.flatnonzero(change <= np.clip(1.5 * stride - HOUR, -HOUR / 2, 0)):
+        hour = times[row] // HOUR * HOUR
+        moment = np.datetime64(int(hour), "s").item()
+        in_season = moment.weekday() == 6 and moment.month in (3, 4, 9, 10, 11) and 1 <= moment.hour <= 3
+        if in_season and hour <= times[row + 1] < hour + HOUR:
+            stop = row + 1
+            while stop < len(times) and sources[stop] == sources[row] and hour <= times[stop] < hour + HOUR:
+                stop += 1
+            second_passes.setdefault(hour, []).append(order[row + 1 : stop])
+    for hour in sorted(second_passes, reverse=True):
+        later = steps >= hour + HOUR
+        later[np.concatenate(second_passes[hour])] = True
+        steps[later] += HOUR
+        rows.notes.append(f"The hour from {shown_time(hour)} comes twice, as summer time ends. Both are kept, in turn.")
+
+
+def _without_repeats(rows: Rows, by_step: np.ndarray, repeats: np.ndarray, missing: str) -> np.ndarray | None:
+    """Each time once; or None when times start again, as those of a simulation's episodes do."""
+    places = np.flatnonzero(repeats)
+    later, earlier = by_step[places], by_step[places - 1]
+    same = np.ones(len(places), bool)
+    for values in _recorded(rows):
+        first, second = values[earlier].reshape(len(same), -1), values[later].reshape(len(same), -1)
+        same &= ((first == second) | (np.isnan(first) & np.isnan(second))).all(axis=1)
+    ends, steps = rows.shard_ends(), rows.marks["step"]
+    edges = ends ^ np.roll(ends, 1)
+    if len(rows.shards) > 1:  # both files hold the row at which one ends and the next begins
+        shard = rows.shard_of_each()
+        alone = ~np.roll(repeats, 1)[places] & ~np.roll(repeats, -1)[places] & (steps[later] > np.nanmin(steps))
+        same |= edges[earlier] & edges[later] & (shard[earlier] != shard[later]) & alone
+    drop = repeats.copy()
+    if not same.all():
+        if (steps[later[~same]] == np.nanmin(steps)).any():
+            return None
+        if missing != "cut":
+            raise _repeat_error(rows, int(later[~same][0]), int(earlier[~same][0]))
+        time = np.cumsum(~repeats)
+        drop |= (disputed := np.isin(time, time[places[~same]]))
+        rows.note_count(disputed, "rows share their time with a different row, and are left out")
+    rows.note_count(same, "duplicate rows repeat an earlier row's time, and are left out")
+    return by_step[~drop]
+
+
+def _repeat_error(rows: Rows, row: int, other: int | None = None) -> UserError:
+    beside = "" if other is None else f", with other values than in {rows.place(other)}"
+    return rows.error(
+        row,
+        "step",
+        f"the step repeats within an episode{beside}. Remove the repeated row"
+        f"{'' if other is None else ', or both with data.missing=cut'}; if several sources share the file, "
+        "set data.columns.episode=[SOURCE,EPISODE]; or set data.columns.step=null",
+    )

@@ -1,30 +1,34 @@
 """Which columns hold what."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
 from gymnasium import Space, spaces
 
 from lightsac.core.errors import UserError, did_you_mean
-from lightsac.datasets.readers.formats import natural_order
+from lightsac.core.spec import MASK_KEY, KeyPath
+from lightsac.datasets.readers.column_names import ColumnIndex, listed, natural_order, plain
 
 Role = Literal[
     "observation", "action", "reward", "next_observation",
     "terminated", "truncated", "done", "last", "first", "episode", "step",
+    "action_mask", "next_action_mask",
 ]  # fmt: skip
 Selection = str | list[str]  # names, or patterns with *
 Columns = dict[Role, Selection | dict[str, Selection] | None]
-Layout = dict[str, dict[str, list[str]]]  # role -> key of a Dict space, or FLAT -> columns
+Layout = dict[str, dict[KeyPath, list[str]]]  # role -> the keys to a part of its space, or FLAT -> columns
 
-FLAT = ""
+FLAT: KeyPath = ()
 VECTORS = ("observation", "action", "next_observation")
+MASKS = ("action_mask", "next_action_mask")
 FLAGS = ("terminated", "truncated", "done", "last", "first")
+UNFILLED = "???"  # in a config, a value that the user has yet to give
 
 # In order of preference.
 _NAMES = {
-    "reward": "reward rewards rew rews r",
+    "reward": "reward rewards rew rews r next_reward",
     "terminated": "terminated terminateds terminal terminals termination terminations is_terminal",
     "truncated": "truncated truncateds truncation truncations timeout timeouts is_truncated time_out",
     "done": "done dones is_done",
@@ -35,6 +39,7 @@ _NAMES = {
     "step": "step steps step_id step_index timestep timesteps time_step t transition_number frame_index iteration",
 }
 _REST = r"(?P<rest>(?:_.+|\d+)?)"
+_NUMBER = r"(?P<rest>(?:_?\d+)?)"
 _STATE = r"(?P<stem>observations?|obs|states?)"
 _PATTERNS = {
     "next_observation": [
@@ -42,8 +47,10 @@ _PATTERNS = {
         rf"{_STATE}_(?:next|new|tp1|prime){_REST}",
         rf"{_STATE}{_REST}_(?:next|tp1|prime)",
     ],
-    "observation": [_STATE + _REST, r"(?P<stem>s)(?P<rest>(?:_?\d+)?)"],
-    "action": [r"(?P<stem>actions?|acts?)" + _REST, r"(?P<stem>a)(?P<rest>(?:_?\d+)?)"],
+    "observation": [_STATE + _REST, r"(?P<stem>s)" + _NUMBER],
+    "action": [r"(?P<stem>actions?|acts?)" + _REST, r"(?P<stem>a)" + _NUMBER],
+    "action_mask": [r"(?P<stem>(?:infos?_)?actions?_masks?)" + _NUMBER],
+    "next_action_mask": [r"(?P<stem>(?:next|new)_actions?_masks?)" + _NUMBER],
 }
 # What RL libraries log beside actions and observations, under names that begin the same.
 _BY_PRODUCT = re.compile(
@@ -52,65 +59,93 @@ _BY_PRODUCT = re.compile(
 )
 
 
-def find_layout(
-    names: list[str], chosen: Mapping[Any, Any], env_spaces: tuple[Space, Space] | None, where: str
-) -> Layout:
+class MissingRoleError(UserError):
+    """Nothing says which columns hold the observations, the actions or the rewards."""
+
+
+def find_layout(index: ColumnIndex, chosen: Mapping[Any, Any], kept_apart: list[str]) -> Layout:
+    """The columns of each role. Patterns leave out those of other roles, and those `kept_apart`."""
+    wishes = {role: _wishes(index, role, selection) for role, selection in chosen.items() if selection}
+    every = [(role, wish) for role, parts in wishes.items() for part in parts.values() for wish in part]
+    owner = {name: role for role, wish in every if not wish.is_pattern for name in wish.names}
     layout: Layout = {}
-    for role, selection in chosen.items():
-        if role not in get_args(Role):
-            raise UserError(
-                f"data.columns has no role {role!r}.{did_you_mean(role, get_args(Role))} "
-                f"The roles are {', '.join(get_args(Role))}."
-            )
-        if isinstance(selection, Mapping) and role not in VECTORS:
-            raise UserError(f"data.columns.{role} takes a column's name, not a mapping.")
-        if selection:
-            parts = selection if isinstance(selection, Mapping) else {FLAT: selection}
-            layout[role] = {key: _select(names, part, role, where) for key, part in parts.items()}
-    for role in ("next_observation", "observation", "action", *_NAMES):
-        free = [name for name in names if name not in used_columns(layout)]
-        if role not in chosen and (found := _recognise(free, role, where)):
-            layout[role] = {FLAT: found}
-    _check(layout, names, where)
+
+    def recognise_among_the_rest(roles: tuple[str, ...], claimed: set[str]) -> None:
+        for role in roles:
+            free = [name for name in index.names if name not in owner and name not in claimed]
+            if role not in chosen and role not in layout and (found := recognise(free, role, index.where)):
+                layout[role] = {FLAT: found}
+                owner.update(dict.fromkeys(found, role))
+
+    # Beside a pattern, one letter is too little to go by: T may be a temperature.
+    matched = {name for role, wish in every for name in wish.names if len(name) == 1 or role not in VECTORS}
+    recognise_among_the_rest(("next_observation", *_NAMES, *MASKS), matched)
+    recognise_among_the_rest(("action",), matched)
+    owner = dict.fromkeys(kept_apart, "step") | owner
+    for role, wish in sorted(every, key=lambda pair: len(pair[1].names)):  # the narrower pattern chooses first
+        if wish.is_pattern:
+            wish.names = [name for name in wish.names if owner.get(name, role) == role] or wish.names
+            owner = dict.fromkeys(wish.names, role) | owner
+    recognise_among_the_rest(("observation",), set())
+    for role, parts in wishes.items():
+        layout[role] = {key: [name for wish in part for name in _in_order(wish.names)] for key, part in parts.items()}
+        if len(names := layout[role].get(FLAT, [])) > 1 + (role == "step") and role not in (
+            *VECTORS,
+            *MASKS,
+            "episode",
+        ):
+            raise UserError(f"data.columns.{role} takes one column, and {listed(names)} match.")
+    return layout
+
+
+def complete_layout(
+    layout: Layout, index: ColumnIndex, chosen: Mapping, env_spaces: tuple[Space, Space] | None
+) -> Layout:
+    """Require the roles that every log needs, pair successors, and share columns among an environment's parts."""
+    if missing := [role for role in ("observation", "action", "reward") if role not in layout]:
+        settings = " ".join(f"data.columns.{r}={'NAME' if r == 'reward' else '[NAME,...]'}" for r in missing)
+        raise MissingRoleError(
+            f"{index.where} has no {' or '.join(missing)} column. Its columns are: {listed(index.names) or 'none'}. "
+            f"Add what is missing, or name it with {settings}"
+            + (", or compute a reward with data.derive.reward=EXPRESSION" if "reward" in missing else "")
+        )
     if "next_observation" in layout and "next_observation" not in chosen:
-        _pair_successors(layout, where)
-    if env_spaces:
-        for role, space in zip(VECTORS, (*env_spaces, env_spaces[0]), strict=True):
-            if isinstance(space, spaces.Dict) and FLAT in layout.get(role, {}):
-                layout[role] = _by_key(layout[role][FLAT], list(space), role, where)
+        _pair_successors(layout, index.where)
+    for role, space in zip(VECTORS, (*env_spaces, env_spaces[0]), strict=True) if env_spaces else ():
+        if isinstance(space, spaces.Dict) and FLAT in layout.get(role, {}):
+            layout[role] = _by_key(layout[role][FLAT], list(space), role, index.where)
     return {role: layout[role] for role in get_args(Role) if role in layout}
 
 
-def used_columns(layout: Layout) -> list[str]:
-    return list(dict.fromkeys(name for parts in layout.values() for part in parts.values() for name in part))
+def columns_of(layout: Layout, *roles: str) -> list[str]:
+    """Of these roles, or of all, each once."""
+    parts = (part for role in roles or layout for part in layout.get(role, {}).values())
+    return list(dict.fromkeys(name for part in parts for name in part))
 
 
-def listed(names: list[str], most: int = 40) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def shared_columns(layout: Layout) -> list[str]:
+    """A warning for each role's columns that are also observations, and for those named twice."""
+    warnings = []
+    counts = Counter(name for part in layout["observation"].values() for name in part)
+    for role in ("action", "reward"):
+        if both := [name for name in columns_of(layout, role) if name in counts]:
+            warnings.append(
+                f"{listed(both, 6)} is both an observation and the {role}, which a policy cannot know before it acts. "
+                "Take it out of data.columns.observation; for its earlier value, derive one with lag."
+            )
+    if twice := [name for name, count in counts.items() if count > 1]:
+        warnings.append(f"data.columns.observation names {listed(twice, 6)} more than once.")
+    return warnings
 
 
-def _plain(name: str) -> str:
-    """NextObs[0], next-obs.0 and "NEXT OBS 0" are all next_obs_0. A unit in brackets is no part of it."""
-    name = re.sub(r"\s+[(\[][^\d)\]][^)\]]*[)\]]$", "", name)
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
-
-
-def _match(name: str, role: str) -> re.Match | None:
-    plain = _plain(name)
-    matches = (re.fullmatch(pattern, plain) for pattern in _PATTERNS[role])
-    return None if _BY_PRODUCT.fullmatch(plain) else next(filter(None, matches), None)
-
-
-def _recognise(names: list[str], role: str, where: str) -> list[str]:
+def recognise(names: list[str], role: str, where: str) -> list[str]:
     if role in _NAMES:
-        candidates = ([name for name in names if _plain(name) == usual] for usual in _NAMES[role].split())
+        candidates = ([name for name in names if plain(name) == usual] for usual in _NAMES[role].split())
         families = [[name] for name in next(filter(None, candidates), [])]
     else:
         by_stem: dict[tuple[str, bool], list[str]] = {}
         for name in names:
-            if role == "observation" and _match(name, "next_observation"):
-                continue
-            if match := _match(name, role):
+            if (match := _match(name, role)) and not (role == "observation" and _match(name, "next_observation")):
                 by_stem.setdefault((match["stem"], bool(match["rest"])), []).append(name)
         families = [family for (stem, _), family in by_stem.items() if len(stem) > 1] or [*by_stem.values()]
     if len(families) > 1:
@@ -121,38 +156,51 @@ def _recognise(names: list[str], role: str, where: str) -> list[str]:
     return _in_order(families[0]) if families else []
 
 
+def without_mask_space(space: Space) -> Space:
+    if not isinstance(space, spaces.Dict) or MASK_KEY not in space.spaces:
+        return space
+    rest = {key: part for key, part in space.items() if key != MASK_KEY}
+    return rest["observation"] if list(rest) == ["observation"] else spaces.Dict(rest)
+
+
+class _Wish:
+    """One name or pattern under data.columns."""
+
+    def __init__(self, index: ColumnIndex, wanted: str, role: str) -> None:
+        if wanted == UNFILLED:
+            raise MissingRoleError(f"data.columns.{role} is still {UNFILLED}. Name one of: {listed(index.names)}.")
+        self.is_pattern = not index.named(wanted) and bool(re.search(r"[*?]", wanted))
+        self.names = index.matching(wanted) if self.is_pattern else [index.one(wanted, f"data.columns.{role}")]
+        if not self.names:
+            raise index.lacks(wanted, f"data.columns.{role}")
+
+
+def _wishes(index: ColumnIndex, role: str, selection: Any) -> dict[KeyPath, list[_Wish]]:
+    if role not in get_args(Role):
+        raise UserError(
+            f"data.columns has no role {role!r}.{did_you_mean(role, get_args(Role))} "
+            f"The roles are {', '.join(get_args(Role))}."
+        )
+    if isinstance(selection, Mapping) and role not in VECTORS:
+        raise UserError(f"data.columns.{role} takes a column's name, not a mapping.")
+    parts = selection if isinstance(selection, Mapping) else {FLAT: selection}
+    return {
+        key if isinstance(key, tuple) else (key,): [
+            _Wish(index, wanted, role) for wanted in ([part] if isinstance(part, str) else part)
+        ]
+        for key, part in parts.items()
+    }
+
+
+def _match(name: str, role: str) -> re.Match | None:
+    matches = (re.fullmatch(pattern, plain(name)) for pattern in _PATTERNS[role])
+    return None if role in VECTORS and _BY_PRODUCT.fullmatch(plain(name)) else next(filter(None, matches), None)
+
+
 def _in_order(names: list[str]) -> list[str]:
     """Numbered columns go by their number, as tools that sort names put obs_10 before obs_2."""
-    numbered = len({re.sub(r"\d+", "", _plain(name)) for name in names}) == 1
-    return sorted(names, key=lambda name: natural_order(_plain(name))) if numbered else names
-
-
-def _select(names: list[str], selection: Any, role: str, where: str) -> list[str]:
-    selected = []
-    for wanted in [selection] if isinstance(selection, str) else selection:
-        pattern = wanted.lower().replace("[", "[[]")
-        found = [wanted] if wanted in names else [n for n in names if fnmatchcase(n.lower(), pattern)]
-        if not found:
-            raise UserError(
-                f"{where} has no column {wanted!r} (data.columns.{role}).{did_you_mean(wanted, names)} "
-                f"Its columns are: {listed(names)}."
-            )
-        selected += _in_order(found)
-    if len(selected) > 1 and role not in (*VECTORS, "episode"):
-        raise UserError(f"data.columns.{role} takes one column, and {listed(selected)} match.")
-    return selected
-
-
-def _check(layout: Layout, names: list[str], where: str) -> None:
-    if missing := [role for role in ("observation", "action", "reward") if role not in layout]:
-        settings = " ".join(f"data.columns.{r}={'NAME' if r == 'reward' else '[NAME,...]'}" for r in missing)
-        raise UserError(
-            f"{where} has no {' or '.join(missing)} column. Its columns are: {listed(names) or 'none'}. "
-            f"Add what is missing, or name it with {settings}"
-        )
-    for name in used_columns(layout):
-        if names.count(name) > 1:
-            raise UserError(f"{where} has {names.count(name)} columns named {name!r}. Rename all but one.")
+    numbered = len({re.sub(r"\d+", "", plain(name)) for name in names}) == 1
+    return sorted(names, key=lambda name: natural_order(plain(name))) if numbered else names
 
 
 def _pair_successors(layout: Layout, where: str) -> None:
@@ -160,10 +208,10 @@ def _pair_successors(layout: Layout, where: str) -> None:
 
     def rest(name: str, role: str) -> str:
         match = _match(name, role)
-        return (match["rest"] if match else _plain(name)).strip("_")
+        return (match["rest"] if match else plain(name)).strip("_")
 
     successors = {rest(name, "next_observation"): name for name in layout["next_observation"][FLAT]}
-    current = used_columns({"": layout["observation"]})
+    current = columns_of(layout, "observation")
     if len(current) == len(successors) == 1:
         layout["next_observation"] = dict.fromkeys(layout["observation"], layout["next_observation"][FLAT])
         return
@@ -177,11 +225,11 @@ def _pair_successors(layout: Layout, where: str) -> None:
     }
 
 
-def _by_key(names: list[str], keys: list[str], role: str, where: str) -> dict[str, list[str]]:
+def _by_key(names: list[str], keys: list[str], role: str, where: str) -> dict[KeyPath, list[str]]:
     """Share columns such as obs.goal_0 among the keys of the environment's Dict space."""
     parts: dict[str, list[str]] = {key: [] for key in keys}
     for name in names:
-        fitting = [key for key in keys if re.search(rf"(^|_){_plain(key)}(_?\d+)?$", _plain(name))]
+        fitting = [key for key in keys if re.search(rf"(^|_){plain(key)}(_?\d+)?$", plain(name))]
         if fitting:
             parts[max(fitting, key=len)].append(name)
     if not all(parts.values()) or sum(map(len, parts.values())) < len(names):
@@ -189,4 +237,4 @@ def _by_key(names: list[str], keys: list[str], role: str, where: str) -> dict[st
             f"{where}: the environment's {role} has the parts {listed(keys)}, which {listed(names, 8)} do "
             f"not match. Give each its columns with data.columns.{role}.PART=[NAME,...]."
         )
-    return {key: _in_order(part) for key, part in parts.items()}
+    return {(key,): _in_order(part) for key, part in parts.items()}

@@ -6,35 +6,106 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.gather import Rows
-from lightsac.datasets.readers.roles import FLAT, listed
+from lightsac.core.spec import MASK_KEY, KeyPath, Spec
+from lightsac.datasets.readers.cells import category_key
+from lightsac.datasets.readers.column_names import listed
+from lightsac.datasets.readers.roles import FLAT, MASKS, VECTORS, columns_of
+from lightsac.datasets.readers.rows import Rows
 
 
-def plain_space(parts: dict[str, np.ndarray]) -> Space:
-    boxes: dict[str, Space] = {
-        key: spaces.Box(0, 255, part.shape[1:], np.uint8)
-        if part.dtype == np.uint8
-        else spaces.Box(-np.inf, np.inf, part.shape[1:], np.float32)
-        for key, part in parts.items()
+def share_categories(rows: Rows) -> None:
+    """A successor's codes must be its observation's, though either column may lack a category."""
+    names = [columns_of(rows.layout, role) for role in ("observation", "next_observation")]
+    for pair in zip(*names, strict=True) if len(names[0]) == len(names[1]) else ():
+        current, following = (rows.columns.get(name) for name in pair)
+        if current is None or following is None or current.categories == following.categories:
+            continue
+        if current.categories is None or following.categories is None:
+            raise UserError(f"Only one of {pair[0]} and {pair[1]} holds categories. Check data.columns.")
+        texts = {category_key(text): text for text in following.categories + current.categories}
+        for column in (current, following):
+            column.recode([texts[key] for key in sorted(texts)])
+
+
+def set_categories_apart(rows: Rows) -> None:
+    """Where numbers and categories share a part of the layout, each gets a part of its own."""
+    for role in (role for role in VECTORS if role in rows.layout):
+        parts = {}
+        for key, names in rows.layout[role].items():
+            categories = [name for name in names if rows.columns[name].categories]
+            numbers = [name for name in names if not rows.columns[name].categories]
+            mixed = categories and numbers
+            parts |= {(*key, "categories"): categories, (*key, "numbers"): numbers} if mixed else {key: names}
+        rows.layout[role] = parts
+
+
+def category_space(rows: Rows, role: str, key: KeyPath) -> Space | None:
+    sizes = [len(rows.described[name].categories or ()) for name in rows.layout[role][key]]
+    if not all(sizes):
+        return None
+    return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(sizes)
+
+
+def observation_space(rows: Rows) -> Space:
+    def part_space(key: KeyPath, part: np.ndarray) -> Space:
+        if (space := category_space(rows, "observation", key)) is not None:
+            return space
+        if part.dtype == np.uint8:
+            return spaces.Box(0, 255, part.shape[1:], np.uint8)
+        return spaces.Box(-np.inf, np.inf, part.shape[1:], np.float32)
+
+    return nested_space({key: part_space(key, part) for key, part in rows.arrays["observation"].items()})
+
+
+def nested_space(parts: dict[KeyPath, Space]) -> Space:
+    if FLAT in parts:
+        return parts[FLAT]
+    inner: dict[Any, Space] = {
+        first: nested_space({key[1:]: space for key, space in parts.items() if key[0] == first})
+        for first in dict.fromkeys(key[0] for key in parts)
     }
-    return boxes[FLAT] if FLAT in boxes else spaces.Dict(boxes)
+    return spaces.Tuple(inner.values()) if 0 in inner else spaces.Dict(inner)
 
 
-def fit(rows: Rows, role: str, space: Space) -> Any:
+def fit(rows: Rows, role: str, space: Space, key: KeyPath = FLAT) -> Any:
     """A role's arrays in the structure, shapes and types of `space`."""
     parts = rows.arrays[role]
-    expected = set(space) if isinstance(space, spaces.Dict) else {FLAT}
-    if set(parts) != expected:
-        raise UserError(
-            f"data.columns.{role} has the parts [{listed(list(parts))}], but the environment's {role} is {space}."
-        )
-    if isinstance(space, spaces.Dict):
-        return {key: _fit_part(rows, role, key, part) for key, part in space.items()}
-    return _fit_part(rows, role, FLAT, space)
+    if key in parts and not isinstance(space, spaces.Dict):
+        return _fit_part(rows, role, key, space)
+    found = {path[len(key)] for path in parts if path[: len(key)] == key and path != key}
+    if isinstance(space, spaces.Dict) and found == set(space):
+        return {name: fit(rows, role, part, (*key, name)) for name, part in space.items()}
+    if isinstance(space, spaces.Tuple) and found == set(range(len(space))):
+        return tuple(fit(rows, role, part, (*key, place)) for place, part in enumerate(space))
+    shown = listed([".".join(map(str, path)) for path in parts])
+    raise UserError(f"data.columns.{role} has the parts [{shown}], but the environment's {role} is {space}.")
 
 
-def _fit_part(rows: Rows, role: str, key: str, space: Any) -> Any:
+def masked_actions(rows: Rows, actions: Space, from_the_data: bool) -> Space | None:
+    """The action space that the mask's columns fit, if they do. A log need not hold the last action."""
+    width = rows.arrays[MASK_KEY][FLAT][0].size
+    if from_the_data and isinstance(actions, spaces.Discrete) and 0 <= actions.start <= width - actions.n:
+        return actions if actions.n == width else spaces.Discrete(width)
+    return actions if width == sum(Spec.from_spaces(spaces.Discrete(1), actions).branches) else None
+
+
+def with_mask(rows: Rows, observations: list[Any], space: Space, whole: Space | None) -> tuple[list[Any], Space]:
+    """An observation and its successor with their masks, as for a Minari dataset with masks in its infos."""
+    flags = spaces.MultiBinary(rows.arrays[MASK_KEY][FLAT][0].size)
+    rows.layout.setdefault("next_action_mask", rows.layout[MASK_KEY])
+    rows.arrays["next_action_mask"][FLAT] = np.nan_to_num(rows.arrays["next_action_mask"][FLAT], nan=1)
+    masks = [fit(rows, role, flags) for role in MASKS]
+    beside = isinstance(whole, spaces.Dict) and isinstance(space, spaces.Dict) and set(space) < set(whole)
+    *joined, parts = [
+        {**(value if beside else {"observation": value}), MASK_KEY: mask}
+        for value, mask in zip([*observations, space], [*masks, flags], strict=True)
+    ]
+    return joined, spaces.Dict(parts)
+
+
+def _fit_part(rows: Rows, role: str, key: KeyPath, space: Any) -> Any:
     values = rows.arrays[role][key]
+    names = rows.layout.get(role, rows.layout["observation"])[key]
     leaves = list(space) if isinstance(space, spaces.Tuple) else [space]
     if any(leaf.shape is None for leaf in leaves):
         raise UserError(f"A file cannot be read into the {role} space {space}. Use a Minari dataset.")
@@ -42,7 +113,7 @@ def _fit_part(rows: Rows, role: str, key: str, space: Any) -> Any:
     # An image with its channels on another axis has the right size, and would be scrambled.
     if sum(widths) != values[0].size or (values.ndim > 2 and values.shape[1:] != space.shape):
         raise UserError(
-            f"{rows.tables[0].path}: the {role} ({listed(rows.layout[role][key], 6)}) has shape "
+            f"{rows.shards[0].path}: the {role} ({listed(names, 6)}) has shape "
             f"{values.shape[1:]}, but the environment's has shape {space.shape or (sum(widths),)}. "
             f"Check the environment and data.columns.{role}."
         )
@@ -54,7 +125,7 @@ def _fit_part(rows: Rows, role: str, key: str, space: Any) -> Any:
             if (bad := (part != np.round(part)) | (part < low) | (part > high)).any():
                 row, column = divmod(int(bad.argmax()), width)
                 problem = f"{part[row, column]:g} is not in the {role} space {leaf}"
-                raise rows.error(row, role, problem, key, offset + column)
+                raise rows.error(row, role if role in rows.layout else "observation", problem, key, offset + column)
         dtype = np.float32 if leaf.dtype.kind == "f" else leaf.dtype
         fitted.append(np.ascontiguousarray(part, dtype).reshape(len(part), *leaf.shape))
         offset += width

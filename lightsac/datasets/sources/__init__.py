@@ -1,5 +1,5 @@
 """Where logs come from. Each source is a function from its settings to a `Log`."""
 
-from lightsac.datasets.sources.lookup import resolve
+from lightsac.datasets.sources.lookup import from_memory, resolve
 
-__all__ = ["resolve"]
+__all__ = ["from_memory", "resolve"]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import replace
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import Literal
@@ -16,8 +17,9 @@ from lightsac.datasets.log import Log
 from lightsac.datasets.sources import file
 from lightsac.datasets.sources.d4rl_files import FILES, SERVERS, TASKS
 from lightsac.datasets.sources.locking import exclusive
+from lightsac.datasets.sources.retries import retrying
 
-PATIENCE = 10.0  # seconds of silence after which a server is given up
+PATIENCE = 15.0  # seconds of silence after which a try is given up
 
 
 def load(name: str, source: Literal["auto", "published"] = "auto") -> Log:
@@ -49,7 +51,7 @@ def _download(path: Path, size: int, checksum: str) -> None:
     for url in (f"{server}/{path.name}" for server in SERVERS):
         notice(f"Downloading {url}")
         try:
-            _save(url, path, size, checksum)
+            retrying(partial(_save, url, path, size, checksum))
             return
         except (OSError, HTTPException) as error:
             failures.append(f"\n  {url}: {error}")
@@ -72,6 +74,6 @@ def _save(url: str, path: Path, size: int, checksum: str) -> None:
             bar.update(len(block))
             received += len(block)
         if received != size:
-            raise OSError(f"it sent {received:,} bytes, not {size:,}")
+            raise ConnectionError(f"it sent {received:,} bytes, not {size:,}")
         if digest.hexdigest() != checksum:
             raise OSError("its SHA-256 is not that of the published file")

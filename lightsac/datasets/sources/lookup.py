@@ -2,7 +2,9 @@
 
 import inspect
 import re
+from dataclasses import fields
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -14,17 +16,38 @@ from lightsac.core.paths import CONF, config_options
 from lightsac.datasets.log import Log
 
 
-def resolve(path_or_id: str | Path, **settings: Any) -> Log:
-    """Load a file or folder, a short name such as hopper-medium, or a Minari id.
+def resolve(data: Any, **settings: Any) -> Log:
+    """Load a file or folder, a short name such as hopper-medium, a Minari id, a mapping of arrays or a data frame.
 
-    `settings` are those under `data` in training. `spaces` goes to the sources that have none of their own.
+    `settings` are those under `data` in training. `spaces` goes to the sources that can use it.
     """
-    source, fixed = _find(str(path_or_id))
+    if not isinstance(data, str | PathLike):
+        return from_memory(data, **settings)
+    source, fixed = find_source(str(data))
     load = import_module(f"lightsac.datasets.sources.{source}").load
     parameters = inspect.signature(load).parameters
     spaces = settings.pop("spaces", None)
-    allowed = [name for name in parameters if name not in (*fixed, "spaces")]
-    types = get_type_hints(load)
+    settings = checked(settings, load, [name for name in parameters if name not in (*fixed, "spaces")], source)
+    return load(**fixed, **settings, **({"spaces": spaces} if "spaces" in parameters else {}))
+
+
+def from_memory(data: Any, **settings: Any) -> Log:
+    """A mapping of arrays, lists or tensors, or a pandas, Polars or Arrow table, read as a file would be."""
+    from lightsac.datasets.readers.memory import NAME, MemoryShard
+    from lightsac.datasets.readers.pipeline import LogReader
+    from lightsac.datasets.readers.settings import ReadingSettings
+    from lightsac.datasets.sources.file import load
+
+    spaces = settings.pop("spaces", None)
+    settings = checked(settings, load, [*(field.name for field in fields(ReadingSettings)), "decimal"], "in-memory")
+    shard = MemoryShard(data)
+    shard.decimal = settings.pop("decimal", None)
+    return LogReader([shard], f"The {NAME}", ReadingSettings(**settings), spaces).read(NAME, "memory")
+
+
+def checked(settings: dict[str, Any], load: Any, allowed: list[str], source: str) -> dict[str, Any]:
+    """`settings`, held to the types in the signature of `load`."""
+    types, valid = get_type_hints(load), {}
     for key, value in settings.items():
         if key not in allowed:
             raise UserError(
@@ -32,13 +55,13 @@ def resolve(path_or_id: str | Path, **settings: Any) -> Log:
                 f"Its settings are: {', '.join(allowed) or 'none'}."
             )
         try:
-            settings[key] = TypeAdapter(types[key]).validate_python(value)
+            valid[key] = TypeAdapter(types[key]).validate_python(value)
         except ValidationError as error:
             raise UserError(f"data.{key}={value!r} is not valid: {error.errors()[0]['msg']}.") from error
-    return load(**fixed, **settings, **({"spaces": spaces} if "spaces" in parameters else {}))
+    return valid
 
 
-def _find(text: str) -> tuple[str, dict[str, str]]:
+def find_source(text: str) -> tuple[str, dict[str, str]]:
     from lightsac.datasets.readers.minari import data_folder  # Minari is slow to import
 
     path = Path(text).expanduser()

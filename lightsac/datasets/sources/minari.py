@@ -4,35 +4,44 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
+from gymnasium import Space
+
 from lightsac.core.errors import UserError, notice
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari import data_folder, read_minari
 from lightsac.datasets.sources.minari_cache import is_cached, read
-from lightsac.datasets.sources.minari_hub import UnreachableError, download
+from lightsac.datasets.sources.minari_hub import NotDownloadedError, download
 
 STAND_INS = {"mujoco/hopper/medium-v0": "hopper-medium"}
 
 
-def load(id: str, source: Literal["auto", "published"] = "auto") -> Log:
-    """With `source="auto"`, a locally generated dataset stands in for hopper-medium when there is no hub."""
+def load(
+    id: str, source: Literal["auto", "published", "stand-in"] = "auto", spaces: tuple[Space, Space] | None = None
+) -> Log:
+    """With `source="auto"`, a locally generated dataset stands in for hopper-medium when there is no network."""
+    if source == "stand-in":
+        if id not in STAND_INS:
+            raise UserError(f"data.source=stand-in does not apply to {id}. Only {', '.join(STAND_INS)} has one.")
+        return _stand_in(STAND_INS[id], f"The stand-in for {id} was asked for.")
     path = Path(id).expanduser()
     if folder := data_folder(path):
-        return read_minari(folder)
+        return read_minari(folder, env_spaces=spaces)
     if id.startswith(("/", ".", "~")):
         raise UserError(f"{path} is not a Minari dataset's folder, which holds data/metadata.json.")
     try:
         if not is_cached(id):
             download(id)
-    except UnreachableError as error:
+    except NotDownloadedError as error:
         if id not in STAND_INS:
             raise UserError(f"{error} Check the id and the network, or copy the dataset to that folder.") from error
-        if source == "published":
-            raise UserError(
-                f"{error} data.source=published allows no stand-in. Copy the dataset to that folder, or "
-                f"train on other data with data=local/{STAND_INS[id]}."
-            ) from error
-        return _stand_in(STAND_INS[id], str(error))
-    return read(id)
+        if source == "auto" and error.no_network:
+            return _stand_in(STAND_INS[id], str(error))
+        why = "data.source=published allows no stand-in." if source == "published" else "Try again later."
+        raise UserError(
+            f"{error} {why} You can also copy the dataset to that folder, or train on other data with "
+            f"data=local/{STAND_INS[id]}."
+        ) from error
+    return read(id, spaces)
 
 
 def _stand_in(name: str, cause: str) -> Log:

@@ -4,6 +4,7 @@ import re
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from gymnasium import Space
 from minari.storage import get_dataset_path
 
 from lightsac.core.errors import UserError
@@ -41,11 +42,11 @@ def locked(id: str) -> AbstractContextManager[None]:
     return exclusive(Path(f"{scratch_of(id)}.lock"), id)
 
 
-def read(id: str) -> Log:
+def read(id: str, spaces: tuple[Space, Space] | None = None) -> Log:
     folder = data_folder(folder_of(id))
     if folder is None:
         raise UserError(f"There is no Minari dataset {id} in {get_dataset_path()}.")
-    return read_minari(folder, id)
+    return read_minari(folder, id, spaces)
 
 
 def install(id: str, finished: Path) -> Path:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers import csv_table
+from lightsac.datasets.readers import delimited
 
 HEADER = "obs_0,obs_1,action,reward,done\n"
 BODY = "0.5,1200.25,-0.25,1.5,false\n0.75,-3,0.5,2,true\n1.25,4,0.125,-1.5,false\n1.5,5,0.25,3,true\n"
@@ -55,7 +55,7 @@ AS_SAVED = {
 @pytest.mark.parametrize("block", [1 << 20, 32])
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, monkeypatch, form, block):
-    monkeypatch.setattr(csv_table, "CHUNK_BYTES", block)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
     log = read(AS_SAVED[form])
     assert log.observation.tolist() == [[0.5, 1200.25], [0.75, -3], [1.25, 4], [1.5, 5]]
     assert log.action.tolist() == [[-0.25], [0.5], [0.125], [0.25]]
@@ -113,7 +113,7 @@ def test_a_doubtful_decimal_mark_is_asked_for(read, decimal, value):
 
 
 def test_the_first_decimal_comma_may_come_late(read, monkeypatch):
-    monkeypatch.setattr(csv_table, "CHUNK_BYTES", 32)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
     assert read("obs;action;reward\n" + "1;60;0\n" * 500 + "2;70;0,5\n").returns().tolist() == [0.5]
 
 

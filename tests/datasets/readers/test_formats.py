@@ -118,7 +118,7 @@ def test_nested_records_are_columns(suffix):
 
 @pytest.mark.parametrize("block", [1 << 20, 1])
 def test_json_types_may_change_from_line_to_line(read, monkeypatch, block):
-    monkeypatch.setattr(json_lines, "CHUNK_BYTES", block)
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", block)
     text = (
         '\ufeff{"obs": [0, 1], "action": 0.5, "reward": 1, "done": false, "episode": 5}\r\n\r\n// remark\n'
         '{"done": 1, "obs": [2, 3], "action": -0.5, "reward": "2.0", "episode": "5"}\n'

@@ -1,21 +1,18 @@
-"""The delimiter and the header of a delimited file, found from its first lines."""
+"""The delimiter and the header of a table, found from its first lines."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-
-from lightsac.core.errors import UserError
-from lightsac.datasets.readers.text import TextFile
+from dataclasses import dataclass, field
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 PADDING = " \t\r\n\u00a0\u202f\u200b\ufeff\x1a\0\"'"
-_SEARCHED_LINES = 400
+SEARCHED_LINES = 400
 _WORD = re.compile(r"[^\W\d_]")
 _NOT_A_NAME = re.compile(r"[-+−]?[\d.,]+e[-+−]?\d+|true|false|nan|-?inf|.*[;\t|].*|.*,", re.IGNORECASE)
 _VALUE = re.compile(r"\W*\d[\W\de]*|nan|n/?a|null|-?inf|true|false", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass
@@ -24,13 +21,12 @@ class Header:
     names: list[str]
     line: int  # the header's last line, counting from 1
     above: int  # how many non-empty rows come before it
-    units: bool = False  # whether `line` is a row of units under the names
+    units: list[str] = field(default_factory=list)  # when `line` is a row of units under the names
+    first_rows: list[list[str]] = field(default_factory=list)
 
 
-def find_header(file: TextFile, delimiter: str | None, line: int | None) -> Header:
+def find_header(lines: list[str], delimiter: str | None, line: int | None) -> Header | None:
     """The row with the most names among those as wide as the data. Titles have fewer, and data has none."""
-    with file.open() as text:
-        lines = list(islice(text, (line or 0) + _SEARCHED_LINES))
     best, most = None, 1
     below: list[list[str]] = []
     for candidate in (delimiter,) if delimiter else DELIMITERS:
@@ -39,11 +35,11 @@ def find_header(file: TextFile, delimiter: str | None, line: int | None) -> Head
         widths = Counter(len(row) for row in rows if len(row) > 1 and not row[0].startswith("#"))
         width = widths.most_common(1)[0][0] if widths else 0
         for index, (number, row) in enumerate(numbered):
+            if (line and number != line) or (best and len(row) <= most):
+                continue
             names = [cell.strip(PADDING) for cell in row]
             if candidate == " " and names[:1] == ["#"]:
                 del names[0]
-            if line and number != line:
-                continue
             count = len({name for name in names if _WORD.search(name) and not _NOT_A_NAME.fullmatch(name)})
             # Either the header or the rows may end in a spare delimiter.
             fits = len(names) in (width, width - 1) or (len(names) > width and not any(names[width:]))
@@ -52,13 +48,13 @@ def find_header(file: TextFile, delimiter: str | None, line: int | None) -> Head
                 names = [*names, ""][:width]
                 best, most, below = Header(candidate, names, number, above), count, rows[index + 1 :]
     if best is None:
-        raise UserError(
-            f"{file.path} has no header: a line of column names, as many as its rows have cells. Add one "
-            "such as obs_0,obs_1,action,reward,done or set data.delimiter and data.header_line."
-        )
+        return None
     best.names[0] = best.names[0].removeprefix("#").strip()  # as numpy.savetxt writes it
     if len(below) > 1 and _are_units(below[0]) and not _are_units(below[1]):
-        best.line, best.units = best.line + 1, True
+        best.line, best.units = best.line + 1, [cell.strip(PADDING + "()[]") for cell in below[0]]
+    best.first_rows = [row for row in below[bool(best.units) : 50] if len(row) >= len(best.names)]
+    if not best.names[0] and best.first_rows and _DATE.match(best.first_rows[0][0]) and "time" not in best.names:
+        best.names[0] = "time"  # a data frame's index
     return best
 
 

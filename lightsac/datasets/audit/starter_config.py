@@ -1,0 +1,131 @@
+"""An experiment's YAML for an export, with what its survey found filled in."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from lightsac.datasets.audit.signals import without_sentinels
+from lightsac.datasets.audit.survey import Survey, live_values
+from lightsac.datasets.readers.column_names import printable, split_unit
+from lightsac.datasets.readers.roles import UNFILLED, columns_of
+from lightsac.datasets.readers.time_text import DAY
+
+
+def starter_config(found: Survey, path: str, settings: dict[str, Any], file: Path, env_id: str | None) -> str:
+    """`settings` are the user's own, and take the place of what was found."""
+    given = {key: value for key, value in settings.items() if key not in ("columns", "derive")}
+    columns = _columns(found, settings.get("derive") or {}) | _as_lines(settings.get("columns") or {})
+    derive = _derive(found, "reward" in columns) | _as_lines(settings.get("derive") or {})
+    data = {"path": [f"path: {_value(path)}"], "columns": _nested("columns", columns)}
+    data |= {"derive": _nested("derive", derive)} if derive else {}
+    data |= _other_settings(found) | _as_lines(given)
+    command = f"lightsac --config-dir {shlex.quote(str(file.parent.parent))} experiment={file.stem} algo=iql"
+    lines = [
+        "# @package _global_",
+        printable(f"# Check it with: lightsac inspect {shlex.quote(str(file))}"),
+        printable(f"# Train with:    {command}"),
+        "defaults:",
+        "  - override /data: file",
+        "",
+        *(["env:", f"  id: {_value(env_id)}", ""] if env_id else []),
+        *_nested("data", data),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _columns(found: Survey, derived: dict[str, Any]) -> dict[str, list[str]]:
+    layout, rows = found.layout, found.rows
+    lines = {
+        role: [f"{role}: {_value(names[0] if len(names) == 1 else names)}"]
+        for role in ("episode", "step", "reward")
+        if (names := columns_of(layout, role)) and role not in derived
+    }
+    guess = (
+        ""
+        if "action" in layout
+        else "  # a guess from the names: check it"
+        if found.actions
+        else "  # what the policy sets"
+    )
+    lines["action"] = [f"action: {_value(found.actions or UNFILLED)}{guess}"]
+    taken = {*found.actions, *columns_of(layout)} - set(columns_of(layout, "observation"))
+    candidates = columns_of(layout, "observation") or [name for name in found.signals() if name not in taken]
+    lines["observation"] = ["observation:  # what a running policy can measure before it acts"]
+    for name in candidates:
+        why = _reason_to_leave_out(found, name) if name in rows.columns else None
+        lines["observation"].append(printable(f"  # - {_value(name)}  # {why}") if why else f"  - {_value(name)}")
+    lines["observation"] += [f"  - {_value(name)}" for name in derived if name not in (*rows.columns, "reward")]
+    return lines
+
+
+def _reason_to_leave_out(found: Survey, name: str) -> str | None:
+    values = live_values(found, name)
+    if name in found.echoes:
+        return f"moves with {found.echoes[name]}"
+    if np.isnan(values).mean() > 0.5:
+        return "mostly dead"
+    return "constant" if np.nanmin(values) == np.nanmax(values) else None
+
+
+def _derive(found: Survey, has_reward: bool) -> dict[str, list[str]]:
+    lines = {
+        name: [f"{_value(name, key=True)}: {_value(without_sentinels(name, list(codes)))}"]
+        for name, codes in found.sentinels.items()
+        if name not in found.echoes and not _reason_to_leave_out(found, name)
+    }
+    if not has_reward:
+        numbers = [
+            name for name, column in found.signals().items() if not column.categories and name not in found.actions
+        ]
+        example = numbers[0] if numbers else "x"
+        middle = np.nan_to_num(np.nanmedian(np.append(live_values(found, example), 0))) if numbers else 0
+        name = example if example in found.sentinels else split_unit(example)[0]
+        lines["reward"] = [
+            printable(f'# SQL, in which lead reads the next row. For example: -abs(lead("{name}") - {middle:.3g})'),
+            f"reward: {UNFILLED}",
+        ]
+    return lines
+
+
+def _other_settings(found: Survey) -> dict[str, list[str]]:
+    lines, rows = {}, found.rows
+    if any("data.date_format" in reason for reason in found.unreadable.values()):
+        lines["date_format"] = [f"date_format: {UNFILLED}  # day_first, month_first, or a pattern"]
+    if found.sentinels or any(column.dead().any() for column in found.signals().values()):
+        lines["missing"] = ["missing: cut  # a dead cell ends the episode; previous holds the last value instead"]
+    if found.times is not None and rows.period and np.ptp(found.times) > 3 * DAY and DAY / rows.period >= 12:
+        lines["time_limit"] = [f"time_limit: {round(DAY / rows.period)}  # a day, so that some can be held out"]
+    numeric = [name for name in found.actions if name in found.signals() and not rows.columns[name].categories]
+    for key, bound in (("action_low", np.fmin), ("action_high", np.fmax)) if numeric else ():
+        values = ", ".join(f"{bound.reduce(live_values(found, name)):g}" for name in numeric)
+        lines[key] = [f"# {key}: [{values}]  # the log's own; give the true limit"]
+    return lines
+
+
+def _as_lines(settings: dict[str, Any]) -> dict[str, list[str]]:
+    return {key: [f"{_value(key, key=True)}: {_value(value)}"] for key, value in settings.items()}
+
+
+def _nested(key: str, sections: dict[str, list[str]]) -> list[str]:
+    return [f"{key}:", *(f"  {line}" for lines in sections.values() for line in lines)]
+
+
+def _value(value: Any, key: bool = False) -> str:
+    """On one line, and with no ${...} left for Hydra to resolve."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_quoted(name)}: {_value(part)}" for name, part in value.items()) + "}"
+    if isinstance(value, str) and (value == UNFILLED or (key and re.fullmatch(r"[a-z_]{6,}|step", value))):
+        return value
+    return _quoted(value, key) if isinstance(value, str) else yaml.safe_dump(value).partition("\n")[0]
+
+
+def _quoted(text: str, key: bool = False) -> str:
+    text = text if key else re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + r"\${", text)
+    style = "'" if text.isprintable() else '"'
+    return yaml.safe_dump(text, default_style=style, allow_unicode=True, width=1 << 30).strip()

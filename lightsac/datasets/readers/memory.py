@@ -1,0 +1,102 @@
+"""Arrays and data frames that are already in memory. They are only read from."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lightsac.core.errors import UserError
+from lightsac.datasets.readers.arrays import ArrayShard
+from lightsac.datasets.readers.roles import VECTORS, recognise
+from lightsac.datasets.readers.shard import Cells, flat_columns
+
+NAME = "in-memory data"
+
+
+class MemoryShard(ArrayShard):
+    def __init__(self, data: Any) -> None:
+        self._values: dict[str, Any] = {}
+        parts: dict[str, dict] = {}
+        for key, value in _columns(data).items():
+            for keys, part in _leaves(value, ()):
+                self._values[name := ".".join(map(str, (key, *keys)))] = _array(part)
+                if keys:
+                    parts.setdefault(key, {})[keys] = [name]
+        super().__init__(Path(NAME), {name: _shape(values) for name, values in self._values.items()})
+        self.is_table = not isinstance(data, Mapping)
+        for role in VECTORS:  # nested arrays keep their structure
+            if len(found := recognise(list(parts), role, NAME)) == 1:
+                self.roles[role] = parts[found[0]]
+
+    def slices(self, name: str, size: int) -> Iterator[Cells]:
+        values = self._values[name]
+        for start in range(0, len(values), size):
+            part = values[start : start + size]
+            if isinstance(part, np.ndarray) and part.dtype == object:
+                part = _from_objects(part)
+            yield part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part
+
+
+def is_in_memory(data: Any) -> bool:
+    return isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or hasattr(data, "iloc")
+
+
+def _columns(data: Any) -> dict[str, Any]:
+    if isinstance(data, Mapping):
+        pairs = list(data.items())
+    elif hasattr(data, "iloc"):  # pandas, column by column, so that one which is not used can hold anything
+        indexed = any(data.index.names) or data.index.dtype.kind == "M"
+        pairs = list((data.reset_index(allow_duplicates=True) if indexed else data).items())
+    elif is_in_memory(data):
+        table = pa.table(data)
+        pairs = [pair for place in range(table.num_columns) for pair in flat_columns(table.select([place])).items()]
+    else:
+        raise UserError(f"A {type(data).__name__} is not a mapping of arrays or a data frame.")
+    columns = {str(name): values for name, values in pairs}
+    if len(columns) < len(pairs):
+        raise UserError(f"The {NAME} has several columns of one name. Rename all but one.")
+    return columns
+
+
+def _leaves(value: Any, keys: tuple) -> Iterator[tuple[tuple, Any]]:
+    if isinstance(value, list) and value and all(isinstance(step, Mapping) for step in value):
+        value = {key: [step.get(key) for step in value] for key in value[0]}
+    if isinstance(value, Mapping):
+        for key, part in value.items():
+            yield from _leaves(part, (*keys, str(key)))
+    elif isinstance(value, tuple) and all(getattr(part, "shape", ()) and len(part) > len(value) for part in value):
+        for index, part in enumerate(value):  # a Tuple space's parts, not rows
+            yield from _leaves(part, (*keys, index))
+    else:
+        yield keys, value
+
+
+def _array(value: Any) -> Any:
+    if isinstance(value, np.ndarray | pa.Array | pa.ChunkedArray):
+        return value
+    if hasattr(value, "detach"):  # a tensor
+        value = value.detach().cpu()
+        return (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
+        value = [_array(step) for step in value]
+    try:
+        return (
+            pa.array(value, from_pandas=True) if hasattr(value, "iloc") and value.dtype != object else np.asarray(value)
+        )
+    except ValueError:  # rows of different lengths, which matters only if the column is used
+        return np.fromiter(value, object)
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return values.shape if isinstance(values, np.ndarray) else (len(values),)
+
+
+def _from_objects(values: np.ndarray) -> Cells:
+    if all(isinstance(value, np.ndarray) and value.shape == values[0].shape for value in values) and values.ndim == 1:
+        return np.stack(list(values))
+    try:
+        return pa.array(values.tolist(), from_pandas=True)
+    except pa.ArrowException:  # numbers among words
+        return pa.array([None if value is None else str(value) for value in values.tolist()], pa.string())

@@ -1,0 +1,107 @@
+"""A log's rows before they are episodes."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lightsac.core.errors import UserError
+from lightsac.core.spec import KeyPath
+from lightsac.datasets.readers.cells import Column
+from lightsac.datasets.readers.roles import FLAT, Layout, columns_of
+from lightsac.datasets.readers.shard import Shard
+
+
+@dataclass
+class Rows:
+    """Values begin in `columns`, and `join` moves them to `arrays`. Dead cells are NaN in both."""
+
+    shards: list[Shard]
+    layout: Layout
+    count: int = 0
+    columns: dict[str, Column] = field(default_factory=dict)
+    marks: dict[str, np.ndarray] = field(default_factory=dict)  # by role: ids, steps, and flags with NaN for none
+    arrays: dict[str, dict[KeyPath, np.ndarray]] = field(default_factory=dict)  # as in the layout
+    shard_starts: list[int] = field(default_factory=list)
+    origin: np.ndarray | None = None  # each row's place in the files, once rows have moved
+    described: dict[str, Column] = field(default_factory=dict)  # the columns after `join`, without their rows
+    has_times: bool = False  # the steps are seconds
+    period: float | None = None  # the usual distance between steps
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def note_count(self, mask: np.ndarray, what: str) -> None:
+        if count := np.count_nonzero(mask):
+            self.notes.append(f"{count:,} {what}.")
+
+    def move(self, order: np.ndarray) -> None:
+        """One array at a time, to hold one spare copy at most."""
+        for column in self.columns.values():
+            column.values = column.values[order]
+        for arrays in (self.marks, *self.arrays.values()):
+            for key in arrays:
+                arrays[key] = arrays[key][order]  # type: ignore[index]
+        self.origin = order if self.origin is None else self.origin[order]
+        self.count = len(order)
+
+    def shard_of_each(self) -> np.ndarray:
+        shard = np.repeat(np.arange(len(self.shards), dtype=np.int32), np.diff(self.shard_starts))
+        return shard if self.origin is None else shard[self.origin]
+
+    def shard_ends(self) -> np.ndarray:
+        shard = self.shard_of_each()
+        return np.append(shard[1:] != shard[:-1], True)
+
+    def dead(self, *roles: str) -> np.ndarray:
+        dead = np.zeros(self.count, bool)
+        for name in columns_of(self.layout, *roles):
+            dead |= self.columns[name].dead()
+        return dead
+
+    def stacked(self, role: str, names: list[str], rows: slice = slice(None)) -> np.ndarray:
+        parts = [self.columns[name].values[rows] for name in names]
+        if len(parts) == 1 and parts[0].dtype == np.uint8:
+            return parts[0]
+        if len(parts) > 1 and (grids := [name for name, part in zip(names, parts, strict=True) if part.ndim > 2]):
+            raise UserError(
+                f"{self.shards[0].path}: {grids[0]} is an image or a grid, and cannot join other columns in one "
+                f"vector. Give each part its own key: data.columns.{role}.PART=[NAME,...]."
+            )
+        parts = [part[:, None] if part.ndim == 1 else part for part in parts]
+        return parts[0].astype(np.float32, copy=False) if len(parts) == 1 else np.hstack(parts, dtype=np.float32)
+
+    def join(self, roles: list[str]) -> None:
+        """Columns keep what is known about them, and give up their values."""
+        for place, role in enumerate(roles):
+            self.arrays[role] = {key: self.stacked(role, names) for key, names in self.layout[role].items()}
+            later = set(columns_of(self.layout, *roles[place + 1 :])) if role != roles[-1] else set()
+            for name in columns_of(self.layout, role):
+                if name not in later:
+                    self.columns[name].values = _stub(self.columns[name].values)
+        self.described, self.columns = self.columns, {}
+        for column in self.described.values():
+            column.values, column.undefined = _stub(column.values), None
+
+    def place(self, row: int) -> str:
+        row = int(row if self.origin is None else self.origin[row])
+        shard = bisect_right(self.shard_starts, row) - 1
+        return f"{self.shards[shard].path}, {self.shards[shard].locate(row - self.shard_starts[shard])}"
+
+    def cell_error(self, row: int, column: str, problem: str) -> UserError:
+        return UserError(f"{self.place(row)}, column {column}: {problem}.")
+
+    def error(self, row: int, role: str, problem: str, key: KeyPath = FLAT, offset: int = 0) -> UserError:
+        """A fault at flat position `offset` of a role, placed by file, row and column."""
+        labels = [label for name in self.layout[role][key] for label in self.labels(name)]
+        return self.cell_error(row, labels[offset], problem)
+
+    def labels(self, name: str) -> list[str]:
+        """One for each value in a row of the column."""
+        column = self.columns.get(name) or self.described.get(name)
+        return [name] if column is None or column.width == 1 else [f"{name}[{index}]" for index in range(column.width)]
+
+
+def _stub(values: np.ndarray) -> np.ndarray:
+    return values[:0].copy()
