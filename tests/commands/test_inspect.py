@@ -1,4 +1,7 @@
 import json
+import runpy
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -67,7 +70,7 @@ def test_names_stay_text_on_the_page():
     assert r"obs_&lt;script&gt;$\frac$温度" in page
     assert "<script>" not in page
     assert "<i>" not in page
-    assert page.count("data:image/png") == 2
+    assert page.count("data:image/png") == 4
 
 
 @pytest.mark.parametrize(
@@ -87,3 +90,48 @@ def test_a_mistake_exits_with_2(capsys, arguments, message):
     with pytest.raises(SystemExit, match="2"):
         main([*ARGUMENTS, *arguments])
     assert message in capsys.readouterr().err
+
+
+@pytest.fixture
+def export(monkeypatch):
+    script = Path(__file__).parents[2] / "experiments/building/make_export.py"
+    monkeypatch.setattr(sys, "argv", [str(script), "export", "--days", "8"])
+    runpy.run_path(str(script), run_name="__main__")
+
+
+def test_an_unknown_export_needs_no_roles(export, capsys):
+    capsys.readouterr()
+    found = facts(capsys, "inspect", "export", "--html", "export.html")
+    signals = {signal["name"]: signal for signal in found["signals"]}
+    assert (found["files"], found["period"], len(found["gaps"])) == (8, 900, 3)
+    assert found["likely_actions"] == ["Valve (%)"]
+    assert signals["Outdoor Temp (°C)"]["sentinels"] == [-9999]
+    assert [name for name, signal in signals.items() if signal["frozen_rows"]] == ["Outdoor Temp (°C)"]
+    assert [name for name, signal in signals.items() if signal["moves_with"]] == ["Valve Feedback (%)"]
+    assert signals["Mode"]["categories"] == ["Night", "Occupied", "Standby"]
+    assert Path("export.html").read_text().count("data:image/png") == 2
+
+
+def test_the_written_config_lacks_only_the_reward(export, capsys):
+    config = Path("conf/experiment/office.yaml")
+    main(["inspect", "export", "--config", str(config)])
+    main(["inspect", str(config)])
+    assert "data.derive.reward is still ???" in capsys.readouterr().out
+    config.write_text(config.read_text().replace("???", '-abs(lead("Zone Temp") - 21)'))
+    found = facts(capsys, "inspect", str(config))
+    assert "Valve Feedback (%)" not in found["columns"]["observation"]
+    assert min(column["min"] for column in found["ranges"]) > -50
+    main(["--config-dir", "conf", "experiment=office", "algo=bc", "steps=2", "run_dir=run"])
+    assert json.loads(Path("run/results.json").read_text())["dataset"]["id"] == "export"
+    with pytest.raises(SystemExit):
+        main(["inspect", "export", "--config", str(config)])
+    assert "may hold your edits" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("settings", [[], ARGUMENTS[2:], ["data.columns.reward=nothing"]])
+def test_escape_codes_in_a_name_are_shown_as_text(capsys, settings):
+    Path("log.csv").write_text(LOG.replace("obs_1", "obs_\x1b[2J"))
+    with suppress(SystemExit):
+        main(["inspect", "log.csv", *settings])
+    shown = "".join(capsys.readouterr())
+    assert "\x1b" not in shown and r"obs_\x1b[2J" in shown

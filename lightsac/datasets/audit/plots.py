@@ -86,9 +86,10 @@ def coverage_figure(actions: list[Signal], observations: list[Signal]) -> Figure
         _label_categories(alone.xaxis, action)
         if target.any():
             alone.set_xlabel(f"{left.std() / target.std():.0%} of its spread is left\nafter a linear fit", fontsize=8)
-        for axes, place in zip(beside, [*np.argsort(-np.abs(inputs.T @ target)), None, None, None], strict=False):
-            both = None if place is None else np.isfinite(values) & np.isfinite(numbers[place].values[rows])
-            if both is None or not both.any():
+        for axes in beside[len(numbers) :]:
+            axes.remove()
+        for axes, place in zip(beside, np.argsort(-np.abs(inputs.T @ target)), strict=False):
+            if not (both := np.isfinite(values) & np.isfinite(numbers[place].values[rows])).any():
                 axes.remove()
                 continue
             across = numbers[place].values[rows][both].astype(np.float64)

@@ -66,7 +66,7 @@ def survey(path: Path, settings: dict[str, Any]) -> Survey:
         and (times := find_time_columns(shards[0], reading.date_format, True))
     ):
         layout["step"] = {FLAT: times}
-    marks = {role: layout[role] for role in ("episode", "step") if role in layout}
+    marks: Layout = {role: layout[role] for role in ("episode", "step") if role in layout}
     names = [name for name in index.names if name not in columns_of(marks, "episode")]
     if not shards[0].is_table and "action" in layout:  # beside the steps, such files hold arrays of any length
         names = [name for name in names if name in columns_of(layout)]
@@ -161,14 +161,14 @@ def survey_sections(facts: dict[str, Any]) -> dict[str, list[str]]:
 
 def _of_the_log(columns: dict[str, Any], index: ColumnIndex) -> dict[str, Any]:
     """The user's roles, without what is yet to be filled in or derived."""
-    known = {}
+    known: dict[str, Any] = {}
     for role, selection in columns.items():
         if selection is None:
             known[role] = None
         elif not isinstance(selection, dict):
             wishes = [selection] if isinstance(selection, str) else selection
             if found := [wish for wish in wishes if wish != UNFILLED and (index.named(wish) or index.matching(wish))]:
-                known[role] = found  # type: ignore[assignment]
+                known[role] = found
     return known
 
 

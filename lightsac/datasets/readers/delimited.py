@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -133,7 +134,7 @@ class DelimitedShard(Shard):
             self.skipped[why] += len(rows)
             drop[rows] = True
         # Among numbers or dates such a word is no value. Among other words it can be one.
-        if pc.match_substring_regex(first[:1], r"\d|^$").true_count:
+        if any(re.search(r"\d|^$", row[0]) for row in self.header.first_rows[:1]):
             totals = _mask(pc.match_substring_regex(first, _TOTAL)) & ~drop
             self.skipped["of totals"] += int(totals.sum())
             drop |= totals

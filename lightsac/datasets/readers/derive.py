@@ -117,7 +117,8 @@ def evaluate_row(expressions: dict[str, str], row: Mapping[str, Any], date_forma
     full_names = {typed for text in expressions.values() for typed, _ in _parse(text, "data.derive").references()}
     given = dict(row)
     for typed in full_names - given.keys():  # the expression names the unit, and the row does not
-        given |= {typed: row[key] for key in row if ColumnIndex([typed], "").named(key)}
+        if key := next(filter(ColumnIndex([typed], "").named, row), None):
+            given[typed] = row[key]
     columns: dict[str, Column] = {}
     values = {}
     for name, derived in plan(expressions, list(given), "The row").items():

@@ -1,14 +1,16 @@
 """The chosen columns of every shard, streamed into one array each."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from lightsac.core.errors import UserError, require_memory
-from lightsac.datasets.readers.cells import CellError, ColumnReader, id_codes
+from lightsac.datasets.readers.cells import CellError, Column, ColumnReader, id_codes
 from lightsac.datasets.readers.column_names import listed
 from lightsac.datasets.readers.files import reading
 from lightsac.datasets.readers.number_text import spelled_numbers
@@ -18,6 +20,7 @@ from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.shard import CellBlock, Shard
 
 _INDEX_BYTES = 24  # what training keeps per row beside the data
+_SMALL_BYTES = 1 << 19
 
 
 class Gathering:
@@ -51,23 +54,31 @@ class Gathering:
         present = [self._present(shard, wanted) for shard in rows.shards]
         expected = sum(shard.expected_rows(names) for shard, names in zip(rows.shards, present, strict=True))
         room = 0
-        for shard, names in zip(rows.shards, present, strict=True):
-            rows.shard_starts.append(rows.count)
-            with reading(shard.path):
-                for block in shard.blocks(names):
-                    if not (size := len(block[names[0]])):
-                        continue
-                    if rows.count + size > room:
-                        self._require_memory(block, max(rows.count + size, expected))
-                        room = int((2 if room else 1.2) * max(rows.count + size, expected))
-                    self._add({name: block.get(name, pa.nulls(size)) for name in wanted}, shard.decimal, room)
-                    rows.count += size
+        for block, decimal in _joined(self._blocks(wanted, present)):
+            count = rows.count + len(block[wanted[0]])
+            if count > room:
+                self._require_memory(block, max(count, expected))
+                room = int((2 if room else 1.2) * max(count, expected))
+            with reading(rows.shards[bisect_right(rows.shard_starts, rows.count) - 1].path):
+                self._add(block, decimal, room)
+            rows.count = count
         rows.shard_starts.append(rows.count)
         if not rows.count:
             raise UserError(f"{rows.shards[0].path} has no rows of data.")
         self._finish()
         pa.default_memory_pool().release_unused()
         return rows
+
+    def _blocks(self, wanted: list[str], present: list[list[str]]) -> Iterator[tuple[CellBlock, str | None]]:
+        """Each with its decimal mark."""
+        count = 0
+        for shard, names in zip(self.rows.shards, present, strict=True):
+            self.rows.shard_starts.append(count)
+            with reading(shard.path):
+                for block in shard.blocks(names):
+                    if size := len(block[names[0]]):
+                        count += size
+                        yield {name: block[name] if name in block else pa.nulls(size) for name in wanted}, shard.decimal
 
     def _present(self, shard: Shard, wanted: list[str]) -> list[str]:
         counts = Counter(shard.columns)
@@ -98,7 +109,8 @@ class Gathering:
                     self.readers[key].add_text(text, values, decimal)
 
     def _finish(self) -> None:
-        rows, flags = self.rows, {}
+        rows = self.rows
+        flags: dict[str, Column] = {}
         for (name, is_flag), reader in list(self.readers.items()):
             with self._placing(name):
                 column = (flags if is_flag else rows.columns)[name] = reader.finish()
@@ -142,6 +154,23 @@ class Gathering:
             f"Loading about {count:,} rows from {shards[0].path if len(shards) == 1 else shards[0].path.parent}",
             "Use a part of the data, fewer columns (data.columns) or a larger machine.",
         )
+
+
+def _joined(blocks: Iterator[tuple[CellBlock, str | None]]) -> Iterator[tuple[CellBlock, str | None]]:
+    """Small blocks of text as one, since a query takes as long to start as to read a day's file."""
+    held: list[CellBlock] = []
+    mark, size = None, 0
+    for block, decimal in chain(blocks, [({}, None)]):
+        is_text = bool(block) and all(isinstance(cells, pa.StringArray) for cells in block.values())
+        small = is_text and (added := sum(cells.nbytes for cells in block.values())) < _SMALL_BYTES
+        if held and (not small or decimal != mark or size > _SMALL_BYTES):
+            yield {name: pa.concat_arrays([one[name] for one in held]) for name in held[0]}, mark
+            held, size = [], 0
+        if small:
+            held.append(block)
+            mark, size = decimal, size + added
+        elif block:
+            yield block, decimal
 
 
 def _row_bytes(cells: np.ndarray | pa.Array) -> int:

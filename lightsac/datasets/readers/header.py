@@ -21,41 +21,50 @@ class Header:
     names: list[str]
     line: int  # the header's last line, counting from 1
     above: int  # how many non-empty rows come before it
+    score: int  # how many of its cells look like names
     units: list[str] = field(default_factory=list)  # when `line` is a row of units under the names
     first_rows: list[list[str]] = field(default_factory=list)
 
 
 def find_header(lines: list[str], delimiter: str | None, line: int | None) -> Header | None:
+    """Under the delimiter that gives rows of data, and the most names above them."""
+    found = [_header(lines, candidate, line) for candidate in ((delimiter,) if delimiter else DELIMITERS)]
+    return max(filter(None, found), key=lambda header: (bool(header.first_rows), header.score), default=None)
+
+
+def _header(lines: list[str], delimiter: str, line: int | None) -> Header | None:
     """The row with the most names among those as wide as the data. Titles have fewer, and data has none."""
-    best, most = None, 1
-    below: list[list[str]] = []
-    for candidate in (delimiter,) if delimiter else DELIMITERS:
-        numbered = list(_rows(lines, candidate))
-        rows = [row for _, row in numbered]
-        widths = Counter(len(row) for row in rows if len(row) > 1 and not row[0].startswith("#"))
-        width = widths.most_common(1)[0][0] if widths else 0
-        for index, (number, row) in enumerate(numbered):
-            if (line and number != line) or (best and len(row) <= most):
-                continue
-            names = [cell.strip(PADDING) for cell in row]
-            if candidate == " " and names[:1] == ["#"]:
-                del names[0]
-            count = len({name for name in names if _WORD.search(name) and not _NOT_A_NAME.fullmatch(name)})
-            # Either the header or the rows may end in a spare delimiter.
-            fits = len(names) in (width, width - 1) or (len(names) > width and not any(names[width:]))
-            if (count > most and fits) or (line and best is None and len(names) == width):
-                above = sum(1 for row in rows[:index] if "".join(row).strip())
-                names = [*names, ""][:width]
-                best, most, below = Header(candidate, names, number, above), count, rows[index + 1 :]
-    if best is None:
+    numbered = list(_rows(lines, delimiter))
+    rows = [row for _, row in numbered]
+    widths = Counter(len(row) for row in rows if len(row) > 1 and not row[0].startswith("#"))
+    width = widths.most_common(1)[0][0] if widths else 0
+    best, place = None, 0
+    for index, (number, row) in enumerate(numbered):
+        if (line and number != line) or (best and len(row) <= best.score):
+            continue
+        names = [cell.strip(PADDING) for cell in row]
+        if delimiter == " " and names[:1] == ["#"]:
+            del names[0]
+        # Either the header or the rows may end in a spare delimiter.
+        fits = len(names) in (width, width - 1) or (len(names) > width and not any(names[width:]))
+        count = len({name for name in names if _is_name(name, delimiter)}) if fits else 0
+        if count > (best.score if best else 1) or (line and width and len(names) == width):
+            above = sum(1 for row in rows[:index] if "".join(row).strip())
+            best, place = Header(delimiter, [*names, ""][:width], number, above, count), index
+    if best is None or not best.names:
         return None
+    below = rows[place + 1 :]
     best.names[0] = best.names[0].removeprefix("#").strip()  # as numpy.savetxt writes it
     if len(below) > 1 and _are_units(below[0]) and not _are_units(below[1]):
         best.line, best.units = best.line + 1, [cell.strip(PADDING + "()[]") for cell in below[0]]
-    best.first_rows = [row for row in below[bool(best.units) : 50] if len(row) >= len(best.names)]
+    best.first_rows = [row for row in below[bool(best.units) :] if len(row) >= len(best.names)][:50]
     if not best.names[0] and best.first_rows and _DATE.match(best.first_rows[0][0]) and "time" not in best.names:
         best.names[0] = "time"  # a data frame's index
     return best
+
+
+def _is_name(cell: str, delimiter: str) -> bool:
+    return bool(_WORD.search(cell)) and not _NOT_A_NAME.fullmatch(cell) and not (delimiter == " " and "," in cell)
 
 
 def _are_units(row: list[str]) -> bool:

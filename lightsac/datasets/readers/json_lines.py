@@ -108,7 +108,7 @@ class JsonShard(Shard):
                 level = level.setdefault(parent, {})
             level[key] = kind
             seen[name.lower()] += 1
-        cells = {}
+        cells: CellBlock = {}
         for structure in structures.values():
             found = query(f"SELECT json_transform(line, {literal(json.dumps(structure))}) AS r FROM t", _table(lines))
             cells |= flat_columns(found)

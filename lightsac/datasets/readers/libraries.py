@@ -58,7 +58,8 @@ class GroupShard(EpisodeShard):
     """robomimic's layout: a group for each episode, with a group of observations inside."""
 
     def __init__(self, path: Path, file: h5py.File, groups: list[str]) -> None:
-        self._groups, shapes = groups, {}
+        self._groups = groups
+        shapes: dict[str, Any] = {}
         file[groups[0]].visititems(lambda name, item: shapes.update({name: getattr(item, "shape", None)}))
         lengths = [len(file[group]["actions"]) for group in groups]
         super().__init__(path, [name for name, shape in shapes.items() if shape], lengths)
@@ -76,7 +77,7 @@ class D3rlpyShard(EpisodeShard):
     """d3rlpy 2 numbers its arrays: actions_7, and observations_7_0 where an observation has parts."""
 
     def __init__(self, path: Path, file: h5py.File) -> None:
-        self._arrays = {}
+        self._arrays: dict[str, tuple[str, str]] = {}
         for key in file["columns"].asstr()[()]:
             parts = [name.rpartition("_")[2] for name in file if name.startswith(f"{key}_0_")]
             self._arrays |= {f"{key}_{part}": (key, f"_{part}") for part in parts} or {key: (key, "")}

@@ -18,14 +18,6 @@ from lightsac.datasets.readers.minari_metadata import environment_of, unmet_requ
 from lightsac.datasets.readers.nested import first_non_finite, map_arrays, named_arrays, take_rows
 
 
-def data_folder(path: Path) -> Path | None:
-    """The `data` folder, when `path` is a Minari dataset or that folder itself."""
-    for folder in (path / "data", path):
-        if (folder / "metadata.json").is_file() and ((folder / "main_data.hdf5").is_file() or (folder / "0").is_dir()):
-            return folder
-    return None
-
-
 def read_minari(folder: Path, id: str | None = None, env_spaces: tuple[Space, Space] | None = None) -> Log:
     """Nothing that the metadata names is imported or called. `env_spaces` serve where it has no spaces."""
     try:

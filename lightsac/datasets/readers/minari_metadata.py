@@ -2,6 +2,7 @@
 
 import json
 from importlib import metadata as installed
+from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -10,6 +11,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 _RETIRED_SPEC_KEYS = ("autoreset", "apply_api_compatibility")  # Gymnasium 1.0 refuses specs that hold them
 # These change no observation, action, reward or ending.
 _ONLOOKERS = ("RecordEpisodeStatistics", "RecordVideo", "DataCollector", "DataCollectorV0", "Monitor", "HumanRendering")
+
+
+def data_folder(path: Path) -> Path | None:
+    """The `data` folder, when `path` is a Minari dataset or that folder itself."""
+    for folder in (path / "data", path):
+        if (folder / "metadata.json").is_file() and ((folder / "main_data.hdf5").is_file() or (folder / "0").is_dir()):
+            return folder
+    return None
 
 
 def environment_of(metadata: dict[str, Any], id: str, notes: list[str]) -> str | None:

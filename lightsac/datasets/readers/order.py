@@ -20,7 +20,7 @@ def set_steps(rows: Rows) -> None:
     if len(names) > 1 and not all(column.is_time for column in columns):
         raise UserError(f"data.columns.step takes one column, or a date and a time of day, not {', '.join(names)}.")
     if columns:
-        rows.marks["step"] = np.sum([column.values for column in columns], axis=0, dtype=np.float64)
+        rows.marks["step"] = sum((column.values for column in columns), np.zeros(len(rows)))
         rows.has_times = columns[0].is_time
 
 

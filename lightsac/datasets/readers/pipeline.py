@@ -69,7 +69,7 @@ class LogReader:
             self.spaces_without_mask = self.env_spaces  # type: ignore[assignment]
         # A program's log of episodes often has a wall clock beside it, which says nothing about its steps.
         has_episodes = bool({"episode", "next_observation", *FLAGS} & set(layout))
-        self.notes: list[str] = []
+        self.notes = []
         self.times_unasked = bool(times) and use_times and not settings.is_export and not has_episodes
         if times and "step" not in layout and (settings.is_export or self.times_unasked):
             layout["step"] = {FLAT: times}

@@ -72,7 +72,8 @@ def _array_in(text: str) -> np.ndarray:
     words = [value for _, value in operations if isinstance(value, str)]
     types = [word for word in words if re.fullmatch(r"[biuf][1248]", word)]
     buffers = [value for _, value in operations if isinstance(value, bytes | bytearray) and value != b"b"]
-    shapes, whole_numbers = [], []
+    shapes: list[list[int]] = []
+    whole_numbers: list[int] = []
     for name, value in operations:
         if name in ("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"):
             shapes.append(whole_numbers[-int(name[5:] or 0) :])

@@ -40,9 +40,10 @@ class Rows:
         """One array at a time, to hold one spare copy at most."""
         for column in self.columns.values():
             column.values = column.values[order]
-        for arrays in (self.marks, *self.arrays.values()):
+        groups: list[dict] = [self.marks, *self.arrays.values()]
+        for arrays in groups:
             for key in arrays:
-                arrays[key] = arrays[key][order]  # type: ignore[index]
+                arrays[key] = arrays[key][order]
         self.origin = order if self.origin is None else self.origin[order]
         self.count = len(order)
 

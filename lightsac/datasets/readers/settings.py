@@ -1,4 +1,4 @@
-"""How a log is to be read, wherever it comes from. docs/logs.md explains each setting."""
+"""How a log is to be read, wherever it comes from. docs/data.md explains each setting."""
 
 from dataclasses import dataclass
 from typing import Any

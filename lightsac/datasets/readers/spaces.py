@@ -30,7 +30,7 @@ def share_categories(rows: Rows) -> None:
 def set_categories_apart(rows: Rows) -> None:
     """Where numbers and categories share a part of the layout, each gets a part of its own."""
     for role in (role for role in VECTORS if role in rows.layout):
-        parts = {}
+        parts: dict[KeyPath, list[str]] = {}
         for key, names in rows.layout[role].items():
             categories = [name for name in names if rows.columns[name].categories]
             numbers = [name for name in names if not rows.columns[name].categories]
@@ -96,9 +96,10 @@ def with_mask(rows: Rows, observations: list[Any], space: Space, whole: Space | 
     rows.arrays["next_action_mask"][FLAT] = np.nan_to_num(rows.arrays["next_action_mask"][FLAT], nan=1)
     masks = [fit(rows, role, flags) for role in MASKS]
     beside = isinstance(whole, spaces.Dict) and isinstance(space, spaces.Dict) and set(space) < set(whole)
+    unmasked: list[Any] = [*observations, space]
     *joined, parts = [
         {**(value if beside else {"observation": value}), MASK_KEY: mask}
-        for value, mask in zip([*observations, space], [*masks, flags], strict=True)
+        for value, mask in zip(unmasked, [*masks, flags], strict=True)
     ]
     return joined, spaces.Dict(parts)
 

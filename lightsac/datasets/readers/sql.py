@@ -18,7 +18,7 @@ def query(sql: str, table: pa.Table | None = None) -> pa.Table:
         return connection.sql(sql).to_arrow_table()
 
 
-def scalar(sql: str, **values: Any) -> Any:
+def scalar(sql: str, /, **values: Any) -> Any:
     """One expression of named values, which never enter the SQL's text."""
     return query(f"SELECT {sql} FROM t", pa.table({name: [value] for name, value in values.items()}))[0][0].as_py()
 

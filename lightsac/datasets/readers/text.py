@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 
@@ -14,8 +14,13 @@ from lightsac.core.errors import UserError
 LONGEST_LINE = 1 << 26
 _SAMPLE_BYTES = 1 << 18
 
-# Windows saves its own code page without saying so.
-codecs.register_error("cp1252", lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end))  # type: ignore[attr-defined] # fmt: skip
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    """Windows saves its own code page without saying so."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("lightsac.cp1252", _as_windows_1252)
 
 
 class TextFile:
@@ -34,7 +39,7 @@ class TextFile:
         self.expected_lines = int(samples * (max(text.count("\n"), text.count("\r")) + 1))
 
     def open(self) -> TextIO:
-        return io.TextIOWrapper(pa.input_stream(self.path), self.encoding, errors="cp1252")
+        return io.TextIOWrapper(pa.input_stream(self.path), self.encoding, errors="lightsac.cp1252")
 
     def lines(self, text: TextIO) -> Iterator[str]:
         while line := text.readline(LONGEST_LINE + 1):

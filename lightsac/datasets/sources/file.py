@@ -33,7 +33,7 @@ def load(
     categories: dict[str, list[str]] | None = None,
     sheet: str | None = None,
 ) -> Log:
-    """docs/logs.md explains each setting. `spaces` are an environment's observation and action spaces."""
+    """docs/data.md explains each setting. `spaces` are an environment's observation and action spaces."""
     settings = ReadingSettings(
         columns=columns,
         action_kind=action_kind,

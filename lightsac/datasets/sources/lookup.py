@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.paths import CONF, config_options
 from lightsac.datasets.log import Log
+from lightsac.datasets.readers.minari_metadata import data_folder
 
 
 def resolve(data: Any, **settings: Any) -> Log:
@@ -62,8 +63,6 @@ def checked(settings: dict[str, Any], load: Any, allowed: list[str], source: str
 
 
 def find_source(text: str) -> tuple[str, dict[str, str]]:
-    from lightsac.datasets.readers.minari import data_folder  # Minari is slow to import
-
     path = Path(text).expanduser()
     if text and path.exists():
         return ("minari", {"id": text}) if data_folder(path) else ("file", {"path": text})

@@ -8,7 +8,8 @@ from gymnasium import Space
 
 from lightsac.core.errors import UserError, notice
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.minari import data_folder, read_minari
+from lightsac.datasets.readers.minari import read_minari
+from lightsac.datasets.readers.minari_metadata import data_folder
 from lightsac.datasets.sources.minari_cache import is_cached, read
 from lightsac.datasets.sources.minari_hub import NotDownloadedError, download
 

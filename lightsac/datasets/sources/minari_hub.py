@@ -9,7 +9,7 @@ import huggingface_hub as hub
 from minari.storage.remotes import DEFAULT_REMOTE
 
 from lightsac.core.errors import UserError, notice
-from lightsac.datasets.readers.minari import data_folder
+from lightsac.datasets.readers.minari_metadata import data_folder
 from lightsac.datasets.sources.minari_cache import folder_of, install, is_cached, locked, scratch_of
 from lightsac.datasets.sources.retries import http_status, is_unreachable, retrying
 

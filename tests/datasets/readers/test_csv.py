@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers import delimited
+from lightsac.datasets.readers import delimited, gather
 
 HEADER = "obs_0,obs_1,action,reward,done\n"
 BODY = "0.5,1200.25,-0.25,1.5,false\n0.75,-3,0.5,2,true\n1.25,4,0.125,-1.5,false\n1.5,5,0.25,3,true\n"
@@ -40,6 +40,7 @@ AS_SAVED = {
     "units in names": CLEAN.replace("reward", "Reward (EUR)").replace("obs_0", "Obs 0 [m]"),
     "empty rows": CLEAN.replace("true\n", "true\n\n,,,,\n  \n"),
     "remarks": CLEAN.replace("true\n", "true\n# shift change\n") + "End of the report\n",
+    "totals": CLEAN + "Total,,,5,\n",
     "repeated header": CLEAN.replace("true\n1.25", f"true\n{HEADER}1.25"),
     "padding": CLEAN.replace(",", " , "),
     "quotes": each_line('"{}"').replace(",", '","'),
@@ -56,6 +57,7 @@ AS_SAVED = {
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, monkeypatch, form, block):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
     log = read(AS_SAVED[form])
     assert log.observation.tolist() == [[0.5, 1200.25], [0.75, -3], [1.25, 4], [1.5, 5]]
     assert log.action.tolist() == [[-0.25], [0.5], [0.125], [0.25]]
@@ -87,7 +89,6 @@ def test_a_bad_value_is_refused_by_file_line_and_column(read, cell):
     ("text", "message"),
     [
         (CLEAN + "1,2,0.", r"line 6: '1,2,0\.' has 3 cells where the other rows have 5"),
-        (CLEAN + "Total,,,5,\n", "line 6, column obs_0: 'Total' is not a number"),
         (CLEAN + '1,2,0.5,"3,true\n', "never closed"),
         (CLEAN.replace("2,true", "2,2"), "line 3, column done: 2 is not a flag"),
         (CLEAN.replace("2,true", "2,"), "line 3, column done: the flag is missing"),

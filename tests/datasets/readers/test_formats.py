@@ -133,7 +133,7 @@ def test_json_types_may_change_from_line_to_line(read, monkeypatch, block):
     [
         ("npz", {"rewards": np.ones(3)}, "actions has 4, rewards has 3"),
         ("npz", {"rewards": np.ones((4, 5))}, "column rewards: it holds 5 values per row"),
-        ("hdf5", {"actions": np.array([b"up"] * 4)}, "column actions: 'up' is not a number"),
+        ("hdf5", {"rewards": np.array([b"up"] * 4)}, "column rewards: 'up' is not a number"),
         (
             "jsonl",
             {"actions": np.array([[1], [1, 2], [1], [1]], object)},

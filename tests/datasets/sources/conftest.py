@@ -3,6 +3,13 @@ from threading import Thread
 
 import pytest
 
+from lightsac.datasets.sources import retries
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(retries, "PAUSES", (0.0, 0.0))
+
 
 @pytest.fixture
 def serve(monkeypatch):

@@ -54,7 +54,7 @@ def test_a_file_is_downloaded_once_and_read_as_d4rl(servers):
 def test_the_mirror_follows_a_fault(servers, fault):
     servers["official"] = fault
     assert len(d4rl.load(NAME)) == 6
-    assert servers["requests"] == ["official", "mirror"]
+    assert servers["requests"] == ["official"] * (3 if fault == "breaks" else 1) + ["mirror"]
 
 
 def test_nothing_is_kept_and_nothing_stands_in_when_both_fail(servers):

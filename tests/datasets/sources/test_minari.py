@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import gymnasium as gym
 import minari
@@ -173,3 +174,37 @@ def test_a_bad_or_taken_id_is_refused(id):
     store([episode(0, 2)])
     with pytest.raises(UserError, match="already exists" if id == ID else "not a Minari id"):
         write(read(ID), id, "A copy")
+
+
+def spec_with(**changes):
+    return json.dumps(json.loads(gym.spec("Pendulum-v1").to_json()) | changes)
+
+
+@pytest.mark.parametrize("has_spaces", [True, False])
+def test_reading_calls_nothing_that_the_metadata_names(has_spaces):
+    store([episode(0, 2)], env_spec=spec_with(entry_point="os:mkdir", kwargs={"path": "called"}))
+    if has_spaces:
+        assert len(load(ID)) == 2
+    else:  # Minari itself would make the environment to learn them
+        file = folder_of(ID) / "data/metadata.json"
+        file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if "_space" not in k}))
+        with pytest.raises(UserError, match=r"does not store its spaces.*env\.id"):
+            load(ID)
+        assert len(load(ID, spaces=(LINE, LINE))) == 2
+    assert not Path("called").exists()
+
+
+@pytest.mark.parametrize(("name", "keeps_env"), [("RecordEpisodeStatistics", True), ("ShapedReward", False)])
+def test_a_wrapper_that_cannot_be_rebuilt_gives_a_notice(name, keeps_env):
+    wrapper = {"name": name, "entry_point": f"somewhere:{name}", "kwargs": None}
+    store([episode(0, 2)], env_spec=spec_with(additional_wrappers=[wrapper]))
+    log = load(ID)
+    assert name in log.notes[0] and "cannot be rebuilt" in log.notes[0]
+    assert json.loads(log.env)["additional_wrappers"] == [] if keeps_env else log.env is None
+
+
+def test_unmet_requirements_give_a_notice():
+    store([episode(0, 2)], requirements=["numpy>=1", "gymnasium==0.1", "no-such-package", "old; python_version<'3'"])
+    log = load(ID)
+    assert log.unmet_requirements == ["gymnasium==0.1", "no-such-package"]
+    assert f"gymnasium==0.1 ({gym.__version__} is installed), no-such-package (not installed)" in log.notes[0]

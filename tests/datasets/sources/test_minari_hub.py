@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -128,8 +129,10 @@ def test_a_download_that_breaks_off_is_no_reason_for_a_stand_in(hub, stand_in):
     assert not is_cached(ID)
 
 
-@pytest.mark.parametrize("fault", [403, 404, 503, "silence", "login page", "offline"])
-def test_without_the_hub_only_hopper_medium_has_a_stand_in(hub, stand_in, monkeypatch, capsys, fault):
+@pytest.mark.parametrize(
+    ("fault", "tries"), [(403, 1), (404, 1), (429, 3), (503, 3), ("silence", 3), ("login page", 1)]
+)
+def test_a_hub_that_answers_badly_is_no_reason_for_a_stand_in(hub, stand_in, monkeypatch, capsys, fault, tries):
     def fail(request):
         if fault == "silence":
             hub.release.wait(60)
@@ -138,15 +141,41 @@ def test_without_the_hub_only_hopper_medium_has_a_stand_in(hub, stand_in, monkey
         return True
 
     hub.intercept = fail
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", fault == "offline")
     if fault == "silence":
-        monkeypatch.setattr(minari_hub, "PATIENCE", 0.1)
-    assert load(ID) == "local hopper-medium"
-    assert "LOCAL STAND-IN: lightsac/hopper-medium-v0" in capsys.readouterr().err
-    with pytest.raises(UserError, match=r"cannot be downloaded.*allows no stand-in"):
-        load(ID, source="published")
-    with pytest.raises(UserError, match=r"expert-v0 is not in .* cannot be downloaded"):
-        load("mujoco/hopper/expert-v0")
+        monkeypatch.setattr(minari_hub, "PATIENCE", 0.4)
+    with pytest.raises(UserError, match=r"cannot be downloaded.*Try again later"):
+        load(ID)
+    assert capsys.readouterr().err.count("Trying again") == tries - 1
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_hub_is_asked_again(hub, stand_in, status):
+    faults = [status] * 2
+    hub.intercept = lambda request: bool(faults) and not request.reply(faults.pop())
+    assert load(ID).returns().tolist() == [3]
+
+
+@pytest.mark.parametrize("fault", ["offline", "refused"])
+def test_without_a_network_only_hopper_medium_has_a_stand_in(hub, stand_in, monkeypatch, capsys, fault):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", fault == "offline")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/{revision}/{filename}")
+        assert load(ID) == "local hopper-medium"
+        assert "LOCAL STAND-IN: lightsac/hopper-medium-v0" in capsys.readouterr().err
+        with pytest.raises(UserError, match=r"cannot be downloaded.*allows no stand-in"):
+            load(ID, source="published")
+        with pytest.raises(UserError, match=r"expert-v0 is not in .* cannot be downloaded"):
+            load("mujoco/hopper/expert-v0")
+
+
+def test_a_run_can_stay_on_the_stand_in_once_the_hub_is_back(hub, stand_in):
+    assert load(ID).id == ID
+    assert load(ID, source="stand-in") == "local hopper-medium"
+    with pytest.raises(UserError, match="stand-in does not apply"):
+        load("mujoco/hopper/expert-v0", source="stand-in")
 
 
 def test_an_id_that_the_hub_lacks_is_refused(hub):
