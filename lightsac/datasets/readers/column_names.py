@@ -49,8 +49,10 @@ class ColumnIndex:
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """ "Zone Temp (°C)" is Zone Temp in °C. The 0 of obs[0] is no unit."""
-    found = re.fullmatch(r"(.*\S)\s*[(\[]([^()\[\]]*[^()\[\]\d\s,][^()\[\]]*)[)\]]", name, re.DOTALL)
-    return (found[1], found[2].strip()) if found else (name, None)
+    found = re.search(r"[(\[（]([^()\[\]（）]*)[)\]）]\Z", name)
+    if found and (short := name[: found.start()].rstrip()) and re.search(r"[^\d\s,]", found[1]):
+        return short, found[1].strip()
+    return name, None
 
 
 @lru_cache(maxsize=1 << 16)

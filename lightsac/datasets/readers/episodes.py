@@ -192,6 +192,8 @@ def _read_flags(rows: Rows, final: np.ndarray, id_ends: np.ndarray, missing: str
             if missing == "refuse":
                 raise rows.error(int(blank.argmax()), role, "the flag is missing. Write true or false, or 1 or 0")
             unknown |= blank
+        if np.isnan(values).all():
+            rows.notes.append(f"{rows.layout[role][FLAT][0]} is empty, so it marks no episode's end.")
         flag[role] = values == 1
     rows.note_count(unknown, "episodes are cut where a flag is missing")
     terminated = flag["terminated"] if "terminated" in present else flag["done"] & ~flag["truncated"]

@@ -45,11 +45,20 @@ def drop_a_false_step(rows: Rows) -> None:
     steps, same = steps[by_group], np.diff(groups[by_group]) == 0
     change, lowest = np.diff(steps)[same], np.nanmin(steps)
     restarts = (steps[1:][same][change < 0] == lowest).all()
-    strides = np.diff(np.unique(steps[np.isfinite(steps)]))
-    on_a_grid = len(strides) and 0 <= lowest <= 1.01 * strides.min() and strides.max() < 1.01 * strides.min()
-    if (change > 0).any() and not restarts and not on_a_grid:
+    if (change > 0).any() and not restarts and not _on_a_grid(steps, groups[by_group]):
         rows.notes.append(f"{name} goes up and down in fractions, so it is no step count. Rows keep the file's order.")
         del rows.marks["step"], rows.layout["step"]
+
+
+def _on_a_grid(steps: np.ndarray, groups: np.ndarray) -> bool:
+    """As a simulation's time is, even in shuffled rows: whole strides from near zero, each once in an episode."""
+    levels = np.unique(steps[np.isfinite(steps)])
+    strides = np.diff(levels) / (stride := np.diff(levels).min())
+    if not 0 <= levels[0] <= 10 * stride or (np.abs(strides - np.round(strides)) > 0.01).any():
+        return False
+    order = np.lexsort((steps, groups))
+    repeats = (np.diff(steps[order]) == 0) & (np.diff(groups[order]) == 0)
+    return not repeats.any() or bool(levels[0] <= 1.01 * stride and strides.max() < 1.01)
 
 
 def sort_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
@@ -215,7 +224,9 @@ def _without_repeats(rows: Rows, by_step: np.ndarray, repeats: np.ndarray, missi
         same |= edges[earlier] & edges[later] & (shard[earlier] != shard[later]) & alone
     drop = repeats.copy()
     if not same.all():
-        if (steps[later[~same]] == np.nanmin(steps)).any():
+        at_start = steps == np.nanmin(steps)
+        starts_again = at_start[1:-1] & ~ends[:-2] & ~ends[1:-1] & (steps[2:] > steps[1:-1])
+        if at_start[later[~same]].any() or (missing != "cut" and starts_again.any()):
             return None
         if missing != "cut":
             raise _repeat_error(rows, int(later[~same][0]), int(earlier[~same][0]))

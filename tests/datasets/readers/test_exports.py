@@ -57,6 +57,11 @@ def test_a_temperature_named_t_orders_nothing():
     assert log.reward.tolist() == [-1, -2, -3, -4, -5]
 
 
+def test_a_simulations_time_named_t_orders_shuffled_rows(read):
+    log = read("t,obs,action,reward\n" + "".join(f"{step / 20},{step},0.5,1\n" for step in (4, 2, 9, 3, 5)))
+    assert log.observation.ravel().tolist() == [2, 3, 4, 5, 9]
+
+
 def test_a_pair_in_round_brackets_is_no_negative_number():
     with pytest.raises(UserError, match="can be a vector or a negative number"):
         resolve(LOGS / "pairs.csv")
