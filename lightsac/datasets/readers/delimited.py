@@ -84,7 +84,7 @@ class DelimitedShard(Shard):
             for _ in islice(self.file.lines(text), self.header.line):
                 pass
             while piece := self.file.piece(text, size):
-                more, quotes = [], piece.count('"')
+                more, quotes = [], piece.count('"') if '"' in piece else 0
                 for line in islice(self.file.lines(text), SEARCHED_LINES * (quotes % 2)):  # a cell over several lines
                     more.append(line)
                     if (quotes := quotes + line.count('"')) % 2 == 0:
@@ -101,7 +101,7 @@ class DelimitedShard(Shard):
             self._skip(line.strip("\n"), why)
         if piece.startswith("\n") or "\n\n" in piece:
             self.skipped[_EMPTY] += piece.split("\n")[:-1].count("")
-        return [column.combine_chunks().fill_null("") for column in table.columns]
+        return [(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).fill_null("") for column in table.columns]
 
     def _requoted(self, line: str) -> str:
         writer = csv.writer(text := io.StringIO(), delimiter=self.header.delimiter, lineterminator="")

@@ -1,6 +1,7 @@
 """DuckDB, held to the tables that it is handed."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +9,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+from pyarrow import csv
 
 
 def query(sql: str, table: pa.Table | None = None) -> pa.Table:
@@ -29,6 +31,9 @@ def literal(text: str) -> str:
 
 def split_records(text: str, delimiter: str, width: int, places: list[int]) -> tuple[pa.Table, list[tuple[str, str]]]:
     """The cells of delimited text in the columns at `places`, and each line that does not fit, with the reason."""
+    if '"' not in text:
+        with suppress(pa.ArrowInvalid):  # Arrow is faster, but cannot say which lines do not fit
+            return _split_plain(text, delimiter, width, places), []
     with TemporaryDirectory(prefix="lightsac-") as folder, _database(os.getpid(), files=True).cursor() as connection:
         size = 1024 + (file := Path(folder, "piece")).write_bytes(text.encode())
         types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width))
@@ -42,6 +47,20 @@ def split_records(text: str, delimiter: str, width: int, places: list[int]) -> t
             "SELECT first(csv_line), max(error_type::VARCHAR) FROM reject_errors GROUP BY line ORDER BY line"
         ).to_arrow_table()
     return cells, list(zip(*(column.to_pylist() for column in misfits.columns), strict=True))
+
+
+def _split_plain(text: str, delimiter: str, width: int, places: list[int]) -> pa.Table:
+    names, data = list(map(str, range(width))), text.encode()
+    return csv.read_csv(
+        pa.py_buffer(data),
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        csv.ParseOptions(delimiter=delimiter, quote_char=False),
+        csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=[names[place] for place in places],
+        ),
+    )
 
 
 @cache

@@ -1,7 +1,9 @@
 """Dates and times as people write them, in seconds since 1970."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 import duckdb
 import numpy as np
@@ -35,7 +37,9 @@ class TimeSpelling:
     """How one column spells its times. It is found from the first of them."""
 
     formats: list[list[str]]  # day first and month first; or one list, when the order is not in doubt
-    dotted: bool = False
+    dotted: bool
+    usual: int  # the place of the first cell's format. It is tried first, since each that fails costs time
+    proven: int | None = None  # the order, once a date has ruled out the other
 
     @classmethod
     def of(cls, cell: str, date_format: str | None) -> "TimeSpelling | None":
@@ -49,7 +53,10 @@ class TimeSpelling:
         formats = [own + _with_clocks(_used_by(cell, some), cell) for some in dates]
         if len(formats) == 2 and not re.match(r"\d\d?[-/.]\d", cell):
             del formats[1]
-        spelling = cls(formats, dotted=bool(re.match(r"\d\d?\.", cell)))
+        if not formats[0]:
+            return None
+        usual = next((place for place, same in enumerate(zip(*formats, strict=True)) if _fits(cell, same)), 0)
+        spelling = cls(formats, bool(re.match(r"\d\d?\.", cell)), usual)
         return spelling if np.isfinite(spelling.seconds(pa.array([cell]))).any() else None
 
     def seconds(self, cells: pa.Array) -> np.ndarray:
@@ -62,12 +69,32 @@ class TimeSpelling:
                     return arrow_seconds(iso.cast(kind))[:, None]
                 except pa.ArrowInvalid:
                     pass
-        parsed = [f"epoch_us(try_strptime(cell, [{', '.join(map(literal, some))}])) / 1e6" for some in self.formats]
-        found = query(f"SELECT {', '.join(parsed)} FROM t", pa.table({"cell": cells}))
-        seconds = np.column_stack([column.to_numpy() for column in found.columns]).astype(np.float64)
-        midnight = -25_567 * DAY  # of 1900, which is what a time without a date gets
-        seconds[(seconds >= midnight) & (seconds < midnight + DAY)] -= midnight
-        return np.where(seconds < midnight, np.nan, seconds)
+        seconds = np.full((len(cells), len(self.formats)), np.nan)
+        orders = [order for order in range(len(self.formats)) if self.proven in (None, order)]
+        seconds[:, orders] = _parsed(cells, [[self.formats[order][self.usual]] for order in orders])
+        if len(failing := np.flatnonzero(np.isnan(seconds).any(axis=0))) == 1 and len(orders) == 2:
+            self.proven = 1 - int(failing[0])
+        if (left := np.isnan(seconds).all(axis=1)).any():
+            others = cells.filter(left).dictionary_encode()
+            seconds[left] = _parsed(others.dictionary, self.formats)[others.indices.to_numpy()]
+        return seconds
+
+
+def _parsed(cells: pa.Array, formats: list[list[str]]) -> np.ndarray:
+    parsed = [f"epoch_us(try_strptime(cell, [{', '.join(map(literal, some))}])) / 1e6" for some in formats]
+    found = query(f"SELECT {', '.join(parsed)} FROM t", pa.table({"cell": cells}))
+    seconds = np.column_stack([column.to_numpy() for column in found.columns]).astype(np.float64)
+    midnight = -25_567 * DAY  # of 1900, which is what a time without a date gets
+    seconds[(seconds >= midnight) & (seconds < midnight + DAY)] -= midnight
+    return np.where(seconds < midnight, np.nan, seconds)
+
+
+def _fits(cell: str, formats: tuple[str, ...]) -> bool:
+    """Python's own parser, which starts faster. It only chooses the format to try first."""
+    for one in formats:
+        with suppress(ValueError, re.error):
+            return bool(datetime.strptime(cell, one))
+    return False
 
 
 def check_date_format(date_format: str | None) -> None:

@@ -115,7 +115,8 @@ def test_a_doubtful_decimal_mark_is_asked_for(read, decimal, value):
 
 def test_the_first_decimal_comma_may_come_late(read, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
-    assert read("obs;action;reward\n" + "1;60;0\n" * 500 + "2;70;0,5\n").returns().tolist() == [0.5]
+    monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
+    assert read("obs;action;reward\n" + "1;60;0\n" * 100 + "2;70;0,5\n").returns().tolist() == [0.5]
 
 
 def test_the_dialect_can_be_given(read):

@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers import text
+from lightsac.datasets.readers import delimited, gather, text
 from lightsac.datasets.sources import resolve
 
 LOGS = Path(__file__).parents[1] / "logs"
@@ -120,6 +120,16 @@ def test_day_and_month_are_never_guessed(read, order, period):
 )
 def test_times_may_be_counted(read, unit, times):
     assert read(timed(times), date_format=unit).period == 900
+
+
+def test_one_late_date_settles_the_order_and_a_mix_is_refused(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
+    monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
+    days = [f"{datetime(2025, 3, 8) + timedelta(days):%m/%d/%Y}" for days in range(30)]
+    log = read(timed(days), **BY_TIME)
+    assert (log.period, log.last.sum(), len(log)) == (86_400, 1, 30)
+    with pytest.raises(UserError, match=r"line 32.*day and month are swapped"):
+        read(timed([*days, "20/04/2025"]), **BY_TIME)
 
 
 def test_date_and_time_may_be_two_columns(read):
