@@ -113,22 +113,20 @@ def shifts_in(expression: str) -> set[str]:
 
 
 def evaluate_row(expressions: dict[str, str], row: Mapping[str, Any], date_format: str | None = None) -> dict[str, Any]:
-    """The value of each expression on one row: a float, a text or a time, or None where an operand is missing."""
-    full_names = {typed for text in expressions.values() for typed, _ in _parse(text, "data.derive").references()}
-    given = dict(row)
-    for typed in full_names - given.keys():  # the expression names the unit, and the row does not
-        if key := next(filter(ColumnIndex([typed], "").named, row), None):
-            given[typed] = row[key]
+    """The value of each expression on one row, whose keys are the log's full column names.
+
+    It is a float, a text or a time, or None where an operand is missing.
+    """
     columns: dict[str, Column] = {}
     values = {}
-    for name, derived in plan(expressions, list(given), "The row").items():
+    for name, derived in plan(expressions, list(row), "The row").items():
         if derived.shifts:
             raise UserError(
                 f"{name} = {derived.expression} uses {' and '.join(sorted(derived.shifts))}, so one row is not "
                 f"enough to compute it. Give {name} itself."
             )
         for need in set(derived.needs) - columns.keys():
-            columns[need] = _single_cell(need, given[need], date_format)
+            columns[need] = _single_cell(need, row[need], date_format)
         columns[name] = derived.compute(columns, 1)
         values[name] = _as_arrow(columns[name], slice(None))[0].as_py()
     return values

@@ -128,7 +128,10 @@ def test_the_names_tell_how_to_derive_an_observation_from_one_row(derive):
     names = json.loads(json.dumps(log.names))
     assert list(names["derive"]) == ["error", "late"]
     assert names["observation"][0]["needs"] == ["Zone Temp (°C)", "Timestamp"]
-    row = evaluate_row(names["derive"], {"Zone Temp": 22, "Timestamp": "2025-03-01 06:15"})
+    row = evaluate_row(names["derive"], {"Zone Temp (°C)": 22, "Timestamp": "2025-03-01 06:15"})
     assert row["late"] == log.observation[1, 0] == 6
+    replaced = {"x (m)": "nullif(x, -99) + 1", "twice": "2 * x"}
+    assert evaluate_row(replaced, {"x (m)": 2}) == {"x (m)": 3, "twice": 6}
+    assert evaluate_row(replaced, {"x (m)": -99}) == {"x (m)": None, "twice": None}
     with pytest.raises(UserError, match="one row is not enough"):
         evaluate_row({"before": "lag(x)"}, {"x": 1})
