@@ -4,11 +4,13 @@ import re
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from gymnasium import Space
 from minari.storage import get_dataset_path
 
 from lightsac.core.errors import UserError
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.minari import data_folder, read_minari
+from lightsac.datasets.readers.minari import read_minari
+from lightsac.datasets.readers.minari_metadata import data_folder
 from lightsac.datasets.sources.locking import exclusive
 
 # Minari's own rule, which includes two or more characters for the namespace.
@@ -41,11 +43,11 @@ def locked(id: str) -> AbstractContextManager[None]:
     return exclusive(Path(f"{scratch_of(id)}.lock"), id)
 
 
-def read(id: str) -> Log:
+def read(id: str, spaces: tuple[Space, Space] | None = None) -> Log:
     folder = data_folder(folder_of(id))
     if folder is None:
         raise UserError(f"There is no Minari dataset {id} in {get_dataset_path()}.")
-    return read_minari(folder, id)
+    return read_minari(folder, id, spaces)
 
 
 def install(id: str, finished: Path) -> Path:
