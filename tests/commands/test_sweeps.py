@@ -10,7 +10,7 @@ from lightsac.commands.train import job
 from lightsac.core.paths import SWEEPS, config_options
 from tests.helpers import MEDDLE, SAC, checkpoint, ends, finish, results, start, train, wait_for
 
-POISON = "env.wrappers=[{_target_:tests.tasks.Meddle,nan_for_seed:1}]"
+POISON = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:1}]"
 
 
 def statuses(folder="run"):
@@ -51,7 +51,8 @@ def test_a_failed_job_does_not_end_a_parallel_sweep(launcher):
 
 
 def test_a_signal_to_a_parallel_sweep_saves_its_running_jobs():
-    sweep = start("-m", *SAC, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1,2", "run_dir=run")
+    launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    sweep = start("-m", *SAC, *launcher, "compile=false", "seed=0,1,2", "run_dir=run")
     wait_for(lambda: len(statuses()) == 2)
     sweep.send_signal(signal.SIGTERM)
     finish(sweep, status=143)

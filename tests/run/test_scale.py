@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from lightning import Callback
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lightsac
@@ -89,10 +90,18 @@ def test_a_diverging_seed_leaves_the_others_untouched(capsys):
     assert "several seeds" in ends(capsys, 2, "evaluate", "healthy")
 
 
-class HostReads(TorchDispatchMode):
+class HostReads(TorchDispatchMode, Callback):
+    """Watches from the end of the first batch to the end of the second."""
+
     def __init__(self):
         super().__init__()
         self.seen = set()
+
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.global_step == 1:
+            self.__enter__()
+        elif trainer.global_step == 2:
+            self.__exit__(None, None, None)
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         self.seen.add(function.__name__.split(".")[0])
@@ -104,9 +113,7 @@ def test_neither_sampling_nor_an_update_reads_from_the_device(name):
     kind, watch = getattr(lightsac, name), HostReads()
     data = lightsac.OfflineDataModule(random_log(), replay={"prioritized": "prioritized" in kind.supports})
     model = kind(data.spec, net={"hidden": [4]}, batch_size=8, n_step=2, max_grad_norm=1)
-    fit(model, data, 2)
-    with watch:
-        model.training_step(data.next_batch(), 0)
+    fit(model, data, 3, callbacks=[watch])
     assert "baddbmm" in watch.seen
     assert not watch.seen & {"_local_scalar_dense", "item", "nonzero", "masked_select", "is_nonzero"}
 
@@ -221,7 +228,7 @@ def test_separately_started_workers_feed_the_learner_at_the_set_ratio():
 
 
 def test_a_dead_worker_stops_the_run_cleanly_and_it_resumes():
-    arguments = [*SAC, "steps=1e6", "workers=2", "apex.chunk=10", "log.every=50", "run_dir=run"]
+    arguments = [*SAC, "compile=false", "workers=2", "apex.chunk=10", "log.every=50", "run_dir=run"]
     for victim in ("worker", "learner"):
         rows = len(metrics("run")) if victim == "learner" else 0
         learner = start(*arguments)
