@@ -1,14 +1,19 @@
 """Agreement between the processes of a DDP run. With one process each function does nothing.
 
-Only tensors cross between them, and nothing that arrives is unpickled.
+Only tensors cross between them, and nothing is pickled.
 """
 
-import io
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from lightsac.core import message
+from lightsac.core.errors import UserError
+
+T = TypeVar("T")
 
 
 def count() -> int:
@@ -54,30 +59,39 @@ def mean_of_each(tensors: list[Tensor]) -> list[Tensor]:
 
 def broadcast(item: Any, source: int = 0) -> Any:
     """The `source` rank's item, on every rank. It holds tensors, numbers, text and plain containers."""
-    if count() == 1:
-        return item
-    mine = index() == source
-    message = _encoded(item) if mine else None
-    size = torch.tensor([0 if message is None else len(message)], device=_device())
-    dist.broadcast(size, source)
-    message = torch.empty(int(size), dtype=torch.uint8, device=_device()) if message is None else message
-    dist.broadcast(message, source)
-    return item if mine else _decoded(message)
+    return scatter([item] * count(), source)
+
+
+def scatter(items: list[Any], source: int = 0) -> Any:
+    """This rank's entry in the `source` rank's list."""
+    if index() != source:
+        return _receive(source)
+    for rank in set(range(count())) - {source}:
+        _send(items[rank], rank)
+    return items[source]
 
 
 def gather(item: Any) -> list[Any]:
     """Every rank's item, on the first rank."""
     if index() > 0:
-        message = _encoded(item)
-        dist.send(torch.tensor([len(message)], device=_device()), 0)
-        dist.send(message, 0)
+        _send(item, 0)
         return [None] * count()
-    items = [item]
-    for rank in range(1, count()):
-        dist.recv(size := torch.zeros(1, dtype=torch.long, device=_device()), rank)
-        dist.recv(message := torch.empty(int(size), dtype=torch.uint8, device=_device()), rank)
-        items.append(_decoded(message))
-    return items
+    return [item, *map(_receive, range(1, count()))]
+
+
+def from_first(find: Callable[[], T]) -> T:
+    """What the first rank finds, or its refusal, on every rank. The others may not see its files."""
+    found = refusal = None
+    if index() == 0:
+        try:
+            found = find()
+        except UserError as error:
+            broadcast((None, str(error)))
+            raise
+    found, refusal = broadcast((found, None))
+    if refusal is not None:
+        raise UserError(f"The first process refuses this run. {refusal}")
+    return found
 
 
 @torch.library.custom_op("lightsac::all_reduce", mutates_args=())
@@ -95,10 +109,14 @@ def _device() -> str:
     return "cuda" if dist.get_backend() == "nccl" else "cpu"
 
 
-def _encoded(item: Any) -> Tensor:
-    torch.save([item], buffer := io.BytesIO())
-    return torch.frombuffer(buffer.getbuffer(), dtype=torch.uint8).to(_device())
+def _send(item: Any, rank: int) -> None:
+    for piece in message.encode(item):
+        dist.send(piece.to(_device()), rank)
 
 
-def _decoded(message: Tensor) -> Any:
-    return torch.load(io.BytesIO(message.cpu().numpy().tobytes()), map_location="cpu", weights_only=True)[0]
+def _receive(rank: int) -> Any:
+    def read(size: int) -> Tensor:
+        dist.recv(piece := torch.empty(size, dtype=torch.uint8, device=_device()), rank)
+        return piece.cpu()
+
+    return message.decode(read)

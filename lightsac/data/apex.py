@@ -37,7 +37,7 @@ class ApexDataModule(ReplayDataModule):
 
     def allocate(self, device: torch.device) -> None:
         super().allocate(device)
-        self.store, self.address = wire.serve(self.apex.address)
+        self.store, self.address = wire.serve(self.apex.address, "apex.address")
         self.store.set("fingerprint", self.fingerprint)
         self.store.set("workers", str(self.workers))
         self.taken, self.ordered = [0] * self.workers, 0

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributed import TCPStore
 
+from lightsac.core import message
 from lightsac.core.batch import Observation, Steps
 from lightsac.core.errors import UserError
 
@@ -22,13 +23,13 @@ def split_address(address: str) -> tuple[str, int]:
     return host, int(port)
 
 
-def serve(address: str) -> tuple[TCPStore, str]:
+def serve(address: str, key: str) -> tuple[TCPStore, str]:
     """Listens on that address only; left to itself, the store would listen on every interface."""
     host, port = split_address(address)
     try:
         listener = socket.create_server((host, port))
     except OSError as error:
-        raise UserError(f"Cannot listen on apex.address={address}: {error}. Pick another.") from error
+        raise UserError(f"Cannot listen on {key}={address}: {error}. Pick another.") from error
     port = listener.getsockname()[1]
     store = TCPStore(host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
     return store, f"{host}:{port}"
@@ -42,9 +43,7 @@ def connect(address: str, seconds_to_connect: float, seconds_to_answer: float) -
 
 def send(store: TCPStore, key: str, tensors: dict[str, Tensor]) -> None:
     """In parts, because the store limits the size of one value."""
-    buffer = io.BytesIO()
-    torch.save(tensors, buffer)
-    data, size = buffer.getvalue(), 1 << 22
+    data, size = torch.cat(message.encode(tensors)).numpy().tobytes(), 1 << 22
     parts = [data[start : start + size] for start in range(0, len(data), size)]
     for index, part in enumerate(parts):
         store.set(f"{key}/{index}", part)  # type: ignore[arg-type]
@@ -54,7 +53,8 @@ def send(store: TCPStore, key: str, tensors: dict[str, Tensor]) -> None:
 def receive(store: TCPStore, key: str) -> dict[str, Tensor]:
     """Waits for the key, and removes it."""
     keys = [f"{key}/{index}" for index in range(int(store.get(key)))]
-    tensors = torch.load(io.BytesIO(b"".join(store.get(part) for part in keys)), weights_only=True)
+    data = io.BytesIO(b"".join(store.get(part) for part in keys))
+    tensors = message.decode(lambda size: torch.frombuffer(bytearray(data.read(size)), dtype=torch.uint8))
     for used in (*keys, key):
         store.delete_key(used)
     return tensors
