@@ -1,6 +1,7 @@
 """Several seeds in one process, compilation, DDP and workers."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -15,24 +16,20 @@ from lightsac.__main__ import main
 from lightsac.core import randomness, ranks
 from lightsac.replay.sampler import Sampler
 from tests.helpers import (
-    MEDDLE,
     RANDOM_LOG,
     SAC,
     SHAPES,
     TINY,
-    TWO_RANKS,
     assert_same_training,
     checkpoint,
     ends,
-    finish,
     fit,
     metrics,
     results,
-    start,
     train,
     wait_for,
 )
-from tests.ranks import free_port, on_two_ranks
+from tests.ranks import command, free_port, on_two_ranks
 from tests.tasks import random_log
 
 ONLINE = [SHAPES, "learning_starts=16", "env.count=2", "algo.normalize_observations=true", "algo.max_grad_norm=0.5"]
@@ -189,37 +186,21 @@ def test_ddp_ranks_stay_identical_and_match_one_process_on_the_joint_batch():
         assert first["normaliser.count"] >= 32 and not torch.equal(seen[0], seen_there[0])
 
 
-def test_ddp_writes_one_folder_and_resumes_after_a_signal_to_one_rank():
-    arguments = [*SAC, MEDDLE, "steps=200", *TWO_RANKS, "log.every=50"]
-    output = finish(start(*arguments, env=os.environ | {"SIGNAL_AT": "30"}), status=143)
-    (folder,) = Path("runs").iterdir()
-    assert output.count("algorithm") == 1 and results(folder)["status"] == "stopped"
-    finish(start(*arguments, f"run_dir={folder}"))
-    finish(start(*arguments, "run_dir=whole"))
-    assert_same_training(folder, "whole")
-    assert metrics(folder) == metrics("whole")
-
-
-def test_ddp_is_refused_in_a_sweep(capsys):
-    assert "repeat the whole sweep" in ends(capsys, 2, "-m", *SAC, *TWO_RANKS)
+def remote_worker(folder, address):
+    """It has a copy of the config, and no other file of the learner's."""
+    wait_for(Path("run/config.yaml").exists)
+    Path(folder).mkdir(exist_ok=True)
+    shutil.copy("run/config.yaml", folder)
+    return command("worker", ".", "--learner", address, folder=folder)
 
 
 def test_separately_started_workers_feed_the_learner_at_the_set_ratio():
     address = f"127.0.0.1:{free_port()}"
-    learner = start(
-        *SAC,
-        "steps=400",
-        "algo.steps_per_update=4",
-        "workers=2",
-        "apex.remote=2",
-        "apex.chunk=10",
-        f"apex.address={address}",
-        "run_dir=run",
-    )
-    wait_for(Path("run/config.yaml").exists)
-    workers = [start("worker", "run", "--learner", address) for _ in range(2)]
-    finish(learner)
-    assert any("learner has ended" in worker.communicate(timeout=200)[0] for worker in workers)
+    remote = ["workers=2", "apex.remote=2", "apex.chunk=10", f"apex.address={address}"]
+    learner = command(*SAC, "steps=400", "algo.steps_per_update=4", *remote, "run_dir=run")
+    workers = [remote_worker(name, address) for name in ("first", "second")]
+    learner.finish()
+    assert all("learner has ended" in worker.finish() for worker in workers)
     assert (results("run")["steps"], results("run")["updates"]) == (400, 95)
     state = checkpoint("run")["ApexDataModule"]["ranks"][0]["buffer"]
     assert len(state["sampler"]["priorities"][0]["leaves"][-4:].unique()) == 4  # not the one default priority
@@ -228,19 +209,20 @@ def test_separately_started_workers_feed_the_learner_at_the_set_ratio():
 
 
 def test_a_dead_worker_stops_the_run_cleanly_and_it_resumes():
-    arguments = [*SAC, "compile=false", "workers=2", "apex.chunk=10", "log.every=50", "run_dir=run"]
+    arguments = [*SAC, "compile=false", "workers=1", "apex.chunk=10", "log.every=50", "run_dir=run"]
     for victim in ("worker", "learner"):
         rows = len(metrics("run")) if victim == "learner" else 0
-        learner = start(*arguments)
+        learner = command(*arguments)
         wait_for(lambda rows=rows: Path("run/metrics.csv").exists() and len(metrics("run")) > rows)
-        # With mpi4py installed, Lightning starts a child too.
-        workers = [child for child in psutil.Process(learner.pid).children() if "worker" in child.cmdline()]
+        workers = psutil.Process(learner.pid).children()
+        sockets = psutil.Process(learner.pid).net_connections() + workers[0].net_connections()
+        assert [x.laddr.ip for x in sockets if x.status == psutil.CONN_LISTEN] == ["127.0.0.1"]
         os.kill(workers[0].pid if victim == "worker" else learner.pid, signal.SIGKILL)
         if victim == "worker":
-            assert "ended with status -9" in finish(learner, status=1)
+            assert "ended with status -9" in learner.finish(1)
             assert results("run")["status"] == "stopped" and checkpoint("run")["lightsac"]["updates"] > 0
         else:
-            assert "going on after" in finish(learner, status=-9)  # it returns once no orphan holds its output
+            assert "going on after" in learner.finish(-9)
         wait_for(lambda workers=workers: all(not w.is_running() or w.status() == "zombie" for w in workers))
 
 

@@ -38,7 +38,7 @@ def choose_new_run_dir(argv: list[str]) -> None:
         # The same on every node, and after a requeue.
         name = f"slurm-{environment['SLURM_JOB_ID']}-{hashlib.sha256(repr(argv).encode()).hexdigest()[:6]}"
     elif int(environment.get("WORLD_SIZE", 1)) > 1 and "run_dir" not in map(key_of, argv):
-        raise UserError("All processes of this run must share one folder. Add run_dir=PATH.")
+        raise UserError("Each process of this run would make up its own folder. Add run_dir=PATH.")
     else:
         name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
     environment[NEW_RUN_DIR] = f"runs/{name}"

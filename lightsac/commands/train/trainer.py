@@ -9,10 +9,11 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, Timer
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import SLURMEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.plugins.io import CheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from lightsac.commands.train import ddp
 from lightsac.config import Config
 from lightsac.core.errors import UserError, did_you_mean, notice
 from lightsac.core.targets import construct, locate
@@ -28,26 +29,25 @@ def build_trainer(config: Config, io: CheckpointIO) -> Trainer:
             raise UserError(f"Unknown key trainer.{key}.{did_you_mean(key, TRAINER_KEYS)}")
         fix = f"Use {INSTEAD[key]}." if key in INSTEAD else f"These can be set: {', '.join(TRAINER_KEYS)}."
         raise UserError(f"trainer.{key} cannot be set, because lightsac drives that part of the loop. {fix}")
-    if arguments.get("strategy", "auto") not in ("auto", "ddp"):
-        raise UserError(f"trainer.strategy={arguments['strategy']} is not supported. Use auto or ddp.")
+    if (strategy := arguments.pop("strategy", "auto")) not in ("auto", "ddp"):
+        raise UserError(f"trainer.strategy={strategy} is not supported. Use auto or ddp.")
     if arguments.get("accelerator") == "auto" and not torch.cuda.is_available():
         arguments["accelerator"] = "cpu"  # Lightning would pick Apple's MPS, which lacks float64
     if isinstance(profiler := arguments.get("profiler"), dict):
         arguments["profiler"] = construct(profiler, "trainer.profiler", None)
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
-    # Lightning's own requeueing would save in the middle of an update.
-    plugins: list[Any] = [io, SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else [io]
+    arguments = quiet | arguments
+    arguments |= {"max_epochs": -1, "max_steps": dev_run_updates(config) or -1, "num_sanity_val_steps": 0}
+    arguments["default_root_dir"] = Path(config.run_dir).expanduser()
+    alone = LightningEnvironment()
+    alone.set_global_rank(0)  # a run of one process is its own first rank, whichever SLURM task it is
     try:
-        built = Trainer(
-            **quiet | arguments,
-            max_epochs=-1,
-            max_steps=dev_run_updates(config) or -1,
-            num_sanity_val_steps=0,
-            default_root_dir=Path(config.run_dir).expanduser(),
-            plugins=plugins,
-        )
+        built = Trainer(**arguments, plugins=[io, alone])  # it counts the devices
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"Lightning rejects trainer={config.trainer}: {error}") from error
+    if together := ddp.strategy_for(built.num_devices, arguments.get("num_nodes", 1)):
+        built = Trainer(**arguments, strategy=together, plugins=[io])
+    ddp.require_a_launcher(built)
     _check(built, config)
     return built
 
