@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -12,6 +13,9 @@ from lightsac.core import ranks
 from lightsac.core.errors import Interrupted, notice
 from lightsac.core.signals import STOP_SIGNALS, sweep_is_stopping
 from lightsac.envs.boundary import is_waiting
+
+# Seconds. SLURM and torchrun each send a signal, and a rank that breaks out by itself cannot save.
+DDP_PATIENCE = 10
 
 
 class StopOnSignal(Callback):
@@ -24,6 +28,7 @@ class StopOnSignal(Callback):
         self.seconds = seconds
         self.received: list[int] = []
         self.reason: str | None = None
+        self.first_at = 0.0
         self.before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         self.can_listen = threading.current_thread() is threading.main_thread()
 
@@ -42,9 +47,9 @@ class StopOnSignal(Callback):
         for number, handler in self.before.items() if self.can_listen else ():
             signal.signal(number, handler)
 
-    def pass_on(self) -> None:
+    def pass_on(self, numbers: Iterable[int]) -> None:
         """To the handlers that were there first: submitit's requeues the job."""
-        for number in self.received:
+        for number in numbers:
             if callable(handler := self.before[number]) and handler is not signal.default_int_handler:
                 handler(number, None)
 
@@ -60,9 +65,10 @@ class StopOnSignal(Callback):
             self.trainer.should_stop = True
 
     def _note(self, number: int, frame: FrameType | None) -> None:
+        self.first_at = self.first_at if self.received else time.monotonic()
         self.received.append(number)
         if is_waiting(frame):
-            if len(self.received) > 1:
+            if len(self.received) > 1 and (ranks.count() == 1 or time.monotonic() - self.first_at > DDP_PATIENCE):
                 self.reason = f"{signal.Signals(number).name}, while the environment did not answer"
                 raise Interrupted(self.reason)
             if number == signal.SIGINT:
