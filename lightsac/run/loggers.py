@@ -1,6 +1,7 @@
 """W&B and TensorBoard. metrics.csv is always written as well."""
 
 import contextlib
+import json
 import netrc
 import os
 from pathlib import Path
@@ -9,10 +10,13 @@ from urllib.parse import urlparse
 
 import numpy as np
 
-from lightsac.core.errors import notice, require
+from lightsac.core.errors import UserError, notice, require
+from lightsac.run import wandb_files
 from lightsac.settings.run import WandbSettings
 
 TD_ERRORS = "critic/td_error"
+PLACE = ("step", "updates")
+FINISH_SECONDS = 60  # half of the warning that submitit asks of SLURM, so that there is time to requeue
 
 
 class Logger(Protocol):
@@ -42,7 +46,7 @@ class WandbLogger:
 
     def __init__(self, folder: Path, settings: WandbSettings, run_id: str, group: str, config: dict[str, Any]) -> None:
         self.wandb, self.settings = require("wandb", "wandb"), settings
-        arguments = {
+        arguments: dict[str, Any] = {
             "project": settings.project,
             "entity": settings.entity,
             "tags": list(settings.tags),
@@ -53,31 +57,29 @@ class WandbLogger:
             "allow_val_change": True,  # steps may be raised on resume
             "dir": folder.resolve(),  # W&B's service has its own working folder
             "reinit": "create_new",
+            "resume": "allow",  # offline too, or syncing a later part would overwrite the earlier ones
             "settings": {"quiet": True, "console": "off", "init_timeout": 30},
         }
-        self.run = None
-        if os.environ.get("WANDB_MODE") == "disabled":
-            self.run = self.wandb.init(**arguments)
-        elif os.environ.get("WANDB_MODE") not in ("offline", "dryrun"):
-            problem = "has no API key (run `wandb login`)"
-            if has_wandb_key():
-                try:
-                    self.run = self.wandb.init(resume="allow", **arguments)
-                except self.wandb.errors.Error as error:
-                    problem = f"cannot be used ({error})"
-            if self.run is None:
-                notice(f"W&B {problem}, so this run logs offline. Upload it later: wandb sync {folder}/wandb/offline-*")
-        self.run = self.run or self.wandb.init(mode="offline", **arguments)
+        arguments["settings"]["finish_timeout"] = float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_SECONDS))
+        self.run = self._start(arguments, folder)
+        self.id: str = self.run.id  # a sweep agent overrides the one that was asked for
         # W&B's own counter cannot go back to a checkpoint, so the axis is an ordinary key.
         self.run.define_metric("step")
         self.run.define_metric("*", step_metric="step")
+        sent = [{x: json.loads(row[x]) for x in PLACE if x in row} for row in wandb_files.history(folder, self.id)]
+        self.sent_up_to = max(map(_place, [*sent, dict(self.run.summary) if self.run.resumed else {}]))
+
+    def catch_up(self, rows: list[dict[str, str]]) -> None:
+        """With rows of metrics.csv that were still on their way to W&B when the run was killed."""
+        for row in rows:
+            self.log({name: (int if name in PLACE else float)(x) for name, x in row.items() if x}, None)
 
     def log(self, row: dict[str, float], td_errors: np.ndarray | None) -> None:
-        assert self.run is not None
-        self.run.log(row if td_errors is None else row | {TD_ERRORS: self.wandb.Histogram(td_errors.astype(float))})
+        if _place(row) > self.sent_up_to:  # a killed run repeats the steps since its checkpoint
+            histogram = {} if td_errors is None else {TD_ERRORS: self.wandb.Histogram(td_errors.astype(float))}
+            self.run.log(row | histogram)
 
     def finish(self, results: dict[str, Any], checkpoint: Path, video: Path | None) -> None:
-        assert self.run is not None
         self.run.summary.update(
             {name: results[name] for name in ("status", "algo", "env", "dataset", "best_return_mean")}
         )
@@ -86,6 +88,31 @@ class WandbLogger:
         if self.settings.artifact and results["status"] == "finished":
             self.run.log_artifact(str(checkpoint), name=f"checkpoint-{self.run.id}", type="model")
         self.run.finish(exit_code=int(results["status"] != "finished"))
+
+    def _start(self, arguments: dict[str, Any], folder: Path) -> Any:
+        if os.environ.get("WANDB_MODE") == "disabled":
+            return self.wandb.init(**arguments)
+        if os.environ.get("WANDB_MODE") not in ("offline", "dryrun"):
+            problem = "has no API key (run `wandb login`)"
+            if has_wandb_key():
+                try:
+                    return self.wandb.init(**arguments)
+                except self.wandb.errors.Error as error:
+                    problem = f"cannot be used ({error})"
+            notice(f"W&B {problem}, so this run logs offline. Upload it later: wandb sync {folder}/wandb/offline-*")
+        return self.wandb.init(mode="offline", **arguments)
+
+
+def require_one_run_under_an_agent(several: bool) -> None:
+    if several and "WANDB_SWEEP_ID" in os.environ:
+        raise UserError(
+            "A W&B sweep agent gives this command one run id, which several seeds or jobs would share. "
+            "Leave out seeds and -m, and make seed a parameter of the sweep."
+        )
+
+
+def _place(row: dict[str, Any]) -> tuple[float, ...]:
+    return tuple(row.get(name, -1) for name in PLACE)
 
 
 def has_wandb_key() -> bool:
