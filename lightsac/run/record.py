@@ -59,9 +59,11 @@ class Record:
         self.metrics = MetricsFile(self.folder.metrics, self.state["rows"])
         named = self.config["logger"] if isinstance(self.config["logger"], list) else [self.config["logger"]]
         if "wandb" in named:
-            self.wandb_id = self.wandb_id or secrets.token_hex(6)
-            settings = WandbSettings(**self.config["wandb"])
-            self.loggers.append(WandbLogger(self.folder.path, settings, self.wandb_id, self.about.group, self.config))
+            settings, wanted_id = WandbSettings(**self.config["wandb"]), self.wandb_id or secrets.token_hex(6)
+            logger = WandbLogger(self.folder.path, settings, wanted_id, self.about.group, self.config)
+            logger.catch_up(self.metrics.rows)
+            self.wandb_id = logger.id
+            self.loggers.append(logger)
         if "tensorboard" in named:
             self.loggers.append(TensorBoardLogger(self.folder.path, self.state["steps"]))
         self.write_results("stopped")  # which is what a kill would leave
