@@ -3,14 +3,15 @@
 import signal
 from typing import Any
 
+import torch
 from lightning import Trainer
 
 from lightsac import build
 from lightsac.callbacks import Checkpoint, HealthCheck, Progress, StepSchedule, StopOnSignal
-from lightsac.commands.train import resuming, summary
+from lightsac.commands.train import ddp, requeue, resuming, summary
 from lightsac.commands.train import trainer as from_config
 from lightsac.config import Config
-from lightsac.core import randomness
+from lightsac.core import randomness, ranks
 from lightsac.core.errors import BadReading, Diverged, Interrupted, RunEnded, notice
 from lightsac.core.randomness import Use, derive
 from lightsac.run.folder import RunFolder
@@ -21,8 +22,11 @@ from lightsac.run.recorder import RowLogger, RunRecorder
 def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, RunFolder], to_go_on: str) -> None:
     users_callbacks, users_loggers = from_config.callbacks(config), from_config.loggers(config)
     stop = StopOnSignal(from_config.time_limit(config))
-    saved = resuming.saved_state(folder)
+    saved = ranks.from_first(lambda: resuming.saved_state(folder))
+    if saved:
+        torch.set_num_threads(saved["threads"])  # sums round differently when they are split differently
     parts = build.parts(config, trainer.world_size, resuming=saved is not None)
+    ddp.require_the_same_run(config, parts.about.dataset)
     resuming.require_same_data(folder, saved and saved["run"]["dataset"], parts.about.dataset)
     records = [
         Record(member, parts.about, config.plain() | {"seed": seed, "run_dir": str(member.path)})
@@ -37,9 +41,10 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
     if trainer.is_global_zero:
         summary.print_opening(config, parts, trainer, saved)
     randomness.seed_globals(derive(parts.data.seeds[0], Use.GLOBALS, trainer.global_rank))
-    status = "stopped"
+    status, resumed = "stopped", folder.last if saved else None
     try:
-        trainer.fit(parts.model, datamodule=parts.data, ckpt_path=folder.last if saved else None, weights_only=True)
+        with ddp.explaining_lost_contact():
+            trainer.fit(parts.model, datamodule=parts.data, ckpt_path=resumed, weights_only=True)
         if parts.data.finished and not schedule.is_due():
             status = "finished"
         elif stop.reason is None:
@@ -47,8 +52,9 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
             _note_who_ended_it(records, users_callbacks)
     except Diverged as error:
         _fail(recorder, error)
-    except Interrupted:
-        pass
+    except Interrupted as error:
+        if not checkpoint.is_up_to_date:
+            raise RunEnded(f"Stopped by {error}. {_what_is_kept(checkpoint, to_go_on)}") from None
     except (OSError, BadReading) as error:
         raise RunEnded(f"Stopped: {str(error).rstrip('.')}. {_what_is_kept(checkpoint, to_go_on)}") from error
     except BaseException as error:
@@ -61,7 +67,7 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
         _close(recorder, status)
         stop.restore()
     if stop.reason and status == "stopped" and trainer.is_global_zero:
-        stop.pass_on()
+        requeue.after_signal(stop)
         timed_out = stop.reason == "trainer.max_time"
         raise RunEnded(
             f"Stopped at step {parts.data.step:,} and saved ({stop.reason}). To go on:\n  {to_go_on}",
@@ -70,6 +76,8 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
 
 
 def _what_is_kept(checkpoint: Checkpoint, to_go_on: str) -> str:
+    if ranks.index() > 0:
+        return "The first process holds the checkpoint. To go on, repeat the command on every node."
     if checkpoint.is_up_to_date:
         return f"The run is saved up to step {checkpoint.step:,}. To go on:\n  {to_go_on}"
     if checkpoint.path.exists():

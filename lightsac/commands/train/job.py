@@ -4,15 +4,17 @@ import gc
 import math
 import statistics
 import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack
 
-from lightsac.commands.train import process, resuming, summary
+from lightsac.commands.train import ddp, process, resuming, summary
 from lightsac.commands.train.fit import fit
 from lightsac.commands.train.trainer import build_trainer, dev_run_updates
 from lightsac.config import Config
+from lightsac.core import ranks
 from lightsac.core.errors import RunEnded, UserError, require
 from lightsac.run.checkpoint_io import AtomicCheckpointIO
 from lightsac.run.folder import RunFolder
+from lightsac.run.loggers import require_one_run_under_an_agent
 
 
 def run(config: Config, to_go_on: str, in_sweep: bool = False) -> float:
@@ -35,11 +37,15 @@ def _run(config: Config, to_go_on: str, in_sweep: bool) -> float:
             raise UserError("Under -m, each DDP process would repeat the whole sweep. Start DDP runs one at a time.")
         for name in {"wandb", "tensorboard"}.intersection(x for x in config.loggers if isinstance(x, str)):
             require(name, name)
+        if "wandb" in config.loggers:
+            require_one_run_under_an_agent(several=in_sweep or len(config.seeds or ()) > 1)
         folder = RunFolder(config.run_dir)
         members = {seed: RunFolder(folder.path / f"seed-{seed}") for seed in config.seeds or ()}
         members = members or {config.seed: folder}
-        with folder.locked() if trainer.is_global_zero else nullcontext():
-            if not resuming.is_finished(config, folder, list(members.values())):
+        ddp.meet(trainer)
+        with ExitStack() as held:
+            ranks.from_first(lambda: held.enter_context(folder.locked()) if trainer.is_global_zero else None)
+            if not ranks.from_first(lambda: resuming.is_finished(config, folder, list(members.values()))):
                 fit(config, trainer, folder, members, to_go_on)
             elif trainer.is_global_zero:
                 print(f"{folder.path} is already finished. Raise steps to go on.")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import torch
-
 from lightsac import build
 from lightsac.config import Config, require_resumable, resolve
 from lightsac.core import checkpoint as checkpoints
@@ -35,8 +33,7 @@ def saved_state(folder: RunFolder) -> dict[str, Any] | None:
     if not folder.last.exists():
         return None
     saved = checkpoints.read(folder.last)["lightsac"]
-    torch.set_num_threads(saved["threads"])  # sums round differently when they are split differently
-    return {key: saved[key] for key in ("run", "updates")}
+    return {key: saved[key] for key in ("run", "updates", "threads")}
 
 
 def require_same_data(folder: RunFolder, before: dict[str, Any] | None, now: dict[str, Any] | None) -> None:
