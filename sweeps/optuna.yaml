@@ -5,7 +5,6 @@ defaults:
 hydra:
   mode: MULTIRUN
   sweeper:
-    direction: maximize
     n_trials: 20
     n_jobs: 1
     max_failure_rate: 1.0  # a diverged trial does not end the search

@@ -83,6 +83,7 @@ def register_defaults() -> None:
         node = {"net": settings.pop("net"), "rewards": settings.pop("rewards")}
         node["algo"] = {"_target_": f"lightsac.{name}", **settings}
         store.store(group="algo/class", name=name, node=node, package="_global_")
+    sweep.maximise_by_default()
     for file in SWEEPS.glob("*.yaml"):
         store.store(group="sweep", name=file.stem, node=OmegaConf.load(file), package="_global_")
 

@@ -17,6 +17,8 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 
 from lightsac.commands.train.arguments import key_of
 from lightsac.config import FREE_KEYS
@@ -60,13 +62,25 @@ def as_job(name: str, hydra_config: Any) -> Iterator[None]:
         if ending.exit_status > 128 and launcher.endswith("BasicLauncher"):
             raise PastHydra(ending) from None
         print(f"{name}: {ending}", file=sys.stderr)
+        _forget_locals(ending)
         raise
-    except UserError as error:
-        print(f"{name} was refused: {error}", file=sys.stderr)
+    except Exception as error:
+        if isinstance(error, UserError):
+            print(f"{name} was refused: {error}", file=sys.stderr)
+        else:
+            traceback.print_exc()  # Hydra shows only the first job's, and only at the end
+        _forget_locals(error)
         raise
-    except Exception:
-        traceback.print_exc()  # Hydra shows only the first job's, and only at the end
-        raise
+
+
+def maximise_by_default() -> None:
+    """A job returns its score, and Hydra's Optuna sweeper would minimise it."""
+    Plugins.instance()  # which registers the sweeper's defaults, if it is installed
+    store = ConfigStore.instance()
+    if "optuna.yaml" in store.list("hydra/sweeper"):
+        defaults = store.load("hydra/sweeper/optuna.yaml")
+        defaults.node.direction = "maximize"
+        store.store("optuna", defaults.node, group="hydra/sweeper", provider=defaults.provider)
 
 
 @contextmanager
@@ -97,6 +111,13 @@ def print_ending(folder: str) -> None:
         print(f"\n{search.read_text()}", end="")
     if Path(folder).is_dir():
         print(f"\nCompare the runs with: lightsac report {shlex.quote(folder)}")
+
+
+def _forget_locals(error: BaseException | None) -> None:
+    """Hydra keeps a failed job's error until the sweep ends, and its frames hold the replay buffer."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
 
 
 def _same(typed: str | None, value: str) -> bool:
