@@ -7,6 +7,7 @@ defaults:
   - rewards: null
   - env: null
   - data: null
+  - callbacks: []
   - experiment: null
   - sweep: null
   - override hydra/job_logging: none

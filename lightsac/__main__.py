@@ -2,11 +2,10 @@
 
 import os
 import sys
-import textwrap
 from importlib import import_module
 
+from lightsac.commands import help
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
-from lightsac.core.paths import config_options
 
 COMMANDS = {
     "evaluate": "score a run's policy in its environment, or film it",
@@ -19,43 +18,15 @@ COMMANDS = {
     "worker": "act for a learner on another machine",
 }
 
-EXAMPLES = """\
-lightsac trains reinforcement-learning policies, online or from logged data.
-
-Examples
-  lightsac experiment=quickstart
-  lightsac algo=cql data=hopper-medium
-  lightsac algo=sac env=hopper logger=wandb
-  lightsac algo=sac env.id=my_module:MyTask-v0
-  lightsac algo=cql data=file data.path=log.csv
-  lightsac algo=sac env=pendulum 'seeds=[0,1,2]'
-  lightsac -m algo=sac,demme env=pendulum seed=0,1,2
-  lightsac algo=cql --cfg job          (show every setting)
-"""
-
-
-def help_text() -> str:
-    lines = [EXAMPLES, "Groups (GROUP=OPTION)"]
-    for group, options in config_options().items():
-        lines.append(
-            textwrap.fill(
-                ", ".join(options),
-                100,
-                initial_indent=f"  {group:<12}",
-                subsequent_indent=" " * 14,
-                break_on_hyphens=False,
-            )
-        )
-    lines.append("\nCommands (lightsac COMMAND --help)")
-    lines += [f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items()]
-    return "\n".join(lines)
-
 
 def dispatch(argv: list[str]) -> None:
     if argv and argv[0] in COMMANDS:
         import_module(f"lightsac.commands.{argv[0]}").main(argv[1:])
-    elif not argv or {"-h", "--help"} & set(argv) or argv == ["help"]:
-        print(help_text())
+    elif not argv or {"-h", "--help"} & set(argv) or argv[0] == "help":
+        topics = argv[1:] if argv[:1] == ["help"] else [x for x in argv if x.startswith("algo=")]
+        if topics and topics[0] in COMMANDS:
+            dispatch([topics[0], "--help"])
+        print("\n\n".join(map(help.on, topics)) or help.overview(COMMANDS))
     elif "=" not in argv[0] and argv[0][:1] not in "-~":
         raise UserError(
             f"Unknown command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)} "

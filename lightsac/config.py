@@ -5,20 +5,25 @@ import inspect
 import json
 import typing
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
 from lightsac.algos import support
-from lightsac.algos.base import Algorithm
 from lightsac.core.errors import UserError
 from lightsac.core.keys import current_name, flatten, is_under
 from lightsac.core.paths import config_options
 from lightsac.core.targets import locate
+from lightsac.settings.described import Key, keys_of
 from lightsac.settings.env import EnvSettings
+from lightsac.settings.net import Net
 from lightsac.settings.options import Count, Number, Options, Target, Whole, parse
 from lightsac.settings.replay import ApexSettings, ReplaySettings
+from lightsac.settings.rewards import Rewards
 from lightsac.settings.run import CheckpointSettings, EvalSettings, LogSettings, WandbSettings
+
+if TYPE_CHECKING:
+    from lightsac.algos.base import Algorithm
 
 # Keys that may differ on resume, and between the seeds of a group. They do not change what is learned.
 FREE_KEYS = (
@@ -37,10 +42,12 @@ class DataUse(Options):
 
 class Config(Options):
     algo: Target = Field(default={})
+    """The algorithm: `algo=NAME`, or a class by `algo._target_`. `lightsac help NAME` explains its settings."""
     net: dict[str, Any] = Field(default={})
     rewards: dict[str, Any] = Field(default={})
     env: EnvSettings = EnvSettings()
     data: Target | None = None
+    """The log: `data=NAME`, `data=file data.path=FILE`, or a function by `data._target_`."""
     replay: ReplaySettings = ReplaySettings()
     steps: Count = 1_000_000
     """The length of the run: environment steps, or updates offline."""
@@ -63,7 +70,8 @@ class Config(Options):
     """`csv`, `wandb`, `tensorboard`, a Lightning logger by `_target_`, or a list. metrics.csv is always written."""
     wandb: WandbSettings = WandbSettings()
     trainer: dict[str, Any] = Field(default={"accelerator": "auto", "devices": 1, "precision": "32-true"})
-    """Arguments of Lightning's Trainer."""
+    """Arguments of Lightning's Trainer: accelerator, devices, num_nodes, strategy, precision, deterministic,
+    benchmark, profiler, detect_anomaly, max_time, fast_dev_run and enable_model_summary."""
     compile: bool | Literal["auto"] = "auto"
     """Compiles each update as one graph. `auto` does so for 10,000 updates or more, if there is a compiler."""
     workers: Whole = 0
@@ -75,7 +83,9 @@ class Config(Options):
         return self.logger if isinstance(self.logger, tuple) else (self.logger,)
 
     @property
-    def algorithm(self) -> type[Algorithm]:
+    def algorithm(self) -> type["Algorithm"]:
+        from lightsac.algos.base import Algorithm  # with PyTorch, which a mistyped key need not wait for
+
         return locate(self.algo, "algo", Algorithm)[0]
 
     @property
@@ -97,12 +107,18 @@ class Config(Options):
         return hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def resolve(raw: dict[str, Any]) -> Config:
+def documented_keys() -> list[Key]:
+    """All but an algorithm's and a data source's own."""
+    return [*keys_of(Config), *keys_of(Net, "net."), *keys_of(Rewards, "rewards."), *keys_of(DataUse, "data.")]
+
+
+def unresolved(raw: dict[str, Any]) -> Config:
+    return parse(Config, raw | {"env": {key: x for key, x in _section(raw, "env").items() if key != "suggested"}})
+
+
+def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
     """Checks everything that needs neither the data nor the environment, and writes out every default."""
-    raw = dict(raw)
-    env = dict(_section(raw, "env"))
-    suggested = env.pop("suggested", {})
-    config = parse(Config, raw | {"env": env})
+    config, suggested = unresolved(raw), _section(raw, "env").get("suggested", {})
     if "_target_" not in config.algo:
         raise UserError(f"Pick an algorithm: add algo=NAME, one of {', '.join(config_options()['algo'])}.")
     _check_support(config)
@@ -117,7 +133,8 @@ def resolve(raw: dict[str, Any]) -> Config:
     if config.acts and config.learning_starts is None and "rollout" not in settings:
         starts = 0 if config.init_from else suggested.get("learning_starts")
         config = config.model_copy(update={"learning_starts": starts})
-    _check_combinations(config)
+    if needs_task or config.data or config.env.id:
+        _check_combinations(config)
     return config
 
 

@@ -1,4 +1,30 @@
 # @package _global_
 # Behaviour cloning.
 defaults:
-  - class/BC
+  - /network_defaults
+  - _self_
+
+algo:
+  _target_: lightsac.BC
+  # The discount under which `top_percent` ranks the episodes.
+  gamma: 1.0
+  # The steps that carry loss in one update.
+  batch_size: 256
+  # The learning rate of every network that has none of its own.
+  lr: 0.0003
+  # How every learning rate falls over the run.
+  lr_decay: none
+  # The share of each learning rate that is left at the end of the decay.
+  final_lr_scale: 0.0
+  # The length of the decay in updates, if that is not the length of the run.
+  lr_decay_updates: null
+  # Clips the norm of each network's gradient.
+  max_grad_norm: null
+  # Any PyTorch optimiser by `_target_`, with its arguments beside it.
+  optimizer: {_target_: torch.optim.Adam}
+  # Standardises observations by their running mean and SD. Offline they are measured once.
+  normalize_observations: false
+  # Standardised observations are clipped to plus or minus this.
+  observation_clip: 5.0
+  # Only this percentage of the episodes is cloned, best first.
+  top_percent: 100.0

@@ -1,7 +1,7 @@
 # @package _global_
 # The settings that CQL's authors advise for locomotion. Elsewhere they use target_gap: 5.
 defaults:
-  - class/CQL
+  - cql
   - _self_
 
 algo:

@@ -1,7 +1,7 @@
 # @package _global_
 # CORL's CQL settings for D4RL locomotion.
 defaults:
-  - class/CQL
+  - cql
   - _self_
 
 algo:

@@ -1,7 +1,7 @@
 # @package _global_
 # RLlib's CQL settings, which are lightsac's defaults with the exact gradient.
 defaults:
-  - class/CQL
+  - cql
   - _self_
 
 algo:

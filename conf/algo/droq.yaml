@@ -1,7 +1,7 @@
 # @package _global_
 # Dropout Q-functions (arXiv:2110.02034): 20 critic updates per step.
 defaults:
-  - class/SAC
+  - sac
   - _self_
 
 algo:

@@ -1,7 +1,7 @@
 # @package _global_
 # RL with prior data (arXiv:2302.02948): online SAC with half of each batch from a log.
 defaults:
-  - class/SAC
+  - sac
   - _self_
 
 algo:

@@ -1,7 +1,7 @@
 # @package _global_
 # SAC as first published, and the baseline of MME: a V network, a fixed temperature, scaled rewards.
 defaults:
-  - class/SACV
+  - sac_v
   - _self_
 
 algo:

@@ -15,7 +15,7 @@ SWEEPS = _ROOT / "sweeps"
 
 def config_options() -> dict[str, list[str]]:
     """Each shipped config group with its options."""
-    folders = {name: CONF / name for name in ("algo", "env", "data", "net", "rewards", "experiment")}
+    folders = {name: CONF / name for name in ("algo", "env", "data", "net", "rewards", "callbacks", "experiment")}
     return {
         group: sorted(
             file.relative_to(folder).with_suffix("").as_posix()

@@ -37,13 +37,10 @@ def plain(x: Tensor, *parameters: Any) -> Tensor:
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
     """left @ right + bias, for each member."""
-    members, rows, inner = left.shape
+    _, rows, inner = left.shape
     columns = right.shape[2]
     if ONEDNN and rows * inner * columns >= LARGE and min(rows, columns) > NARROW and left.dtype == torch.float32:
-        linear, then = torch.ops.mkldnn._linear_pointwise.default, "relu" if relu else "none"
-        biases = [None] * members if bias is None else bias.squeeze(1).unbind()
-        results = [linear(*each, then, [], "") for each in zip(left.unbind(), right.mT.unbind(), biases, strict=True)]
-        return results[0][None] if members == 1 else torch.stack(results)
+        return torch.ops.lightsac.onednn_product.default(left, right, bias, relu)
     if inner == 1 and bias is None:
         result = left * right
     elif columns <= NARROW < rows:  # several times faster with the short side of the result first
@@ -52,6 +49,19 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None, relu: bool 
     else:
         result = left.bmm(right) if bias is None else torch.baddbmm(bias, left, right)
     return result.relu_() if relu else result
+
+
+def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
+    linear, then = torch.ops.mkldnn._linear_pointwise.default, "relu" if relu else "none"
+    biases = [None] * len(left) if bias is None else bias.squeeze(1).unbind()
+    results = [linear(*each, then, [], "") for each in zip(left.unbind(), right.mT.unbind(), biases, strict=True)]
+    return results[0].unsqueeze_(0) if len(left) == 1 else torch.stack(results)
+
+
+# An operator of our own, because the compiler accepts oneDNN's only for weights that never change.
+torch.library.define("lightsac::onednn_product", "(Tensor left, Tensor right, Tensor? bias, bool relu) -> Tensor")
+torch.library.impl("lightsac::onednn_product", "cpu", _onednn_product)
+torch.library.register_fake("lightsac::onednn_product", lambda x, y, *_: x.new_empty(*x.shape[:2], y.shape[2]))
 
 
 def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:

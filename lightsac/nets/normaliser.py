@@ -39,7 +39,7 @@ class Normaliser(nn.Module):
             found.update(chunk[None], from_every_rank=False)
         unseen = (self.count == 0) | ((self.squares <= 1e-12 * self.count) & (found.squares > 1e-12 * found.count))
         self.count.copy_(self.count.where(self.count > 0, found.count))
-        found.squares *= self.count / found.count
+        found.squares = found.squares * self.count / found.count
         for name in ("mean", "squares", "shift", "scale"):
             getattr(self, name).copy_(getattr(found, name).where(unseen, getattr(self, name)))
 

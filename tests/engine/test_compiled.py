@@ -82,8 +82,8 @@ def test_what_a_graph_would_freeze_runs_eagerly_with_the_reason(named, traced, c
             np.random.seed(0)
 
     torch.testing.assert_close(trained(Own, True).state_dict(), trained(Own, False).state_dict(), atol=0, rtol=0)
-    (line,) = capsys.readouterr().err.splitlines()
-    assert "not compiled" in line and named in line
+    (line,) = (line for line in capsys.readouterr().err.splitlines() if "not compiled" in line)
+    assert named in line
 
 
 @pytest.mark.parametrize("change", ["attribute", "buffer", "rate", "reset", "freeze"])

@@ -72,7 +72,7 @@ def test_ckpt_path_resumes_bit_for_bit(name, saved_by):
     def run(updates, callbacks=(), path=None):
         torch.manual_seed(0 if path is None else 1)
         data = {
-            "SAC": lambda: online(replay={"prioritized": True}, eval={"episodes": 1}),
+            "SAC": lambda: online(replay={"prioritized": True}, eval={"episodes": 1}, steps=40),
             "PPO": lambda: online(learning_starts=None),
             "CQL": lambda: lightsac.OfflineDataModule(random_log(), holdout=0.2, seed=0),
         }[name]()

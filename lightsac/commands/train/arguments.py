@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 from datetime import datetime
+from itertools import pairwise
 
 from lightsac.core.errors import UserError
 
@@ -19,6 +20,15 @@ def key_of(argument: str) -> str:
 def for_hydra(argv: list[str]) -> list[str]:
     sweeping = is_sweep(argv)
     return [argument if argument.startswith("-") else _rewritten(argument, sweeping) for argument in argv]
+
+
+def without_cfg_job(argv: list[str]) -> tuple[list[str], bool]:
+    """Hydra would print the config unchecked, with values that the run then fills in or replaces."""
+    words = [word for x in argv for word in (x.split("=") if x == "--cfg=job" else [x])]
+    for index, pair in enumerate(pairwise(words)):
+        if pair in (("--cfg", "job"), ("-c", "job")) and not is_sweep(argv) and not {"-p", "--package"} & set(argv):
+            return [word for word in words[:index] + words[index + 2 :] if word != "--resolve"], True
+    return argv, False
 
 
 def is_sweep(argv: list[str]) -> bool:
@@ -53,5 +63,7 @@ def _rewritten(argument: str, sweeping: bool) -> str:
     if key in PATH_KEYS and value != "null" and value[:1] not in ("'", '"') and not is_list:
         # Spaces, brackets and accents in a path are not Hydra's syntax.
         value = "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + "\\" * len(m[2]) + m[2], value) + "'"
+    if key == "callbacks" and value[:1] not in "[{" and not is_list:
+        value = f"[{value}]"  # the group holds a list
     # The schema, not Hydra, decides which nested keys exist.
     return f"++{key}={value}" if "." in key and "@" not in key else f"{left}={value}"

@@ -5,26 +5,21 @@ import re
 import shlex
 import sys
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import hydra
-from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-import lightsac
-from lightsac.commands.train import arguments, job, sweep
-from lightsac.commands.train.inherit import inherit
+from lightsac.commands.train import arguments, defaults, sweep
+from lightsac.commands.train.typos import refuse_typos
 from lightsac.config import Config, resolve
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
-from lightsac.core.paths import CONF, SWEEPS, config_options
+from lightsac.core.paths import CONF, config_options
 from lightsac.run.folder import RunFolder
-
-ALGORITHMS = ("SAC", "SACV", "MME", "DEMMESAC", "CQL", "CalQL", "PPO", "BC", "TD3BC", "IQL")
 
 
 @dataclass
@@ -32,21 +27,24 @@ class Job:
     """What Hydra calls. An object, because launchers pickle it for other processes."""
 
     command: str
+    only_show: bool = False
 
     def run(self, composed: DictConfig) -> float:
         hydra_config = HydraConfig.get()
         overrides = list(hydra_config.overrides.task)
         if hydra_config.mode != RunMode.MULTIRUN:
             try:
+                if self.only_show:
+                    return _show(composed, hydra_config, overrides)
                 config = _config(composed, hydra_config, overrides)
-                return job.run(config, self._to_go_on(config.run_dir))
+                return _train(config, self._to_go_on(config.run_dir))
             except (UserError, RunEnded) as error:
                 raise sweep.PastHydra(error) from None
         name = sweep.job_name(overrides, shlex.split(self.command))
         with sweep.as_job(name, hydra_config):
             config = _config(composed, hydra_config, overrides, name)
             in_folder = config.model_copy(update={"run_dir": os.path.join(config.run_dir, name)})
-            return job.run(in_folder, self._to_go_on(config.run_dir), in_sweep=True)
+            return _train(in_folder, self._to_go_on(config.run_dir), in_sweep=True)
 
     def _to_go_on(self, run_dir: str) -> str:
         named = "run_dir" in map(arguments.key_of, shlex.split(self.command))
@@ -54,10 +52,11 @@ class Job:
 
 
 def main(argv: list[str]) -> None:
-    register_defaults()
+    defaults.register()
     arguments.choose_new_run_dir(argv)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach this function
-    task = Job(shlex.join(argv))
+    argv, only_show = arguments.without_cfg_job(argv)
+    task = Job(shlex.join(argv), only_show)
     before, sys.argv = sys.argv, [sys.argv[0], *arguments.for_hydra(argv)]
     try:
         with sweep.relaying_signals(argv):
@@ -72,27 +71,33 @@ def main(argv: list[str]) -> None:
         sweep.print_ending(arguments.run_dir_in(argv))
 
 
-@cache
-def register_defaults() -> None:
-    """Defaults are written once, in the schemas. Hydra gets them from there."""
-    store = ConfigStore.instance()
-    defaults = Config().plain() | {"run_dir": f"${{oc.env:{arguments.NEW_RUN_DIR},runs}}", "data": {}}
-    store.store(name="schema_defaults", node=defaults)
-    for name in ALGORITHMS:
-        settings = getattr(lightsac, name).Settings().model_dump(mode="json")
-        node = {"net": settings.pop("net"), "rewards": settings.pop("rewards")}
-        node["algo"] = {"_target_": f"lightsac.{name}", **settings}
-        store.store(group="algo/class", name=name, node=node, package="_global_")
-    for file in SWEEPS.glob("*.yaml"):
-        store.store(group="sweep", name=file.stem, node=OmegaConf.load(file), package="_global_")
+def _train(config: Config, to_go_on: str, in_sweep: bool = False) -> float:
+    from lightsac.commands.train import job
+
+    return job.run(config, to_go_on, in_sweep)
 
 
-def _config(composed: DictConfig, hydra_config: Any, overrides: list[str], job_name: str = "") -> Config:
+def _show(composed: DictConfig, hydra_config: Any, overrides: list[str]) -> float:
+    if composed.get("algo") or composed.get("init_from"):
+        composed = OmegaConf.create(_config(composed, hydra_config, overrides, needs_task=False).plain())
+    else:
+        refuse_typos(OmegaConf.to_container(composed, resolve=True))  # type: ignore[arg-type]
+    print(OmegaConf.to_yaml(composed), end="")
+    return 0.0
+
+
+def _config(
+    composed: DictConfig, hydra_config: Any, overrides: list[str], job_name: str = "", needs_task: bool = True
+) -> Config:
     raw: Any = OmegaConf.to_container(composed, resolve=True)
     if isinstance(raw.get("algo"), dict) and hydra_config.runtime.choices.get("algo"):
         raw["algo"].setdefault("name", hydra_config.runtime.choices["algo"])
-    folder = RunFolder(os.path.join(str(raw.get("run_dir")), job_name))
-    return resolve(inherit(raw, overrides, folder) if raw.get("init_from") else raw)
+    refuse_typos(raw)
+    if raw.get("init_from"):
+        from lightsac.commands.train.inherit import inherit
+
+        raw = inherit(raw, overrides, RunFolder(os.path.join(str(raw.get("run_dir")), job_name)))
+    return resolve(raw, needs_task)
 
 
 def _explain(error: Exception) -> str:

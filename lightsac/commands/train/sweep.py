@@ -15,7 +15,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
 from lightsac.commands.train.arguments import key_of
@@ -109,6 +108,8 @@ def _same(typed: str | None, value: str) -> bool:
 def _one_core(folder: Path) -> Iterator[None]:
     """submitit's local executor starts every job at once, so they queue here. joblib divides the cores itself."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import torch
+
     torch.set_num_threads(1)
     for core in itertools.cycle(range(cores)):
         try:

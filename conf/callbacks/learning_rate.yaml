@@ -1,0 +1,4 @@
+# Logs each network's learning rate.
+learning_rate:
+  _target_: lightning.pytorch.callbacks.LearningRateMonitor
+  logging_interval: step
