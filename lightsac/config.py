@@ -127,7 +127,7 @@ def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
     filled = {
         "net": settings.pop("net"),
         "rewards": settings.pop("rewards"),
-        "data": _resolve_data(config.data),
+        "data": resolve_data(config.data),
     }
     config = config.model_copy(update=filled | {"algo": name | settings})
     if config.acts and config.learning_starts is None and "rollout" not in settings:
@@ -181,7 +181,7 @@ def _section(raw: dict[str, Any], name: str) -> dict[str, Any]:
     return section
 
 
-def _resolve_data(data: Target | None) -> Target | None:
+def resolve_data(data: Target | None) -> Target | None:
     given = [key for key, value in (data or {}).items() if value is not None]
     if data is None or not given:
         return None

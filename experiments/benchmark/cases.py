@@ -10,17 +10,19 @@ PPO_ROLLOUT, PPO_EPOCHS = 2048, 3
 
 @dataclass(frozen=True)
 class Contender:
-    library: str  # lightsac, sb3, sbx or d3rlpy
+    library: str  # lightsac, a peer, or lightsac's first release
     seeds: int = 1
     sampled_gradient: int | None = None
-    compiled: bool = False
+    compiled: bool = False  # d3rlpy's option
+    eager: bool = False  # lightsac is otherwise compiled, as it is by default in a run of full length
 
     @property
     def name(self) -> str:
         traits = {
             f"{self.seeds} seeds together": self.seeds > 1,
             f"sampled k={self.sampled_gradient}": self.sampled_gradient,
-            "compiled": self.compiled,
+            "compile_graph": self.compiled,
+            "compile=false": self.eager,
         }
         return ", ".join([self.library, *(trait for trait, applies in traits.items() if applies)])
 
@@ -35,25 +37,26 @@ class Case:
 
 
 LIGHTSAC, SB3, SBX, D3RLPY = map(Contender, ("lightsac", "sb3", "sbx", "d3rlpy"))
-SAMPLED = tuple(Contender("lightsac", sampled_gradient=k) for k in (1, 4))
-COMPILED, EIGHT_SEEDS = Contender("lightsac", compiled=True), Contender("lightsac", seeds=8)
+SAMPLED = Contender("lightsac", sampled_gradient=4)
+EAGER, EIGHT_SEEDS = Contender("lightsac", eager=True), Contender("lightsac", seeds=8)
+RELEASE, D3RLPY_COMPILED = Contender("first release"), Contender("d3rlpy", compiled=True)
 # A window holds one whole rollout and its epochs.
 PPO = Case("ppo", (128, 128), PPO_ROLLOUT, 2 * PPO_ROLLOUT, (SB3, LIGHTSAC))
 
 CASES = {
     "cpu": {
-        "sac": Case("sac", (256, 256), 50, 400, (SB3, SBX, LIGHTSAC)),
-        "cql": Case("cql", (256, 256, 256), 4, 8, (D3RLPY, LIGHTSAC, *SAMPLED)),
-        "seeds": Case("sac", (64, 64), 50, 400, (SB3, SBX, LIGHTSAC, EIGHT_SEEDS)),
-        "demme": Case("demme", (256, 256), 25, 350, (LIGHTSAC,)),
+        "sac": Case("sac", (256, 256), 50, 400, (SB3, SBX, LIGHTSAC, EAGER)),
+        "cql": Case("cql", (256, 256, 256), 4, 8, (D3RLPY, LIGHTSAC, SAMPLED)),
+        "seeds": Case("sac", (64, 64), 100, 400, (SB3, SBX, LIGHTSAC, EAGER, EIGHT_SEEDS)),
+        "demme": Case("demme", (256, 256), 25, 350, (RELEASE, LIGHTSAC)),
         "ppo": PPO,
     },
-    # A GPU waits for Python, so compiling pays, and seeds of full size share its launches.
+    # A GPU waits for Python, so seeds of full size share its launches.
     "cuda": {
-        "sac": Case("sac", (256, 256), 100, 500, (SB3, SBX, LIGHTSAC, COMPILED, EIGHT_SEEDS)),
-        "cql": Case("cql", (256, 256, 256), 100, 100, (D3RLPY, LIGHTSAC, SAMPLED[1], COMPILED, EIGHT_SEEDS)),
+        "sac": Case("sac", (256, 256), 100, 500, (SB3, SBX, LIGHTSAC, EAGER, EIGHT_SEEDS)),
+        "cql": Case("cql", (256, 256, 256), 100, 100, (D3RLPY, D3RLPY_COMPILED, LIGHTSAC, SAMPLED, EIGHT_SEEDS)),
         "seeds": Case("sac", (64, 64), 100, 500, (SB3, SBX, LIGHTSAC, EIGHT_SEEDS)),
-        "demme": Case("demme", (256, 256), 100, 500, (LIGHTSAC, COMPILED)),
+        "demme": Case("demme", (256, 256), 100, 500, (RELEASE, LIGHTSAC)),
         "ppo": PPO,
     },
 }

@@ -1,10 +1,11 @@
-"""What the loop, a large replay and priorities cost, and what workers gain. Run it on a quiet machine."""
+"""What the loop, starting, a large replay and priorities cost, and what workers gain. Run it on a quiet machine."""
 
 import contextlib
 import csv
 import io
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,12 +16,16 @@ from unittest import mock
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from process import Process, steps_needed, take_turns, warmed_up
 from results import ratio_quartiles
 
 import lightsac
 from lightsac.__main__ import main
-from lightsac.envs.collector import Collector
+from lightsac.engine.compiled import CompiledUpdate
+
+SMALL = "env=hopper net.hidden=[64,64] learning_starts=300 eval.episodes=0"
+QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 class Slow(gym.Wrapper):
@@ -43,7 +48,14 @@ def arguments(settings: str, folder: str | Path) -> list[str]:
 
 
 def overhead() -> None:
-    spans: dict[str, list[tuple[float, float]]] = {"update": [], "act": []}
+    """Where a step of small SAC goes."""
+    parts = {
+        "the update": (CompiledUpdate, "__call__"),
+        "acting and storing": (lightsac.ReplayDataModule, "collect"),
+        "the simulator": (HopperEnv, "step"),
+        "sampling": (lightsac.ReplayDataModule, "sample"),
+    }
+    spans: dict[str, list[tuple[float, float]]] = {name: [] for name in parts}
 
     def timed(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -53,17 +65,36 @@ def overhead() -> None:
 
         return wrapper
 
-    with (
-        mock.patch.object(lightsac.SAC, "update", timed(lightsac.SAC.update, "update")),
-        mock.patch.object(Collector, "step", timed(Collector.step, "act")),
-        tempfile.TemporaryDirectory() as folder,
-        contextlib.redirect_stdout(io.StringIO()),
-    ):
-        main(arguments("env=hopper learning_starts=300 steps=1000 eval.episodes=1", folder))
-    update, act = (sum(end - start for start, end in spans[name][-600:]) / 0.6 for name in ("update", "act"))
-    whole = (spans["update"][-1][1] - spans["update"][-601][1]) / 0.6
-    rest = whole - update - act
-    print(f"update {update:.2f} ms, acting {act:.2f} ms, the rest {rest:.2f} ms: {rest / (update + act):.1%} on top")
+    with contextlib.ExitStack() as stack, tempfile.TemporaryDirectory() as folder:
+        for name, (owner, method) in parts.items():
+            stack.enter_context(mock.patch.object(owner, method, timed(getattr(owner, method), name)))
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        main(arguments(f"{SMALL} steps=2400 compile=true", folder))
+    costs = {name: sum(end - start for start, end in found[-2000:]) / 2 for name, found in spans.items()}
+    costs["acting and storing"] -= costs["the simulator"]
+    whole = (spans["the update"][-1][1] - spans["the update"][-2001][1]) / 2
+    costs["Lightning, callbacks and logging"] = whole - sum(costs.values())
+    print(f"{whole:.2f} ms a step:", ", ".join(f"{name} {cost:.2f}" for name, cost in costs.items()))
+
+
+def start_up() -> None:
+    """From the command to its first update, and what a mistyped key and the help take."""
+
+    def seconds(words: list[str], cache: str, until: Path | None = None) -> float:
+        variables, began = os.environ | {"LIGHTSAC_CACHE": cache}, time.perf_counter()
+        with subprocess.Popen([sys.executable, "-m", "lightsac", *words], env=variables, **QUIET) as process:
+            while process.poll() is None and not (until and until.exists() and until.read_text().count("\n") > 1):
+                time.sleep(0.01)
+            return time.perf_counter() - began
+
+    for hidden in (64, 256):
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, compiled in {"eager": "false", "cold cache": "true", "warm cache": "true"}.items():
+                folder, size = Path(scratch, name[:4]), f"net.hidden=[{hidden},{hidden}]"
+                words = arguments(f"{SMALL} {size} steps=302 log.every=301 compile={compiled}", folder)
+                print(f"SAC {hidden} x 2, {name}: {seconds(words, scratch, folder / 'metrics.csv'):.1f} s")
+    for words in (["--help"], ["algo=cql", "data=hopper-medium", "algo.gama=0.9"]):
+        print(f"{' '.join(words)}: {statistics.median(seconds(words, '') for _ in range(5)):.2f} s")
 
 
 def compare(cases: dict[str, str], warm_up: int, window: int, rounds: int) -> None:
@@ -84,7 +115,7 @@ def compare(cases: dict[str, str], warm_up: int, window: int, rounds: int) -> No
 
 
 def replay() -> None:
-    log = "data._target_=costs.hopper_sized data.holdout=0 data.rows="
+    log = "data._target_=costs.hopper_sized compile=true data.holdout=0 data.rows="
     cases = {"1M rows": f"{log}1e6", "10M rows": f"{log}1e7", "1M prioritised": f"{log}1e6 replay.prioritized=true"}
     compare(cases, warm_up=50, window=50, rounds=20)
 
@@ -104,6 +135,6 @@ def workers() -> None:
 
 if __name__ == "__main__":
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH", "")])
-    for measure in (overhead, replay, workers):
+    for measure in (overhead, start_up, replay, workers):
         if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
             measure()

@@ -15,12 +15,15 @@ from cases import (
     LEARNING_STARTS,
     PPO_EPOCHS,
     PPO_ROLLOUT,
+    RELEASE,
     Case,
     Contender,
 )
 from process import Process, steps_needed, take_turns, warmed_up
+from venvs import first_release
 
 HERE = Path(__file__).resolve().parent
+OURS = {"lightsac", RELEASE.library}
 
 
 @dataclass
@@ -60,6 +63,9 @@ class Bench:
                 case.warm_up,
             ) as processes,
         ):
+            for process in processes:
+                if "is not compiled" in (said := process.log.read_text(errors="replace")):
+                    raise RuntimeError(said)
             times = take_turns(processes, case.warm_up, case.window, self.rounds)
             return {
                 contender: Measurement(
@@ -73,14 +79,17 @@ class Bench:
     def start(self, name: str, contender: Contender, folder: Path) -> Process:
         case = CASES[self.device][name]
         command: list[object]
-        if contender.library == "lightsac":
-            command = [sys.executable, "-m", "lightsac", *self.lightsac_settings(case, contender)]
+        variables = self.variables
+        if contender == RELEASE:
+            variables = variables | {"PYTHONPATH": str(first_release(folder.with_suffix(".source")))}
+        if contender.library in OURS:
+            command = [sys.executable, "-P", "-m", "lightsac", *self.lightsac_settings(case, contender)]
             command += [f"run_dir='{folder}'", *self.overrides]
         else:
             command = [self.pythons[contender.library], HERE / "peer.py", contender.library, name, self.device]
-            command += [self.dataset, folder, self.steps(case)]
+            command += [self.dataset, folder, self.steps(case), *["--compile"] * contender.compiled]
         metrics = (folder / "seed-0" if contender.seeds > 1 else folder) / "metrics.csv"
-        return Process(list(map(str, command)), self.variables, self.cores, metrics, folder.with_suffix(".log"))
+        return Process(list(map(str, command)), variables, self.cores, metrics, folder.with_suffix(".log"))
 
     def lightsac_settings(self, case: Case, contender: Contender) -> list[str]:
         settings: dict[str, object] = {
@@ -107,8 +116,8 @@ class Bench:
             settings |= {"env": "hopper", "learning_starts": LEARNING_STARTS}
         if "env" in settings:
             settings["eval.episodes"] = 1
-        if contender.compiled:
-            settings["compile"] = "true"
+        if contender != RELEASE:
+            settings["compile"] = str(not contender.eager).lower()
         if contender.seeds > 1:
             settings["seeds"] = list(range(contender.seeds))
         return [f"{key}={value}" for key, value in settings.items()]

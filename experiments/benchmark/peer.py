@@ -48,6 +48,7 @@ def train_d3rlpy(case: Case, args: argparse.Namespace, tick: Tick) -> None:
     encoder = d3rlpy.models.VectorEncoderFactory(list(case.hidden))
     algo = d3rlpy.algos.CQLConfig(
         batch_size=BATCH,
+        compile_graph=args.compile,
         n_action_samples=ACTIONS_PER_PROPOSAL,
         alpha_learning_rate=0.0,  # no Lagrange multiplier
         actor_encoder_factory=encoder,
@@ -74,6 +75,7 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("steps", type=int)
+    parser.add_argument("--compile", action="store_true", help="d3rlpy's compile_graph, which needs a GPU")
     args = parser.parse_args()
     case = CASES[args.device][args.case]
 

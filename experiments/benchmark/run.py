@@ -16,7 +16,7 @@ from typing import Any
 
 from cases import CASES
 from dataset import write_dataset
-from measure import HERE, Bench
+from measure import HERE, OURS, Bench
 from results import as_markdown, case_rows, processor
 from venvs import REQUIREMENTS, peer_python
 
@@ -80,7 +80,7 @@ def main(args: argparse.Namespace) -> None:
         args.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write to {args.out}: {error.strerror}. Give another --out.") from error
-    peers = {contender.library for name in args.only for contender in cases[name].contenders} - {"lightsac"}
+    peers = {contender.library for name in args.only for contender in cases[name].contenders} - OURS
     pythons = {library: find_python(library, args) for library in sorted(peers)}
     with tempfile.TemporaryDirectory(prefix="lightsac-benchmark-") as scratch:
         write_dataset(dataset := Path(scratch) / "hopper-shaped.hdf5")

@@ -1,4 +1,4 @@
-"""The peers' virtual environments."""
+"""The peers' virtual environments, and the source of lightsac's first release."""
 
 import site
 import subprocess
@@ -13,6 +13,13 @@ REQUIREMENTS = {
     "sbx": ["sbx-rl==0.28.0"],
     "d3rlpy": ["d3rlpy==2.8.1"],  # it pins an older Gymnasium than lightsac's
 }
+
+
+def first_release(folder: Path) -> Path:
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", "726ebde"], cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x", "-C", str(folder)], input=archive, check=True)
+    return folder
 
 
 def peer_python(library: str, venvs: Path, device: str) -> Path:

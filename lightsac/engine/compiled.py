@@ -16,7 +16,7 @@ from lightsac.core import randomness, ranks
 from lightsac.core.batch import Batch, each
 from lightsac.core.errors import notice
 from lightsac.core.randomness import Draw, Noise
-from lightsac.engine import inductor, optimizers
+from lightsac.engine import cuda_graph, inductor, optimizers
 from lightsac.engine.clock import Clock, Question
 from lightsac.engine.descent import Descent
 from lightsac.engine.metrics import UpdateResult
@@ -68,6 +68,8 @@ class CompiledUpdate:
         self.rates = clock.progress.new_zeros(len(self.state.groups()))
         self.rate_values: list[float] = []
         self.addresses: list[int] = []
+        self.shapes: list[Any] = []
+        self.is_pinned = False  # a CUDA graph holds its inputs' addresses
 
     def __call__(self, batch: Batch) -> UpdateResult:
         if self.is_active and (changed := self.state.changed_value(self.plain_values)):
@@ -94,7 +96,7 @@ class CompiledUpdate:
     def _refresh_inputs(self) -> None:
         """A callback may have replaced weights, cleared an optimiser or set a learning rate."""
         tensors = self.state.model_tensors() + self.state.optimizer_tensors()
-        if [x.data_ptr() for x in tensors] != self.addresses:
+        if list(map(Tensor.data_ptr, tensors)) != self.addresses:
             for optimizer in self.descent.optimizers:
                 optimizers.start_state(optimizer)
             tensors = self.state.model_tensors() + self.state.optimizer_tensors()
@@ -102,7 +104,7 @@ class CompiledUpdate:
             self.tensors = list({id(x): x for x in tensors}.values())
             self.detached = [x.detach() for x in self.tensors]
             shapes = [(x.shape, x.stride(), x.dtype, x.device) for x in self.tensors]
-            self.graphs, self.shapes = self.graphs if shapes == getattr(self, "shapes", None) else [], shapes
+            self.graphs, self.shapes = self.graphs if shapes == self.shapes and not self.is_pinned else [], shapes
         if (values := [group["lr"] for group in self.state.groups()]) != self.rate_values:
             self.rate_values = values
             self.rates.copy_(torch.tensor(values, dtype=self.rates.dtype), non_blocking=True)
@@ -148,7 +150,8 @@ class CompiledUpdate:
 
     def _compile(self, batch: Batch, recorded: RecordedNoise) -> Callable[..., Sequence[Tensor]]:
         noise, batch = [tensor for _, tensor in recorded.draws], each(Tensor.detach, batch)
-        rest = [self.rates, self.clock.progress, *noise, *_tensors(batch)]
+        columns = _tensors(batch)
+        rest = [self.rates, self.clock.progress, *noise, *columns]
 
         def whole_update(*_: Tensor) -> list[Tensor]:  # the tracer knows the inputs by their identity
             rates = dict(zip(map(id, self.state.groups()), self.rates.unbind(), strict=True))
@@ -161,7 +164,9 @@ class CompiledUpdate:
         try:
             traced = make_fx(whole_update)(*self.tensors, *rest)
             with torch.autocast(self.rates.device.type, enabled=False), torch.no_grad():
-                run = inductor.compiled(traced, [*self.detached, *rest])
+                run = inductor.compiled(traced, inputs := [*self.detached, *rest])
+                if cuda_graph.applies(inputs):
+                    run, self.is_pinned = cuda_graph.captured(run, inputs[: -len(columns)], columns), True
         except Exception as error:  # tracers and compilers fail in many ways
             reason = (
                 f"PyTorch could not compile it ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"

@@ -39,4 +39,7 @@ def compiled(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[...,
 
     with patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=str(cache_folder())), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the compiler's own deprecations
-        return torch._inductor.compile(graph, inputs, OPTIONS)  # type: ignore[arg-type]
+        # Unlike torch._inductor.compile, this caches the whole graph and not only its kernels.
+        return torch._inductor.standalone_compile(
+            graph, list(inputs), dynamic_shapes="from_example_inputs", options={"config_patches": OPTIONS}
+        )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lightsac.core import ranks
-from lightsac.core.arrays import Array
+from lightsac.core.arrays import Array, join
 from lightsac.core.batch import Batch
 from lightsac.core.learner import Learner
 from lightsac.core.randomness import Use, derive, restore
@@ -57,9 +57,7 @@ class Sampler:
 
     def uniform_rows(self, count: int) -> Tensor:
         size, device = self.size, self.replay.device
-        return self._rows(
-            torch.stack([torch.randint(size, (count,), generator=g, device=device) for g in self.generators])
-        )
+        return self._rows(join([torch.randint(size, (1, count), generator=g, device=device) for g in self.generators], 0))
 
     def sample(self, steps: int, progress: float = 0.0) -> Batch:
         """`steps` that carry loss: with memory, fewer sequences."""

@@ -1,7 +1,14 @@
 """Saving and restoring the filled part of a large tensor, without a second copy of it in memory."""
 
+import ctypes
+import mmap
+import sys
+
 import torch
 from torch import Tensor
+
+PIECE_BYTES = 16 << 20
+MADV_PAGEOUT = 21  # from Linux's mman-common.h
 
 
 def first_rows(tensor: Tensor, rows: int) -> Tensor:
@@ -10,4 +17,10 @@ def first_rows(tensor: Tensor, rows: int) -> Tensor:
 
 
 def restore_rows(tensor: Tensor, saved: Tensor) -> None:
-    tensor[: len(saved)] = saved
+    rows = max(PIECE_BYTES // max(saved[:1].nbytes, 1), 1)
+    for into, piece in zip(tensor[: len(saved)].split(rows), saved.split(rows), strict=True):
+        into.copy_(piece)
+        if sys.platform == "linux" and piece.is_cpu and saved.nbytes > PIECE_BYTES:
+            # A checkpoint is mapped from its file. What has been read may leave memory, and keeps its content.
+            start = piece.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(piece.nbytes), MADV_PAGEOUT)

@@ -14,6 +14,7 @@ class Windows:
         self.replay, self.learner, self.sampling = replay, learner, learner.sampling
         self.gamma = torch.tensor(self.sampling.gammas, dtype=torch.float32, device=replay.device)
         self.heeds_endings = 1 - self.gamma.new_tensor(self.sampling.ignore_done)
+        self.lost_at_an_ending = self.gamma * self.heeds_endings
         net = self.sampling.net
         (self.policy_burn_in, policy_unroll), (critic_burn_in, critic_unroll) = (
             net.span(True),
@@ -79,7 +80,8 @@ class Windows:
                 exists.sum(-1),
             )
             discount, columns = self.gamma ** exists.sum(-1, keepdim=True), self.replay.read(ends)
-        return reward, discount * (1 - columns["terminated"] * self.heeds_endings), ends, columns, length
+        lost = self.lost_at_an_ending if n == 1 else discount * self.heeds_endings
+        return reward, torch.addcmul(discount, lost, columns["terminated"], value=-1), ends, columns, length
 
     def _flat_steps(self, rows: Tensor) -> Batch:
         return self.single_steps(rows.flatten(1))

@@ -29,8 +29,8 @@ class RewardStreams(nn.Module):
         """The environment's raw `reward` [...] -> [..., stream]. Learned rewards are computed now, never stored."""
         streams = []
         if self.extrinsic:
-            strength = self.extrinsic.strength
-            streams.append(reward * (strength * self.scale) + strength * self.shift)
+            scale, shift = self.extrinsic.strength * self.scale, self.extrinsic.strength * self.shift
+            streams.append(reward if (scale, shift) == (1, 0) else reward * scale + shift)
         if self.learned:
             with torch.no_grad():
                 single_steps = steps()
@@ -38,4 +38,4 @@ class RewardStreams(nn.Module):
                     model.reward(single_steps).to(reward.dtype).view_as(reward) * trained
                     for model in self.learned.values()
                 ]
-        return torch.stack(streams, -1)
+        return torch.stack(streams, -1) if len(streams) > 1 else streams[0].unsqueeze(-1)

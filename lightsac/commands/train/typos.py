@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from lightsac.commands.train.defaults import algorithm_files
-from lightsac.config import unresolved
+from lightsac.config import resolve_data, unresolved
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.settings.net import Net
 from lightsac.settings.options import unknown_key
@@ -17,6 +17,8 @@ def refuse_typos(raw: dict[str, Any]) -> None:
     for key in config.trainer.keys() - {*TRAINER_KEYS, *INSTEAD}:
         if hint := did_you_mean(key, TRAINER_KEYS, cutoff=0.8):
             raise UserError(f"Unknown key trainer.{key}.{hint}")
+    if str((config.data or {}).get("_target_")).startswith("lightsac.datasets.sources."):
+        resolve_data(config.data)
     files = {f"lightsac.{name}": file.read_text("utf-8") for name, file in algorithm_files().items()}
     if (own := files.get(str(config.algo.get("_target_")))) is None:
         return  # only a user's class knows its keys
