@@ -12,6 +12,6 @@ class Slow(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         self.steps += 1
-        if self.steps > 100 and "SLOW" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
+        if self.steps > 80 and "SLOW" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
             time.sleep(0.5)
         return super().step(action)
