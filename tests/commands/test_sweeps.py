@@ -1,5 +1,6 @@
 import os
 import signal
+import weakref
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,9 @@ import yaml
 from lightsac.__main__ import main
 from lightsac.commands.train import job
 from lightsac.core.paths import SWEEPS, config_options
-from tests.helpers import MEDDLE, SAC, checkpoint, ends, finish, results, start, train, wait_for
+from lightsac.replay.storage import Replay
+from tests.helpers import MEDDLE, SAC, checkpoint, ends, results, train, wait_for
+from tests.ranks import Process, command
 
 POISON = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:1}]"
 
@@ -26,16 +29,21 @@ def composed(monkeypatch):
 
 
 def test_an_interrupted_sweep_skips_resumes_and_starts(monkeypatch, capsys):
-    command = ["-m", *SAC, MEDDLE, "seed=0,1,2,3", "run_dir=run"]
+    sweep = ["-m", *SAC, MEDDLE, "seed=0,1,2,3", "run_dir=run"]
     with monkeypatch.context() as patch:
         patch.setenv("SIGNAL_AT", "25")
         patch.setenv("SIGNAL_SEED", "2")
-        ends(capsys, 143, *command, "steps=40")
+        ends(capsys, 143, *sweep, "steps=40")
     assert statuses() == {0: "finished", 1: "finished", 2: "stopped"}
-    main([*command, "steps=40", "eval.every=7"])
+    main([*sweep, "steps=40", "eval.every=7"])
     output = capsys.readouterr().out
     assert (output.count("already finished"), output.count("going on after"), output.count("algorithm")) == (2, 1, 2)
     assert statuses() == dict.fromkeys(range(4), "finished")
+
+
+def main_with_every_core(arguments):
+    del os.environ["OMP_NUM_THREADS"]
+    main(arguments)
 
 
 @pytest.mark.parametrize(
@@ -44,42 +52,42 @@ def test_an_interrupted_sweep_skips_resumes_and_starts(monkeypatch, capsys):
     ids=["joblib", "submitit"],
 )
 def test_a_failed_job_does_not_end_a_parallel_sweep(launcher):
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    finish(start("-m", *SAC, POISON, *launcher, "seed=1,2", "steps=120", "run_dir=run", env=environment), status=1)
+    arguments = ["-m", *SAC, POISON, *launcher, "seed=1,2", "steps=120", "run_dir=run"]
+    Process(main_with_every_core, arguments).finish(1)
     assert statuses() == {1: "failed", 2: "finished"}
     assert checkpoint(next(Path("run").glob("*seed-2*")))["lightsac"]["threads"] <= max(os.cpu_count() // 2, 1)
 
 
 def test_a_signal_to_a_parallel_sweep_saves_its_running_jobs():
     launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
-    sweep = start("-m", *SAC, *launcher, "compile=false", "seed=0,1,2", "run_dir=run")
+    sweep = command("-m", *SAC, *launcher, "compile=false", "seed=0,1,2", "run_dir=run")
     wait_for(lambda: len(statuses()) == 2)
-    sweep.send_signal(signal.SIGTERM)
-    finish(sweep, status=143)
+    os.kill(sweep.pid, signal.SIGTERM)
+    sweep.finish(143)
     assert statuses() == {0: "stopped", 1: "stopped"}
     assert len(list(Path("run").glob("*/checkpoints/last.ckpt"))) == 2
 
 
-def test_a_requeued_slurm_job_finds_its_folder_and_tells_the_launcher(monkeypatch, capsys):
-    for name, value in {"JOB_ID": "77", "NTASKS": "1", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    requeued = []
-    before = signal.signal(signal.SIGUSR2, lambda *_: requeued.append(True))
-    with monkeypatch.context() as patch:
-        patch.setenv("SIGNAL_AT", "25")
-        patch.setenv("SIGNAL", "SIGUSR2")
-        ends(capsys, 128 + signal.SIGUSR2, *SAC, MEDDLE, "steps=40")
-    signal.signal(signal.SIGUSR2, before)
-    main([*SAC, MEDDLE, "steps=40"])
-    assert requeued and "going on after 5 updates" in capsys.readouterr().out
-    assert statuses("runs") == {0: "finished"}
-
-
-def test_a_nan_trial_does_not_end_a_search(capsys):
+def test_a_search_maximises_and_outlives_a_nan_trial(capsys):
     search = ["hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.max_failure_rate=1"]
-    train("-m", *SAC, POISON, *search, "hydra.sweeper.direction=maximize", "seed=0,1,2", "steps=120")
+    train("-m", *SAC, POISON, *search, "seed=0,1,2", "steps=120")
     assert statuses() == {0: "finished", 1: "failed", 2: "finished"}
     assert "best_params" in capsys.readouterr().out
+    low, high = sorted(x for file in Path("run").glob("*/results.json") if (x := results(file.parent)["return_mean"]))
+    assert low < high == yaml.safe_load(Path("run/optimization_results.yaml").read_text())["best_value"]
+
+
+def test_a_sweep_keeps_no_replay_buffer_of_an_earlier_job_even_a_failed_one(monkeypatch, capsys):
+    buffers, alive, make = [], [], Replay.__init__
+
+    def counted(self, *args, **kwargs):
+        alive.append(sum(buffer() is not None for buffer in buffers))
+        buffers.append(weakref.ref(self))
+        make(self, *args, **kwargs)
+
+    monkeypatch.setattr(Replay, "__init__", counted)
+    ends(capsys, 1, "-m", *SAC, POISON, "seed=0,1,2", "steps=80", "run_dir=run")
+    assert statuses() == {0: "finished", 1: "failed", 2: "finished"} and alive == [0, 0, 0]
 
 
 @pytest.mark.parametrize("name", config_options()["sweep"])

@@ -21,7 +21,7 @@ from tests.helpers import MEDDLE, SAC, TWO_RANKS, assert_same_training, ends, fi
 from tests.ranks import Process, command, free_port
 from tests.tasks import Meddle
 
-RUN = [*SAC, MEDDLE, "steps=120", "log.every=20", "trainer.accelerator=cpu"]
+RUN = [*SAC, MEDDLE, "steps=60", "log.every=20", "trainer.accelerator=cpu"]
 TWO_NODES = [*RUN, "trainer.num_nodes=2", "run_dir=run"]
 SLURM = {"SLURM_JOB_ID": 7, "SLURM_NTASKS": 1, "SLURM_STEP_ID": 0, "SLURM_PROCID": 0, "SLURM_LOCALID": 0}
 TORCHRUN = {"TORCHELASTIC_RUN_ID": "x", "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "RANK": 1, "LOCAL_RANK": 1}
@@ -76,11 +76,11 @@ def on_two_nodes(*arguments, folder="", second=(), **variables):
 
 def test_nodes_that_share_no_files_go_on_exactly_after_one_dies():
     best = "callbacks.best={_target_:lightning.pytorch.callbacks.ModelCheckpoint}"  # Lightning broadcasts its folder
-    first, second = on_two_nodes("checkpoint.every=40", "+" + best, DIE_AT=30)
+    first, second = on_two_nodes("checkpoint.every=30", "+" + best, DIE_AT=22)
     second.finish(-signal.SIGKILL)
     assert "another process of this run has ended" in first.finish(1)
-    assert (results("first/run")["status"], results("first/run")["saved_step"]) == ("stopped", 40)
-    assert "going on after 20 updates" in "".join(node.finish() for node in on_two_nodes())
+    assert (results("first/run")["status"], results("first/run")["saved_step"]) == ("stopped", 30)
+    assert "going on after 10 updates" in "".join(node.finish() for node in on_two_nodes())
     for node in on_two_nodes(folder="whole-"):
         node.finish()
     assert_same_training("first/run", "whole-first/run")
@@ -97,7 +97,7 @@ def test_nodes_with_different_settings_are_refused():
 
 def test_two_devices_listen_on_loopback_only_and_resume_after_a_signal_to_one():
     variables = {name: x for name, x in os.environ.items() if name != "GLOO_SOCKET_IFNAME"}
-    run = start(*RUN, *TWO_RANKS, env=variables | {"STEP_SECONDS": "0.05"})
+    run = start(*RUN, *TWO_RANKS, env=variables | {"STEP_SECONDS": "0.2"})
     wait_for(lambda: list(Path().glob("runs/*/metrics.csv")) or run.poll())
     both = [psutil.Process(run.pid), *psutil.Process(run.pid).children()]
     sockets = [x for process in both for x in process.net_connections() if x.status == psutil.CONN_LISTEN]

@@ -1,36 +1,24 @@
 import json
-import os
 import socket
-import struct
 from pathlib import Path
 
 import pytest
-from wandb.proto.wandb_internal_pb2 import Record
 
 from lightsac.__main__ import main
 from lightsac.commands.dashboard import SECTIONS, workspace
-from tests.helpers import RANDOM_LOG, SAC, SHAPES, TINY, ends, finish, results, start, train
+from lightsac.run import wandb_files
+from tests.helpers import RANDOM_LOG, SAC, SHAPES, TINY, ends, metrics, results, train
+from tests.ranks import command
 
-BLOCK = 32 * 1024
+NO_KEY = {"WANDB_API_KEY": "", "NETRC": ""}
 
 
 def records(folder):
-    """Of every offline run under `folder`. The file is a log of chunks that never straddle a block."""
-    for file in sorted(Path(folder).glob("wandb/offline-*/*.wandb")):
-        data, at, message = file.read_bytes(), 7, b""
-        while at + 7 <= len(data):
-            if (room := BLOCK - at % BLOCK) < 7:
-                at += room
-                continue
-            _, length, kind = struct.unpack_from("<IHB", data, at)
-            message, at = message + data[at + 7 : at + 7 + length], at + 7 + length
-            if kind in (1, 4):
-                yield Record.FromString(message)
-                message = b""
+    return wandb_files.records(Path(folder))
 
 
 def logged(folder):
-    return {item.key or item.nested_key[0] for record in records(folder) for item in record.history.item}
+    return {name for row in wandb_files.history(Path(folder)) for name in row}
 
 
 def runs(folder):
@@ -62,12 +50,47 @@ def test_the_checkpoint_and_a_video_are_options(monkeypatch):
     assert [record.artifact.type for record in records("run") if record.artifact.type] == ["model"]
 
 
+def history(folder):
+    return [(json.loads(row["step"]), json.loads(row["critic/loss"])) for row in wandb_files.history(Path(folder))]
+
+
+@pytest.mark.parametrize("cut_short", [False, True], ids=["rows beyond the checkpoint", "rows that never arrived"])
+def test_a_killed_and_resumed_run_has_one_history(cut_short):
+    run = [*SAC, "learning_starts=0", "algo.batch_size=4", "log.every=10", "logger=wandb"]
+    train(*run, "steps=30")
+    earlier = {file: file.read_bytes() for file in (Path("run/checkpoints/last.ckpt"), Path("run/results.json"))}
+    if cut_short:
+        (file,) = Path("run").glob("wandb/offline-*/*.wandb")
+        file.write_bytes(file.read_bytes().partition(b"critic/loss")[0])
+        assert not history("run")
+    else:  # as a kill between two checkpoints leaves it
+        train(*run, "steps=50")
+        for file, content in earlier.items():
+            file.write_bytes(content)
+    train(*run, "steps=70")
+    assert [step for step, _ in history("run")] == list(range(10, 71, 10))
+    assert [loss for _, loss in history("run")] == pytest.approx([float(x["critic/loss"]) for x in metrics("run")])
+    assert {(part.run_id, part.resume) for part in runs("run")} == {(results("run")["wandb_id"], True)}
+
+
+def test_under_a_sweep_agent_the_stored_id_is_the_agents(monkeypatch, capsys):
+    agent = {"WANDB_SWEEP_ID": "search", "WANDB_RUN_ID": "trial7"}
+    command(*SAC, "steps=25", "logger=wandb", "run_dir=run", **agent).finish()  # W&B reads them once in a process
+    assert results("run")["wandb_id"] == runs("run")[0].run_id == "trial7"
+    monkeypatch.setenv("WANDB_SWEEP_ID", "search")
+    assert "make seed a parameter" in ends(capsys, 2, *SAC, "logger=wandb", "seeds=[0,1]")
+
+
+def test_a_team_in_the_projects_name_is_refused(capsys):
+    assert "Give a team as wandb.entity" in ends(capsys, 2, *SAC, "logger=wandb", "wandb.project=me/x")
+
+
 def test_without_a_key_the_run_goes_offline(tmp_path):
-    environment = {name: x for name, x in os.environ.items() if name not in ("WANDB_MODE", "WANDB_API_KEY", "NETRC")}
     with socket.socket() as deaf:  # bound but not listening, so it refuses at once
         deaf.bind(("127.0.0.1", 0))
-        environment |= {"HOME": str(tmp_path), "WANDB_BASE_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
-        assert "no API key" in finish(start(*SAC, "steps=25", "logger=wandb", "run_dir=run", env=environment))
+        server = {"WANDB_MODE": "online", "WANDB_BASE_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        run = command(*SAC, "steps=25", "logger=wandb", "run_dir=run", **server, HOME=tmp_path, **NO_KEY)
+        assert "no API key" in run.finish()
     assert "eval/return_mean" in logged("run")
 
 
