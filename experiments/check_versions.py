@@ -20,8 +20,8 @@ from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-SMALL = "net.hidden=[8] algo.batch_size=16 eval.episodes=1 steps=40"
-SAC = f"lightsac algo=sac env=pendulum learning_starts=20 {SMALL}"
+SMALL = "net.hidden=[8] algo.batch_size=16 steps=40"
+SAC = f"lightsac algo=sac env=pendulum learning_starts=20 eval.episodes=1 {SMALL}"
 QUICKSTART = "lightsac experiment=quickstart eval.episodes=1"
 SAME_WEIGHTS = """
 import sys, torch
