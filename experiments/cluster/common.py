@@ -1,5 +1,6 @@
 """What the cluster experiments share: a small run, a network of their own, and the comparison of two runs."""
 
+import atexit
 import csv
 import os
 import shlex
@@ -35,9 +36,10 @@ def output(command: str, check: bool = True) -> str:
 
 
 def start(command: str, **options: Any) -> subprocess.Popen[str]:
-    return subprocess.Popen(
-        shlex.split(command), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
-    )
+    options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    process = subprocess.Popen(shlex.split(command), **options)
+    atexit.register(process.kill)
+    return process
 
 
 def finish(process: subprocess.Popen[str], status: int = 0) -> str:

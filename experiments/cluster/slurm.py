@@ -62,9 +62,8 @@ def all_requeued_jobs_end() -> None:
     """SLURM would leave a requeued job waiting for two minutes."""
 
     def hurry() -> bool:
-        for job, reason in map(str.split, (queue := output("squeue -h -r -o '%i %r'")).splitlines()):
-            if reason == "BeginTime":
-                output(f"scontrol update JobId={job} StartTime=now", check=False)
+        for job in re.findall(r"(\S+) BeginTime", queue := output("squeue -h -r -o '%i %r'")):
+            output(f"scontrol update JobId={job} StartTime=now", check=False)
         return not queue
 
     wait_for(hurry)
