@@ -99,7 +99,8 @@ class Installation:
             venv.create(folder / "uv", with_pip=True)
             subprocess.run([folder / "uv/bin/pip", "install", "-q", "uv"], check=True)
             venv.create(folder / "venv", symlinks=True)
-        self.variables = {name: x for name, x in os.environ.items() if name != "PYTHONPATH"} | {
+        left_out = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+        self.variables = {name: x for name, x in os.environ.items() if name not in left_out} | {
             "PATH": os.pathsep.join([str(folder / "venv/bin"), str(folder / "uv/bin"), os.environ["PATH"]]),
             "VIRTUAL_ENV": str(folder / "venv"),
             "UV_CACHE_DIR": str(folder / "cache"),
@@ -124,7 +125,7 @@ class Installation:
         return [
             f"uv pip install -q --exact --resolution {self.resolution} -r {root}/pyproject.toml"
             + f" --extra {extra}" * bool(extra),
-            f"uv pip install -q --no-deps --reinstall {root}",
+            f"uv pip install -q --no-deps {root}",
             *JOBS[extra],
         ]
 

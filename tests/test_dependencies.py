@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-# These come with an extra of the package that is declared.
-KNOWN = {"imageio_ffmpeg": "imageio", "mujoco": "gymnasium"}
+# These are parts of the package that is declared, or come with its declared extra.
+KNOWN = {"pydantic_core": "pydantic", "imageio_ffmpeg": "imageio", "mujoco": "gymnasium"}
 
 
 def names(requirements):

@@ -2,6 +2,7 @@ import json
 import socket
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 from lightsac.__main__ import main
@@ -94,6 +95,12 @@ def test_without_a_key_the_run_goes_offline(tmp_path):
     assert "eval/return_mean" in logged("run")
 
 
+class Succeeds(gym.Wrapper):
+    def step(self, action):
+        *outcome, info = super().step(action)
+        return *outcome, info | {"success": True}
+
+
 @pytest.mark.parametrize("algo", sorted({algo for algo, _ in SECTIONS.values()}))
 def test_every_panel_shows_a_metric_that_a_real_run_logs(algo):
     offline = [
@@ -104,6 +111,7 @@ def test_every_panel_shows_a_metric_that_a_real_run_logs(algo):
         *["algo.target_gap=5"] * (algo == "cql"),
     ]
     online = [SHAPES, "steps=24", "algo.rollout=16" if algo == "ppo" else "learning_starts=16"]
+    online.append(f"env.wrappers=[{{_target_:{__name__}.Succeeds}}]")
     train(f"algo={algo}", *TINY, "logger=wandb", *(offline if algo in ("cql", "bc", "td3_bc", "iql") else online))
     sections = [
         section for section in workspace("someone", "lightsac", "view").sections if SECTIONS[section.name][0] == algo
