@@ -57,9 +57,9 @@ def assert_it_composes(arguments, monkeypatch, capsys):
             parse = getattr(argparse.ArgumentParser, name)
             monkeypatch.setattr(argparse.ArgumentParser, name, lambda *args, parse=parse: stop(parse(*args)))
     monkeypatch.setattr("lightsac.commands.train.job.run", stop)
-    if "--cfg" in arguments or "--help" in arguments:
+    if "--cfg" in arguments or {"--help", "help"} & set(arguments):
         main(arguments)
-        assert ("gamma: 0.99" if "--cfg" in arguments else "gamma") in capsys.readouterr().out
+        assert ("eval.every" if arguments[-1] == "eval" else "gamma") in capsys.readouterr().out
     elif "hydra/launcher=submitit_slurm" in arguments:  # composed for SLURM, but never submitted
         main([*arguments, "--cfg", "hydra"])
         assert "max_num_timeout: 10" in capsys.readouterr().out

@@ -9,7 +9,7 @@ import pytest
 
 import lightsac
 from lightsac.__main__ import COMMANDS, main
-from tests.helpers import assert_same_training, results
+from tests.helpers import assert_same_training, metrics, results
 from tests.manual import assert_it_composes, lightsac_arguments, run_blocks, shell_lines
 
 ROOT = Path(__file__).parents[1]
@@ -40,22 +40,20 @@ def test_the_tutorial(monkeypatch, capsys):
     assert (online["algo"], online["env"], online["step_unit"]) == ("calql", "Pendulum-v1", "environment steps")
 
 
-def test_an_outside_algorithm_encoder_and_source(monkeypatch, capsys):
+def test_an_outside_algorithm_network_callback_wrapper_and_source(monkeypatch, capsys):
     def shorten(arguments):
-        return (
-            arguments
-            if arguments[0] in COMMANDS
-            else arguments + SHORT + ["learning_starts=20"] * ("algo=ddpg" in arguments)
-        )
+        online = ["learning_starts=20", "eval.episodes=1"] * ("algo=iql" not in arguments)
+        return arguments if arguments[0] in COMMANDS else arguments + SHORT + online
 
     ddpg, *_ = run_page("extending.md", shorten, monkeypatch)
     assert f"return {results('runs/ddpg')['return_mean']:,.1f}" in capsys.readouterr().out.partition("Saved in")[2]
-    assert "ddpg" in Path("report/report.md").read_text()
-    assert results("runs/tank")["dataset"]["id"] == "tank"
+    assert "action_penalty" in Path("report/report.md").read_text()
+    assert float(metrics("runs/ddpg")[-1]["policy/weight_norm"]) > 0
+    assert (results("runs/tank")["dataset"]["id"], results("runs/gated")["updates"]) == ("tank", 20)
     main([*ddpg, "steps=60"])
     main([*ddpg, "steps=60", "run_dir=whole"])
     assert_same_training("runs/ddpg", "whole")
-    del sys.modules["my_research"], sys.modules["my_data"]
+    del sys.modules["my_research"], sys.modules["my_layers"], sys.modules["my_data"]
 
 
 def test_the_python_page_runs_and_lists_the_public_names(monkeypatch):

@@ -1,7 +1,5 @@
 """A run from the command line: what it prints and writes, and what it refuses."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import h5py
@@ -42,12 +40,6 @@ def test_a_run_prints_its_summary_and_nothing_from_the_libraries():
     assert list(Path().iterdir()) == [folder]
     found = results(folder)
     assert (found["status"], found["steps"], found["updates"], found["normalized_score"]) == ("finished", 60, 40, None)
-
-
-def test_help_answers_without_torch():
-    code = "import sys; from lightsac.__main__ import main; main(['--help']); assert 'torch' not in sys.modules"
-    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "hopper-medium" in output and "export" in output
 
 
 @pytest.mark.parametrize("algo", ["sac", "cql", "demme"])

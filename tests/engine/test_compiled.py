@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import lightsac
-from lightsac.engine import inductor
+from lightsac.engine import cuda_graph, inductor
 from tests.helpers import SMALL, fit, online, plain_trainer, traced_only
 from tests.tasks import random_log
 
@@ -47,6 +47,38 @@ def test_each_course_of_a_schedule_gets_a_graph(traced):
     settings = {"policy_interval": 2, "target_interval": 3, "updates": 12}
     compiled, eager = (trained(lightsac.SAC, compile, **settings) for compile in (True, False))
     assert len(compiled._run_update.graphs) == 4
+    torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=1e-5, rtol=0)
+
+
+def test_a_captured_graph_sees_each_new_batch_noise_rate_and_weight(traced, monkeypatch):
+    """As in a CUDA graph, a replay knows only the tensors that were recorded, and writes into the same outputs."""
+
+    def record(call):
+        outputs = call()
+        return lambda: torch._foreach_copy_(outputs, call()), outputs
+
+    class Replace(lightning.Callback):
+        def on_train_batch_end(self, trainer, model, outputs, batch, index):
+            if index == 2:
+                model.policy.mlp.layers[0].bias.data = torch.zeros(1, 1, 8)
+
+    monkeypatch.setattr(cuda_graph, "applies", lambda inputs: True)
+    monkeypatch.setattr(cuda_graph, "_record", record)
+    compiled, eager = (trained(lightsac.SAC, compile, [Replace()], lr_decay="linear") for compile in (True, False))
+    assert compiled._run_update.is_pinned and compiled._run_update.is_active
+    torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=1e-5, rtol=0)
+    torch.testing.assert_close(compiled.last_means, eager.last_means, atol=1e-4, rtol=0)
+
+
+def test_the_compiler_accepts_onednns_products(monkeypatch):
+    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("this PyTorch has no oneDNN")
+    wide = {"net": {"hidden": [32, 32]}, "batch_size": 32, "updates": 2}
+    eager = trained(lightsac.BC, False, **wide)
+    monkeypatch.setattr("lightsac.nets.kernels.ONEDNN", True)
+    monkeypatch.setattr("lightsac.nets.kernels.LARGE", 1)
+    compiled = trained(lightsac.BC, True, **wide)
+    assert compiled._run_update.is_active
     torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=1e-5, rtol=0)
 
 
