@@ -63,4 +63,4 @@ features)
 esac
 
 lightsac report "$runs" --out "$here/results/$name" "${options[@]}"
-rm "$here/results/$name"/report.{html,tex}
+rm -r "$here/results/$name"/{report.html,report.tex,paper}
