@@ -1,5 +1,6 @@
 """What makes a multirun survive: stable job folders, shared cores, and stopping as a whole."""
 
+import gc
 import hashlib
 import itertools
 import os
@@ -117,6 +118,7 @@ def _forget_locals(error: BaseException | None) -> None:
     while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__cause__ or error.__context__
+    gc.collect()
 
 
 def _same(typed: str | None, value: str) -> bool:
