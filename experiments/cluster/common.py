@@ -13,8 +13,8 @@ from typing import Any
 
 PYTHON = shlex.quote(sys.executable)
 SETTINGS = (
-    "algo=sac env=pendulum net.hidden=[16] algo.batch_size=32 learning_starts=50 steps=500 log.every=20 "
-    "algo.steps_per_update=5 eval.every=300 eval.episodes=1 trainer.accelerator=cpu 'env.wrappers=[{_target_:slow.Slow}]'"
+    "algo=sac env=pendulum net.hidden=[16] algo.batch_size=32 algo.steps_per_update=5 learning_starts=50 steps=500 "
+    "log.every=20 eval.every=300 eval.episodes=1 trainer.accelerator=cpu 'env.wrappers=[{_target_:slow.Slow}]'"
 )
 LIGHTSAC = f"{PYTHON} -m lightsac {SETTINGS}"
 
