@@ -20,7 +20,7 @@ class CalQL(CQL):
     """Calibrated Q-learning (Nakamoto et al. 2023, arXiv:2303.05479)."""
 
     Settings = CalQLSettings
-    supports = CQL.supports - {"discrete"}
+    supports = CQL.supports - {"discrete", "hindsight"}
 
     @property
     def sampling(self) -> Sampling:
