@@ -54,7 +54,7 @@ class OfflineDataModule(DataModule):
         return self.updates
 
     def features(self) -> list[str]:
-        return ["offline"] + ["prioritized"] * self.settings.prioritized
+        return ["offline", *self.settings.changed("prioritized", "hindsight")]
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         super().check(learner, processes)

@@ -70,7 +70,7 @@ class ReplayDataModule(DataModule):
         return self.task.count * len(self.seeds)
 
     def features(self) -> list[str]:
-        return ["online"] + ["prioritized"] * self.settings.prioritized + ["mix"] * (self.mix is not None)
+        return ["online", *self.settings.changed("prioritized", "hindsight")] + ["mix"] * (self.mix is not None)
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         super().check(learner, processes)
@@ -93,6 +93,9 @@ class ReplayDataModule(DataModule):
             raise UserError("replay.capacity must hold a batch, and one step of every environment. Raise it.")
         if self.spec.normalize and not learner.spec.normalize:
             raise UserError(f"{self.task.name} has NormalizeObservation, and the model was built without. Remove it.")
+        if self.settings.hindsight and sampling.n_steps != (1,):  # an algorithm may have a second n of its own
+            learner.require(["hindsight", "n_step"])
+        self.goals = self.task.goal_rules() if self.settings.hindsight else None
 
     def first_update_at(self, learner: Learner) -> int:
         sampling = learner.sampling
@@ -124,7 +127,7 @@ class ReplayDataModule(DataModule):
             self.buffer = RolloutBuffer(learner, self.seeds, device, self.envs)
         else:
             mixed = (self.logged, self.mix) if self.logged and self.mix else None
-            self.buffer = ReplayBuffer(learner, self.seeds, device, self.envs, self.settings, mixed)
+            self.buffer = ReplayBuffer(learner, self.seeds, device, self.envs, self.settings, mixed, self.goals)
         self.sampler = self.buffer.sampler
 
     def advance(self) -> bool:
@@ -143,8 +146,8 @@ class ReplayDataModule(DataModule):
         else:
             self._store_what_happened(steps, outcome)
             taken = taken if outcome.real is None or ranks.count() > 1 else int(outcome.real.sum())
-        if not self.sampling.rollout:  # a rollout is observed as a whole, after its updates
-            self.learner.observe(steps)
+        if isinstance(self.buffer, ReplayBuffer):  # a rollout is observed as a whole, after its updates
+            self.learner.observe(self.buffer.as_sampled(steps))
         self.env_steps += taken
         self._changing = False
 
