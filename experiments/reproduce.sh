@@ -18,6 +18,10 @@ pendulum)
 cartpole | sparse-halfcheetah | sampled-gradient)
     lightsac sweep="$name" run_dir="$runs"
     ;;
+hindsight) # needs the robotics extra
+    lightsac sweep=hindsight run_dir="$runs"
+    options=(--metric eval/success_rate)
+    ;;
 hopper-medium)
     lightsac sweep=hopper-medium-baselines run_dir="$runs"
     lightsac experiment=hopper-medium-cql 'seeds=[0,1,2,3,4]' run_dir="$runs/cql"

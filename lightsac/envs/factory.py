@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from lightsac.core import randomness
+from lightsac.core.arrays import HOST, Array
 from lightsac.core.errors import UserError, notice
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
@@ -17,6 +18,7 @@ from lightsac.core.targets import construct
 from lightsac.envs import registry, wrappers
 from lightsac.envs.batched import BatchedEnvs, autoreset_mode
 from lightsac.envs.boundary import Boundary, call
+from lightsac.envs.goals import GoalRules
 from lightsac.envs.interface import Environments
 from lightsac.envs.separate import SeparateEnvs
 from lightsac.settings.env import EnvSettings
@@ -43,6 +45,8 @@ class EnvFactory:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
         self.count, self.is_batched, self.skips_steps = self.settings.count, False, False
         self._spare: Any = None
+        self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
+        self._example: Array = HOST  # the kind of array that it returns
 
     @property
     def is_named(self) -> bool:
@@ -74,6 +78,10 @@ class EnvFactory:
     @property
     def spaces(self) -> tuple[gym.Space, gym.Space]:
         return self._inspection[1]
+
+    def goal_rules(self) -> GoalRules:
+        spec = self.spec
+        return GoalRules(self._goal_task, spec, self._example, self.name)
 
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
         """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
@@ -174,6 +182,7 @@ class EnvFactory:
         except BaseException:
             self._put_away(env, keep=False)
             raise
+        self._goal_task = chains[0] if ("desired_goal",) in [part.path for part in spec.observations] else None
         self._put_away(env, keep=is_vector)  # a batched simulator is slow to start, and some start only once
         return spec, spaces, is_vector
 
@@ -191,6 +200,7 @@ class EnvFactory:
             with randomness.isolated(0):
                 observation, info = call(env.reset, 2, seed=0)
             readings.append(boundary.copy(observation, None, rows, lambda: f"{self.name}, at its first reset").leaves)
+        self._example = readings[0][0]
         if any(((a != b) & (a == a)).any() for a, b in zip(readings[0], readings[-1], strict=True)):
             notice(
                 f"{self.name} starts differently from the same seed, so its runs cannot be repeated or resumed "

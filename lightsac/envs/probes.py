@@ -107,6 +107,32 @@ class Lock(gym.Env):
         return self.stage, float(opened), opened, False, {}
 
 
+class Reach(gym.Env):
+    """Move a point to a goal in a cube. Each step costs 1 until the point is within `tolerance`, which ends the
+    episode. Random moves almost never get there."""
+
+    def __init__(self, dimensions: int = 5, tolerance: float = 0.25) -> None:
+        self.tolerance, self.action_space = tolerance, spaces.Box(-1, 1, (dimensions,))
+        self.observation_space = spaces.Dict(achieved_goal=self.action_space, desired_goal=self.action_space)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Start:
+        super().reset(seed=seed)
+        self.point, self.goal = self.np_random.uniform(-1, 1, (2, *self.action_space.shape)).astype(np.float32)  # type: ignore[misc]
+        return {"achieved_goal": self.point, "desired_goal": self.goal}, {}
+
+    def step(self, action: Any) -> Step:
+        self.point = (self.point + 0.3 * action).clip(-1, 1)
+        observation = {"achieved_goal": self.point, "desired_goal": self.goal}
+        arrived = bool(self.compute_terminated(self.point, self.goal, {}))
+        return observation, self.compute_reward(self.point, self.goal, {}), arrived, False, {"is_success": arrived}
+
+    def compute_reward(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> Any:
+        return self.compute_terminated(achieved, desired, info) - 1.0
+
+    def compute_terminated(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> Any:
+        return np.square(achieved - desired).sum(-1) <= self.tolerance**2
+
+
 def register() -> None:
-    for name, limit in {"MaskedHybrid": 10, "Recall": None, "PixelDrift": 10, "Lock": 30}.items():
+    for name, limit in {"MaskedHybrid": 10, "Recall": None, "PixelDrift": 10, "Lock": 30, "Reach": 15}.items():
         gym.register(f"lightsac/{name}-v0", f"{__name__}:{name}", max_episode_steps=limit)

@@ -4,10 +4,12 @@ import contextlib
 import io
 import warnings
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from packaging.version import Version
 
 from lightsac.core.errors import UserError, require
 from lightsac.core.targets import find
@@ -16,6 +18,7 @@ from lightsac.envs import locomotion, probes
 locomotion.register()
 probes.register()
 _ROBOTICS = ("AdroitHand", "AntMaze", "PointMaze", "FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
+_NEEDS_OLD_MUJOCO = ("FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
 
 
 def name_of(id: str) -> str:
@@ -48,6 +51,14 @@ def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
         raise UserError(
             f"Cannot make the environment {name}: {error} "
             "Set env.id to a registered Gymnasium id, or to module:id for one that a module registers."
+        ) from error
+    except AssertionError as error:  # from 3.12 on, MuJoCo's joint types no longer equal NumPy's integers
+        if not name.rpartition(":")[2].startswith(_NEEDS_OLD_MUJOCO) or Version(version("mujoco")) < Version("3.12"):
+            raise
+        raise UserError(
+            f"Gymnasium-Robotics {version('gymnasium-robotics')} cannot start {name} with MuJoCo {version('mujoco')}. "
+            'Run: pip install "mujoco<3.12". Other MuJoCo tasks can move differently under that version, so give it a '
+            "virtual environment of its own."
         ) from error
     except TypeError as error:
         if not kwargs and not id.startswith("{"):

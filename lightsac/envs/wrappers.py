@@ -84,6 +84,11 @@ def set_aids_aside(env: Any) -> list[str]:
     return [type(layer).__name__ for layer in reversed(chain[: aids[-1] + 1]) if "Reward" in type(layer).__name__]
 
 
+def changes_rewards(layer: Any) -> bool:
+    kinds = (*REWARD_AIDS, gym.RewardWrapper, gym.vector.VectorRewardWrapper, ActionRepeat)
+    return isinstance(layer, kinds) or type(layer).__name__ in ("RepeatAction", "MaxAndSkipObservation")
+
+
 def normalises_observations(env: Any) -> bool:
     return any(isinstance(layer, NORMALISES_OBSERVATION) for layer in layers(env))
 

@@ -11,6 +11,7 @@ from lightsac.core.arrays import Array
 from lightsac.core.batch import Batch, Steps, each
 from lightsac.core.learner import Learner
 from lightsac.nets.memory import state_size
+from lightsac.replay.hindsight import Goals, HindsightWindows
 from lightsac.replay.sampler import Sampler
 from lightsac.replay.storage import Replay
 from lightsac.settings.replay import ReplaySettings
@@ -25,12 +26,18 @@ class ReplayBuffer:
         envs: int,
         settings: ReplaySettings,
         mixed: tuple[Sampler, float] | None,
+        goals: Goals | None = None,
     ) -> None:
         self.learner, sampling = learner, learner.sampling
         self.ratio = Fraction(sampling.steps_per_update).limit_denominator(10**6).as_integer_ratio()
         capacity = settings.capacity // ranks.count() * len(seeds)
         self.replay = Replay(learner.spec, capacity, device, state_size(sampling.net), "Lower replay.capacity.", envs)
         self.sampler = Sampler(self.replay, learner, seeds, settings, interleaved=True)
+        self.hindsight: HindsightWindows | None = None
+        if settings.hindsight and goals:
+            self.sampler.windows = self.hindsight = HindsightWindows(
+                self.replay, learner, seeds, goals, settings.hindsight
+            )
         if "return_to_go" in sampling.extras:
             self.sampler.returns_to_go = torch.empty(capacity, dtype=torch.float32, device=device)
         batch_size = sampling.batch_size // ranks.count()
@@ -48,12 +55,17 @@ class ReplayBuffer:
     def store(self, steps: Steps, envs: slice | Array, td_error: Tensor | None = None) -> None:
         rows = self.replay.add(steps, envs)
         self.sampler.admit(rows, td_error)
+        if self.hindsight:
+            self.hindsight.timelines.add(rows, envs)
         if self.sampler.returns_to_go is not None:
             rows = torch.as_tensor(rows)
             self.sampler.returns_to_go[rows] = -torch.inf  # unknown until the episode ends
             for row in rows[torch.as_tensor(steps.last, device=rows.device)].tolist():
                 self._close_episode(row, self.sampler.returns_to_go)
         self._count()
+
+    def as_sampled(self, steps: Steps) -> Steps:
+        return self.hindsight.as_sampled(steps) if self.hindsight else steps
 
     def next_batch(self, progress: float) -> Batch:
         batch = self.sampler.sample(self.from_replay, progress)
@@ -66,11 +78,14 @@ class ReplayBuffer:
         return each(lambda new, old: torch.cat([new, old], 1), batch, logged)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"replay": self.replay.state_dict(), "sampler": self.sampler.state_dict()}
+        hindsight = {"hindsight": self.hindsight.state_dict()} if self.hindsight else {}
+        return {"replay": self.replay.state_dict(), "sampler": self.sampler.state_dict(), **hindsight}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.replay.load_state_dict(state["replay"])
         self.sampler.load_state_dict(state["sampler"])
+        if self.hindsight:
+            self.hindsight.load_state_dict(state["hindsight"])
         self.holds_a_batch = False
         self._count()
 

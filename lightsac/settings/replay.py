@@ -1,5 +1,7 @@
 """The `replay.` and `apex.` keys."""
 
+from typing import Literal
+
 from pydantic import model_validator
 
 from lightsac.settings.options import Count, Fraction, NonNegative, Options, Positive, Whole
@@ -16,6 +18,8 @@ class ReplaySettings(Options):
     """The exponent of the importance weights at the start."""
     final_beta: Fraction = 1.0
     """That exponent at the end of the run."""
+    hindsight: Literal["future", "final", "episode"] | None = None
+    """Gives four rows in five a goal that their episode reached: later, last or at any time (arXiv:1707.01495)."""
 
     @model_validator(mode="after")
     def _priorities_are_on(self) -> "ReplaySettings":

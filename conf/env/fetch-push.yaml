@@ -1,0 +1,3 @@
+id: FetchPush-v4
+suggested:
+  learning_starts: 1000
