@@ -138,6 +138,11 @@ class DataModule(LightningDataModule):
         if task is not None and settings.episodes and (self.eval_source or other):
             fix = "Evaluate in a task with the same observations and actions."
             task.spec.require_same(self.spec, task.name, "the training task", fix, bounds=False)
+        if task is not None and settings.episodes and task.spec.normalize and not self.spec.normalize:
+            raise UserError(
+                f"{task.name} has NormalizeObservation only in evaluation, so the policy would meet other values than "
+                "it was trained on. Name the task without it in env.id, and set algo.normalize_observations=true."
+            )
         self.evaluator.task = task if settings.episodes else None
         self.evaluator.reference = settings.reference or reference
 
