@@ -29,7 +29,7 @@ class Codec:
         vectors, images, xp = [], [], namespace(leaves[0])
         for part, leaf in zip(self.spec.observations, leaves, strict=True):
             if part.kind == "image":
-                leaf = xp.moveaxis(leaf, 3, 1) if part.channels_last else leaf
+                leaf = xp.moveaxis(leaf, leaf.ndim - 1, leaf.ndim - 3) if part.channels_last else leaf
                 images.append(cast(leaf.reshape(-1, *part.image_shape), "uint8"))
             else:
                 vectors.append(_one_hot(part, leaf) if part.sizes else cast(leaf.reshape(-1, part.width), "float32"))

@@ -37,13 +37,13 @@ class Part:
 
     @property
     def channels_last(self) -> bool:
-        return len(self.shape) == 3 and self.shape[2] < self.shape[0]
+        return len(self.shape) >= 3 and self.shape[-1] < self.shape[-3]
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        if self.channels_last:
-            return self.shape[2], *self.shape[:2]
-        return self.shape if len(self.shape) == 3 else (1, *self.shape)
+        """Stacked frames become channels."""
+        sides = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+        return math.prod(self.shape) // math.prod(sides), *sides
 
     def name(self, whole: str) -> str:
         return ".".join([whole, *map(str, self.path)])
@@ -184,10 +184,10 @@ def _observation_part(path: KeyPath, space: spaces.Space) -> Part:
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         return _discrete_part(path, space, "observation")
     shape = tuple(map(int, space.shape))
-    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) in (2, 3):
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) in (2, 3, 4):
         brightest = max(int(space.high.max()), 1)
         # A small board of a few values is read cell by cell, which a CNN's strides would blur.
-        if brightest == 255 or sorted(shape)[-2] >= SMALLEST_IMAGE:
+        if (brightest == 255 and len(shape) < 4) or sorted(shape)[-2] >= SMALLEST_IMAGE:
             return Part(path, "image", shape, brightest=brightest)
     return Part(path, "box", shape)
 

@@ -26,7 +26,7 @@ class BatchedEnvs:
         self, env: Any, spec: Spec, seed_of: Callable[[int], int], name: str, close: Callable[[], None]
     ) -> None:
         self.env, self.count, self.seed_of, self.name, self.close = env, env.num_envs, seed_of, name, close
-        self.boundary, self.mode = Boundary(spec, env.single_observation_space), autoreset_mode(env)
+        self.boundary, self.mode = Boundary(spec, env.single_observation_space), declared_mode(env) or AutoresetMode.NEXT_STEP
         self.globals, self.task_reward, self.stateful = (
             PrivateGlobals(),
             wrappers.task_reward(env),
@@ -179,7 +179,7 @@ class BatchedEnvs:
         return merged
 
 
-def autoreset_mode(env: Any) -> AutoresetMode:
+def declared_mode(env: Any) -> AutoresetMode | None:
     # The attribute comes first, because vector environments of one task can share one metadata dict.
     mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+    return AutoresetMode(mode) if mode else None

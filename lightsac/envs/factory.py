@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from lightsac.core import randomness
 from lightsac.core.arrays import HOST, Array
@@ -16,7 +16,7 @@ from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.targets import construct
 from lightsac.envs import registry, wrappers
-from lightsac.envs.batched import BatchedEnvs, autoreset_mode
+from lightsac.envs.batched import BatchedEnvs, declared_mode
 from lightsac.envs.boundary import Boundary, call
 from lightsac.envs.goals import GoalRules
 from lightsac.envs.interface import Environments
@@ -26,6 +26,7 @@ from lightsac.settings.options import parse
 
 EnvSource = str | Mapping[str, Any] | EnvSettings | Callable[..., Any] | gym.Env | gym.vector.VectorEnv
 WRAPPER_KEYS = ("wrappers", "train_wrappers")
+EVALUATION_COPIES = 16  # of a batched simulator at most, since all of them step until the last episode has ended
 
 
 class EnvFactory:
@@ -43,7 +44,7 @@ class EnvFactory:
             raise UserError(f"env.{changed[0]} needs new environments. Give a function that makes one.")
         if self.settings.batched and not self.is_named:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
-        self.count, self.is_batched, self.skips_steps = self.settings.count, False, False
+        self.count, self.is_batched = self.settings.count, False
         self._spare: Any = None
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
         self._example: Array = HOST  # the kind of array that it returns
@@ -136,7 +137,8 @@ class EnvFactory:
     def _task(self, training: bool, extra: dict[str, Any]) -> Any:
         settings = self.settings
         if self.is_named:
-            env = registry.make(self.source, settings.kwargs | extra, settings.count if settings.batched else None)
+            count = settings.count if training else min(settings.count, EVALUATION_COPIES)
+            env = registry.make(self.source, settings.kwargs | extra, count if settings.batched else None)
         elif self.is_instance:
             env = _second(self.source) if self.is_batched and not training else self.source
         else:
@@ -152,11 +154,15 @@ class EnvFactory:
         base = gym.vector.VectorEnv if isinstance(env, gym.vector.VectorEnv) else gym.Env
         for wrapper in self.wrappers[key]:
             before = wrappers.spaces_of(env)
-            env = wrapper(env) if callable(wrapper) else construct(_target(wrapper), f"env.{key}", base, env)
-            if key == "train_wrappers" and not wrappers.normalises_observations(env):
-                fix = "The policy must fit the task without them, so move this one to env.wrappers."
-                Spec.from_spaces(*wrappers.spaces_of(env)).require_same(
-                    Spec.from_spaces(*before), str(wrapper), self.name, fix
+            try:
+                env = wrapper(env) if callable(wrapper) else construct(_target(wrapper), f"env.{key}", base, env)
+            except (AssertionError, gym.error.Error) as error:  # how Gymnasium's own wrappers refuse
+                raise UserError(f"env.{key}: {wrapper} cannot wrap {self.name}: {error!r}") from error
+            differs = key == "train_wrappers" and wrappers.spaces_of(env) != before
+            if differs and not isinstance(env, wrappers.NORMALISES_OBSERVATION):
+                raise UserError(
+                    f"{type(env).__name__} changes the observation or action space, and the policy must fit the task "
+                    "without env.train_wrappers. Move it to env.wrappers."
                 )
         return env
 
@@ -172,7 +178,16 @@ class EnvFactory:
             self.is_batched = is_vector and type(env) is not SyncVectorEnv
             if self.is_batched:
                 wrappers.refuse_aids_inside(env)
-                self.skips_steps = autoreset_mode(env) is AutoresetMode.NEXT_STEP
+                if declared_mode(env) is None:
+                    notice(
+                        f"{self.name} does not say when it resets, so Gymnasium's default is assumed: on the step after "
+                        'an ending. If it resets in the same step, set its metadata["autoreset_mode"] to SAME_STEP.'
+                    )
+            if wrappers.records_video(chains[0]):
+                notice(
+                    "Training and evaluation each make their own RecordVideo, and overwrite each other's files. "
+                    "For a film of the policy, use lightsac evaluate --video, or wandb.video."
+                )
             if is_vector and self.count not in (1, env.num_envs):
                 raise UserError(f"env.count={self.count}, and the VectorEnv has {env.num_envs} copies. Leave it out.")
             self.count = env.num_envs if is_vector else self.count

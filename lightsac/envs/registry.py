@@ -14,11 +14,18 @@ from packaging.version import Version
 from lightsac.core.errors import UserError, require
 from lightsac.core.targets import find
 from lightsac.envs import locomotion, probes
+from lightsac.envs.pool import SeededPool
 
 locomotion.register()
 probes.register()
-_ROBOTICS = ("AdroitHand", "AntMaze", "PointMaze", "FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
 _NEEDS_OLD_MUJOCO = ("FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
+# How their ids start, the modules that register them, and the extra that brings those.
+_SUITES = (
+    (("AdroitHand", "AntMaze", "PointMaze", *_NEEDS_OLD_MUJOCO), ["gymnasium_robotics"], "robotics"),
+    (("dm_control/",), ["dm_control", "shimmy"], "dmc"),
+    (("ogbench:",), ["ogbench"], "ogbench"),
+)
+_POOL = "envpool/"
 
 
 def name_of(id: str) -> str:
@@ -35,15 +42,20 @@ def time_limits(logged: str, used: str) -> list[int | None]:
 
 def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
     name = name_of(id)
-    if name.startswith(_ROBOTICS):
-        with contextlib.redirect_stderr(io.StringIO()):  # it prints release notes when imported
-            require("gymnasium_robotics", "robotics")
+    for prefixes, modules, extra in _SUITES:
+        for module in modules if name.startswith(prefixes) else ():
+            with contextlib.redirect_stderr(io.StringIO()):  # release notes, and complaints about a missing screen
+                require(module, extra)
+    if name.startswith(_POOL) and batch is None:
+        raise UserError(f"{name} is a batched simulator. Add env.batched=true, and env.count for its copies.")
     if ".__main__:" in name:
         raise UserError(f"Making {name} would run a program. Register the environment in another module.")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")  # D4RL's data needs v4
             named = _checked(_described(id)) if id.startswith("{") else id
+            if batch is not None and name.startswith(_POOL):
+                return SeededPool(name.removeprefix(_POOL), batch, kwargs)
             if batch is not None:
                 return gym.make_vec(named, batch, **kwargs)
             return gym.make(named, **{"disable_env_checker": True} | kwargs)

@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import wrappers
-from gymnasium.vector import VectorWrapper
+from gymnasium.vector import SyncVectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 
 from lightsac.core.arrays import copied
 from lightsac.core.errors import UserError
@@ -16,6 +17,8 @@ from lightsac.core.errors import UserError
 NORMALISES_REWARD = wrappers.NormalizeReward, wrappers.vector.NormalizeReward
 REWARD_AIDS = (*NORMALISES_REWARD, wrappers.ClipReward, wrappers.vector.ClipReward)
 NORMALISES_OBSERVATION = wrappers.NormalizeObservation, wrappers.vector.NormalizeObservation
+VECTORISERS = wrappers.vector.VectorizeTransformAction, wrappers.vector.VectorizeTransformReward
+TRANSFORMS_ACTIONS = wrappers.TransformAction, gym.vector.VectorActionWrapper
 # These only move values about, so it does not matter whether standardising comes before or after them.
 REARRANGERS = ("DelayObservation", "DtypeObservation", "FilterObservation", "FlattenObservation", "ReshapeObservation")
 REARRANGERS += ("TimeAwareObservation",)
@@ -76,12 +79,16 @@ def set_aids_aside(env: Any) -> list[str]:
     """Reads the score beneath the innermost reward aid. What lies outside it sees no real reward, so it is an aid too.
     Returns the names of the reward wrappers that are left out of the score."""
     chain = [*layers(env)]
-    aids = [index for index, layer in enumerate(chain) if isinstance(layer, REWARD_AIDS)]
+    aids = [index for index, layer in enumerate(chain) if isinstance(_at_work(layer), REWARD_AIDS)]
     if not aids:
         return []
     if task_reward(innermost := chain[aids[-1]]) is None:
         innermost.env = with_task_reward(innermost.env)
     return [type(layer).__name__ for layer in reversed(chain[: aids[-1] + 1]) if "Reward" in type(layer).__name__]
+
+
+def records_video(env: Any) -> bool:
+    return any(type(layer).__name__ == "RecordVideo" for layer in layers(env))
 
 
 def changes_rewards(layer: Any) -> bool:
@@ -128,12 +135,16 @@ def spaces_of(env: Any) -> tuple[gym.Space, gym.Space]:
     prefix = "single_" if hasattr(env, "num_envs") else ""
     observations, actions = (getattr(env, f"{prefix}{side}_space") for side in ("observation", "action"))
     for layer in layers(env):
-        is_clip = isinstance(layer, wrappers.ClipAction | wrappers.vector.ClipAction)
-        if is_clip and getattr(layer, f"{prefix}action_space") == actions:
+        if isinstance(_at_work(layer), wrappers.ClipAction):
             actions = getattr(layer.env, f"{prefix}action_space")
-    if prefix and isinstance(actions, gym.spaces.Box) and not actions.is_bounded():
-        inner = getattr(env.unwrapped, "envs", [None])[0]
-        actions = actions if inner is None else spaces_of(inner)[1]
+        elif isinstance(layer, SyncVectorEnv) and actions == layer.single_action_space:
+            actions = spaces_of(layer.envs[0])[1]
+        elif isinstance(layer, wrappers.vector.TransformAction) and layer.action_space != batch_space(
+            layer.single_action_space, layer.num_envs
+        ):
+            raise UserError("TransformAction's action_space is not its single_action_space, batched. Give it both.")
+        elif isinstance(layer, TRANSFORMS_ACTIONS) or getattr(layer, f"{prefix}action_space") != actions:
+            break  # the bounds beneath it are in other units
     return observations, actions
 
 
@@ -164,6 +175,11 @@ class _RewardStatistics:
     def load_state_dict(self, state: list[torch.Tensor]) -> None:
         for (owner, name), value in zip(self.places, state, strict=True):
             setattr(owner, name, value.numpy().copy())
+
+
+def _at_work(layer: Any) -> Any:
+    """The wrapper of single environments that a vector wrapper applies to each, or else the layer itself."""
+    return layer.wrapper if isinstance(layer, VECTORISERS) else layer
 
 
 def _as_float32(observation: Any) -> np.ndarray:

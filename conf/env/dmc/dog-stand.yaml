@@ -1,0 +1,3 @@
+# @package env
+id: dm_control/dog-stand-v0
+action_repeat: 2

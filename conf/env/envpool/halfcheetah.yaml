@@ -1,0 +1,4 @@
+# @package env
+id: envpool/HalfCheetah-v5
+batched: true
+count: 16

@@ -1,0 +1,55 @@
+"""`data=ogbench/...`: OGBench's single-task datasets (arXiv:2410.20092), with the rewards that its package gives them."""
+
+from contextlib import nullcontext
+from http.client import HTTPException
+from pathlib import Path
+from zipfile import BadZipFile
+
+from lightsac.core import randomness
+from lightsac.core.errors import UserError, require
+from lightsac.datasets.log import Log
+from lightsac.datasets.sources.locking import exclusive
+from lightsac.envs.factory import EnvFactory
+
+EXAMPLE = "cube-single-play-singletask-task2-v0"
+
+
+def load(name: str, path: str = "~/.ogbench/data") -> Log:
+    """`path` is the folder of the .npz files. The package downloads those that are missing."""
+    words = name.split("-")
+    if "singletask" not in words[2:]:
+        raise UserError(f"Only OGBench's single-task datasets have rewards. Name one such as {EXAMPLE}, not {name}.")
+    ogbench, at, folder = require("ogbench", "ogbench"), words.index("singletask"), Path(path).expanduser()
+    env, file = "ogbench:" + "-".join(words[: at - 1] + words[at:]), "-".join(words[:at] + words[-1:])
+    spaces = EnvFactory(env).spaces
+    is_here = all((folder / f"{file}{end}").exists() for end in (".npz", "-val.npz"))
+    try:
+        with nullcontext() if is_here else exclusive(folder / f"{file}.lock", name), randomness.isolated(0):
+            simulator, rows, _ = ogbench.make_env_and_datasets(name, dataset_dir=str(folder))
+    except UserError:
+        raise
+    except (OSError, HTTPException, BadZipFile, KeyError, ValueError) as error:
+        raise UserError(
+            f"{name} needs {file}.npz and {file}-val.npz in {folder}, and they cannot be read or downloaded "
+            f"({error}). Check the name and the network, or fetch them elsewhere and set data.path to their folder."
+        ) from error
+    simulator.close()
+    # The controller plays on after a success. Cutting there keeps n-step returns and returns to go from doing so.
+    terminated, recording_ends = rows["masks"] == 0, rows["terminals"] > 0
+    note = (
+        f"{terminated.sum():,} steps of {name} meet the goal. Each ends an episode, which cuts the "
+        f"{recording_ends.sum():,} recordings into {(terminated | recording_ends).sum():,}."
+    )
+    return Log(
+        f"ogbench/{name}",
+        "ogbench",
+        *spaces,
+        observation=rows["observations"],
+        action=rows["actions"],
+        reward=rows["rewards"],
+        next_observation=rows["next_observations"],
+        terminated=terminated,
+        last=terminated | recording_ends,
+        env=env,
+        notes=[note],
+    )
