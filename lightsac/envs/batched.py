@@ -26,7 +26,10 @@ class BatchedEnvs:
         self, env: Any, spec: Spec, seed_of: Callable[[int], int], name: str, close: Callable[[], None]
     ) -> None:
         self.env, self.count, self.seed_of, self.name, self.close = env, env.num_envs, seed_of, name, close
-        self.boundary, self.mode = Boundary(spec, env.single_observation_space), declared_mode(env) or AutoresetMode.NEXT_STEP
+        self.boundary, self.mode = (
+            Boundary(spec, env.single_observation_space),
+            declared_mode(env) or AutoresetMode.NEXT_STEP,
+        )
         self.globals, self.task_reward, self.stateful = (
             PrivateGlobals(),
             wrappers.task_reward(env),

@@ -114,12 +114,12 @@ def number(value: Any, name: str, where: Callable[[], str]) -> float:
 
 
 def numbers(values: Any, name: str, count: int, where: Where) -> Array:
-    """A batch of rewards."""
+    """A batch of rewards or flags."""
     values = copied(values)
     if _squeezed(values.shape) != _squeezed((count,)):
         raise BadReading(f"{where(0)}: the {name} has shape {tuple(values.shape)}. It must be one for each of {count}.")
     values = values.reshape(count)
-    if not (finite := namespace(values).abs(values) <= LARGEST).all():
+    if values.dtype != namespace(values).bool and not (finite := abs(values) <= LARGEST).all():
         env = finite.tolist().index(False)
         number(values[env], name, lambda: where(env))
     return values

@@ -1,6 +1,7 @@
 """Makes environments from whatever a user has: an id, settings, a function, an Env or a VectorEnv."""
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -37,7 +38,8 @@ class EnvFactory:
         named = {key: [x for x in self.wrappers[key] if not callable(x)] for key in WRAPPER_KEYS}
         self.settings = parse(EnvSettings, given | named | {"id": self.source if self.is_named else None}, "env")
         # Not only VectorEnv, because some batched simulators merely look like one.
-        self.is_instance = isinstance(self.source, gym.Env) or hasattr(self.source, "num_envs")
+        is_vector = hasattr(self.source, "num_envs") and not isinstance(self.source, type)
+        self.is_instance = isinstance(self.source, gym.Env) or is_vector
         if not (self.is_named or self.is_instance or callable(self.source)):
             raise UserError(f"Give the environment as an id, a function, an Env or a VectorEnv, not {self.source!r}.")
         if self.is_instance and (changed := self.settings.changed("kwargs", "count")):
@@ -240,11 +242,16 @@ def _target(wrapper: Mapping[str, Any]) -> dict[str, Any]:
 
 def _second(env: Any) -> Any:
     """Of a batched simulator, with the same wrappers."""
-    inner, fresh = env.unwrapped, {}
-    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
-        fresh = {id(inner): type(inner)(inner.env_fns, autoreset_mode=inner.autoreset_mode)}
+    if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
+        return type(env)(env.env_fns, autoreset_mode=env.autoreset_mode)
+    kept = {id(x): x for x in vars(env).values() if inspect.ismodule(x)}
+    kept |= {id(env.env): _second(env.env)} if isinstance(env, gym.vector.VectorWrapper) else {}
     try:
-        return copy.deepcopy(env, fresh)
+        if not isinstance(env, gym.vector.VectorWrapper):
+            return copy.deepcopy(env, kept)
+        second = kept[id(env)] = object.__new__(type(env))  # ArrayConversion's own copy loses its spaces
+        vars(second).update(copy.deepcopy(vars(env), kept))
+        return second
     except Exception as error:  # each simulator fails in its own way
         raise UserError(
             f"Evaluation needs a second environment, and this one cannot be copied ({error}). "

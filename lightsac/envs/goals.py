@@ -22,7 +22,9 @@ class GoalRules:
     def __init__(self, env: Any, spec: Spec, example: Array, name: str) -> None:
         parts = [part for part in spec.observations if part.kind != "image"]
         ends = accumulate(part.width for part in parts)
-        boxes = {x.path: (x.shape, slice(end - x.width, end)) for x, end in zip(parts, ends, strict=True) if not x.sizes}
+        boxes = {
+            x.path: (x.shape, slice(end - x.width, end)) for x, end in zip(parts, ends, strict=True) if not x.sizes
+        }
         if not all((key,) in boxes for key in KEYS) or boxes[KEYS[:1]][0] != boxes[KEYS[1:]][0]:
             raise UserError(
                 f"replay.hindsight needs a Dict observation with achieved_goal and desired_goal, two Box or MultiBinary "

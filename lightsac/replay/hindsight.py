@@ -97,8 +97,12 @@ class HindsightWindows(Windows):
         goals.verify(*(x[:, count:].flatten(0, 1) for x in (achieved, desired, reward, terminated)))
 
         goal = self._draw_goals(rows[:, :count])
-        paid, ends = (x.view(len(rows), count) for x in goals.judge(*(x.flatten(0, 1) for x in (achieved[:, :count], goal))))
-        if (ended := terminated[:, :count]).any():  # an ending that the old goal does not explain, such as a fall, stays
+        paid, ends = (
+            x.view(len(rows), count) for x in goals.judge(*(x.flatten(0, 1) for x in (achieved[:, :count], goal)))
+        )
+        if (
+            ended := terminated[:, :count]
+        ).any():  # an ending that the old goal does not explain, such as a fall, stays
             ends[ended] |= ~goals.judge(achieved[:, :count][ended], desired[:, :count][ended])[1]
         reward, terminated = (torch.cat([x, old[:, count:]], 1) for x, old in ((paid, reward), (ends, terminated)))
 
@@ -126,7 +130,9 @@ class HindsightWindows(Windows):
 
     def _draw_goals(self, rows: Tensor) -> Tensor:
         shape, device = rows.shape[1:], rows.device
-        draws = torch.stack([torch.rand(shape, generator=x, dtype=torch.float64, device=device) for x in self.generators])
+        draws = torch.stack(
+            [torch.rand(shape, generator=x, dtype=torch.float64, device=device) for x in self.generators]
+        )
         chosen = self.timelines.choose(rows, self.strategy, draws)
         return self.replay.column("next_vector")[chosen, self.goals.achieved]
 

@@ -8,14 +8,14 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import lightsac
-from lightsac.core.errors import BadReading
+from lightsac.core.codec import Codec
+from lightsac.core.errors import BadReading, Diverged
+from lightsac.core.spec import Spec
 from lightsac.datasets.recording import record
 from lightsac.envs.factory import EnvFactory
-from lightsac.export import check
-from lightsac.export.graph import PolicyGraph
 from lightsac.nets.host_actor import HostActor
-from lightsac.policy import TrainedPolicy
 from tests.helpers import SMALL, fit, online
+from tests.tasks import Unrepeatable
 
 
 class Costly(gym.Env):
@@ -97,9 +97,10 @@ def test_a_wrapper_that_defines_the_task_applies_to_both_and_another_task_can_be
 
 def test_normalize_observation_travels_with_the_policy():
     model, data, _ = trained(lambda: wrappers.NormalizeObservation(Costly()))
+    model.trainer.save_checkpoint("saved.ckpt")
     seen = data.buffer.replay.column("vector")
     assert seen.max() == 4
-    torch.testing.assert_close(model.actor_of(0).normaliser.shift.flatten(), seen.mean(0))
+    torch.testing.assert_close(lightsac.load_policy("saved.ckpt").actor.normaliser.shift.flatten(), seen.mean(0))
 
 
 def test_an_episode_that_never_ends_is_cut_with_a_notice(capsys):
@@ -137,83 +138,73 @@ def test_a_bad_reading_is_named_and_never_stored(edit, named):
     assert len(data.buffer.replay) == data.learner.normaliser.count == 2
 
 
-def random_space(rng, depth=0):
-    kind, shape = rng.integers(7 - 2 * bool(depth)), [(), (1,), (3,), (2, 2)][rng.integers(4)]
-    whole = rng.choice(["int64", "int32", "uint8"])
-    if kind == 0:
-        return spaces.Box(-0.1, 0.3, shape, rng.choice(["float32", "float64", "float16"]))
-    if kind == 1:
-        return spaces.Box(0, 4, shape, whole)
-    if kind == 2:
-        return spaces.Discrete(int(rng.integers(2, 5)), start=int(rng.integers(-2, 3)))
-    if kind == 3:
-        return spaces.MultiDiscrete(rng.integers(2, 4, shape or (1,)), dtype=whole)
-    if kind == 4:
-        return spaces.MultiBinary(shape or 2)
-    parts = [random_space(rng, depth + 1) for _ in range(2)]
-    return spaces.Tuple(parts) if kind == 5 else spaces.Dict(z=parts[0], a=parts[1])
+def test_an_environment_that_ignores_its_seed_gets_a_notice(capsys):
+    online("Pendulum-v1")
+    assert not capsys.readouterr().err
+    online(lambda: Unrepeatable(gym.make("Pendulum-v1")))
+    assert "starts differently from the same seed" in capsys.readouterr().err
 
 
-class Anything(gym.Env):
-    def __init__(self, observations, actions):
-        self.observation_space, self.action_space = observations, actions
+def test_nan_in_an_evaluation_is_named():
+    broken = lambda: wrappers.TransformReward(Costly(), lambda _: np.nan)  # noqa: E731
+    with pytest.raises(BadReading, match="episode 1, step 1: the reward is nan"):
+        trained(Costly, eval={"env": broken})
+    model, data, _ = trained(Costly)
+    model.policy.apply(lambda layer: [weight.data.fill_(np.nan) for weight in layer.parameters()])
+    with pytest.raises(Diverged, match="action is NaN"):
+        data.evaluator.scores(model)
+
+
+class Board(gym.Env):
+    """One step, which pays for naming the top left cell."""
+
+    observation_space, action_space = spaces.Box(0, 1, (3, 3), np.uint8), spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.observation_space.seed(seed)
-        return self.observation_space.sample(), {}
+        self.cells = self.np_random.integers(2, size=(3, 3), dtype=np.uint8)
+        return self.cells, {}
 
     def step(self, action):
-        assert self.action_space.contains(action), (action, self.action_space)
-        return self.observation_space.sample(), self.np_random.normal(), self.np_random.random() < 0.2, False, {}
+        return self.cells, float(action == self.cells[0, 0]), True, False, {}
 
 
-class Witness(gym.Wrapper):
-    """Writes down what passes, flattened by Gymnasium itself."""
-
-    def __init__(self, env, seen):
-        super().__init__(env)
-        self.seen = seen
-
-    def step(self, action):
-        results = super().step(action)
-        self.seen.append((spaces.flatten(self.observation_space, results[0]), results[1], results[2]))
-        return results
+def test_a_board_of_zeros_and_ones_is_learned():
+    torch.manual_seed(0)
+    data = online(Board, learning_starts=100, eval={"episodes": 30})
+    model = lightsac.SAC(data.spec, compile=False, lr=0.02, alpha=0.05, batch_size=64, net={"hidden": [16]})
+    assert fit(model, data, 80, val_check_interval=80).callback_metrics["eval/return_mean"] == 1
 
 
-STACKABLE = [
-    wrappers.FlattenObservation,
-    wrappers.RecordEpisodeStatistics,
-    wrappers.OrderEnforcing,
-    lambda env: wrappers.TimeLimit(env, 4),
-    lambda env: wrappers.FrameStackObservation(env, 2),
-    lambda env: wrappers.DelayObservation(env, 1),
-    lambda env: wrappers.StickyAction(env, 0.3),
-    lambda env: wrappers.TransformReward(env, abs),
-]
+@pytest.mark.parametrize(
+    ("space", "read_as"),
+    [
+        (spaces.Box(0, 1, (3, 3), np.uint8), "a vector of 9"),
+        (spaces.Box(0, 1, (40, 40), np.uint8), "divided by 1, through a CNN"),
+        (spaces.Box(0, 255, (8, 8, 3), np.uint8), "divided by 255, through a CNN"),
+        (spaces.Box(0, 1, (40, 40), np.float32), "a vector of 1600"),
+    ],
+)
+def test_what_counts_as_an_image_and_its_scale_follow_the_space(space, read_as):
+    assert read_as in Spec.from_spaces(space, Board.action_space).describe_observations()
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_drawn_spaces_and_wrappers_are_stored_and_exported_as_they_happened(seed):
-    rng, seen = np.random.default_rng(seed), []
-    task = random_space(rng), random_space(rng)
-    stack = [STACKABLE[index] for index in rng.choice(len(STACKABLE), 2, replace=False)]
-    model, data, _ = trained(
-        {"id": lambda: Anything(*task), "wrappers": [*stack, lambda env: Witness(env, seen)]}, eval=None
-    )
-    observations, rewards, endings = map(np.array, zip(*seen, strict=True))
-    column = data.buffer.replay.column
-    np.testing.assert_allclose(column("next_vector").sum(1), observations.sum(1, dtype=float), atol=1e-3)
-    np.testing.assert_allclose(column("reward")[:, 0], rewards, atol=1e-6)
-    assert column("terminated")[:, 0].tolist() == endings.tolist()
-    policy = TrainedPolicy(model.actor_of(0))
-    graph = PolicyGraph(policy)
-
-    def run(inputs):
-        outputs = graph(*map(torch.from_numpy, inputs))
-        return [x.numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
-
-    assert check.largest_difference(run, graph, policy) <= 1e-3
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(-0.1, 0.1, (2,), np.float64),
+        spaces.Box(-0.3, 0.7, (2,), np.float16),
+        spaces.Box(3, 250, (2,), np.uint8),
+        spaces.MultiDiscrete([2, 3], np.int32),
+        spaces.MultiDiscrete([2, 3], np.uint8, start=[254, 0]),
+    ],
+    ids=str,
+)
+def test_the_most_extreme_actions_lie_in_their_space(space):
+    codec = Codec(Spec.from_spaces(Costly.observation_space, space))
+    extremes = np.float32([[x, -x, x, -x, x][: codec.spec.action_size] for x in (-1, 1, 1.5)])
+    for actions in (extremes, torch.from_numpy(extremes)):
+        assert all(space.contains(np.asarray(action)) for action in codec.unpack(actions)[0])
 
 
 @pytest.mark.parametrize(("name", "activation"), [("SAC", "relu"), ("PPO", "tanh")])

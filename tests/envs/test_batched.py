@@ -1,0 +1,148 @@
+"""A simulator that holds all its copies in tensors, under each convention for resets."""
+
+import sys
+from functools import partial
+
+import pytest
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.overrides import TorchFunctionMode
+
+import lightsac
+from tests.helpers import GPU, SMALL, fit, online, plain_trainer
+
+CONVENTIONS = ["next step", "final_obs", "final_observation", "lost"]
+
+
+class Simulator(VectorEnv):
+    """It shows the step of the episode, the copy's length and a random number, all in one reused tensor. Episodes of
+    2 steps are terminated, and those of 3 or 4 truncated."""
+
+    single_observation_space, single_action_space = spaces.Dict(policy=spaces.Box(0, 9, (3,))), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, convention, count=3, device="cpu"):
+        self.convention, self.num_envs, self.state = convention, count, torch.zeros(count, 3, device=device)
+        self.metadata = {"autoreset_mode": AutoresetMode["NEXT_STEP" if convention == "next step" else "SAME_STEP"]}
+        self.state[:, 1] = 2 + torch.arange(count) % 3
+
+    def reset(self, *, seed=None, options=None):
+        self.generator = torch.Generator(self.state.device).manual_seed(seed)
+        self.state[:, 0] = self.state[:, 2] = 0
+        return {"policy": self.state}, {}
+
+    def step(self, actions):
+        assert actions.device == self.state.device and actions.shape == (self.num_envs, 1)
+        time, length, noise = self.state.unbind(1)
+        time.copy_((time + 1).where(time < length, 0))
+        noise.uniform_(generator=self.generator)
+        reward, ended = time.clone(), time == length
+        info = {"success": ended & (length == 2)}
+        if self.convention == "final_obs":  # Isaac Lab, when asked to
+            info["final_obs"] = {"policy": self.state.clone()}
+        if self.convention == "final_observation" and ended.any():  # ManiSkill
+            info = {"final_observation": {"policy": self.state.clone()}, "final_info": info, "success": ended & False}
+        if self.convention != "next step":
+            time.masked_fill_(ended, 0)
+        return {"policy": self.state}, reward, ended & (length == 2), ended & (length > 2), info
+
+
+def started(convention, updates=6, accelerator="cpu", algorithm=lightsac.SAC, count=3, **options):
+    torch.manual_seed(0)
+    starts = {} if algorithm is lightsac.PPO else {"learning_starts": 30, "replay": {"capacity": 20 * count + 100}}
+    make = partial(Simulator, convention, count, accelerator)
+    data = lightsac.ReplayDataModule(make, seed=0, eval={"episodes": 6}, **starts)
+    model = algorithm(data.spec, compile=False, **SMALL, **options)
+    return model, data, fit(model, data, updates, accelerator=accelerator, val_check_interval=updates).callback_metrics
+
+
+@pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cuda", marks=GPU)])
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_only_real_steps_are_stored_and_the_score_is_the_tasks(convention, accelerator):
+    _, data, scores = started(convention, accelerator=accelerator)
+    replay = data.buffer.replay
+    now, then, reward, terminated = map(replay.column, ("vector", "next_vector", "reward", "terminated"))
+    time, length, goes_on = now[:, 0], now[:, 1], terminated[:, 0] == 0
+    assert torch.equal(reward[:, 0], time + 1) and torch.equal(~goes_on, (time == 1) & (length == 2))
+    assert torch.equal(then[goes_on, 0], time[goes_on] + 1)
+    assert ((time + 1 == length) & goes_on).any() == (convention != "lost")
+    following = replay.following[: len(replay)]
+    assert torch.equal(now[following[following >= 0]], then[following >= 0])
+    assert (following[time + 1 == length] < 0).all()
+    assert scores["eval/return_mean"].item() == pytest.approx((3 + 6 + 10) / 3)
+    assert scores["eval/success_rate"].item() == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("convention", ["next step", "lost"])
+def test_an_on_policy_algorithm_fills_its_rollout_with_real_steps(convention):
+    column = started(convention, algorithm=lightsac.PPO, rollout=24)[1].buffer.replay.column
+    assert len(column("reward")) >= 24 and torch.equal(column("reward")[:, 0], column("vector")[:, 0] + 1)
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_no_python_runs_for_each_copy(convention):
+    def lines_run(count):
+        data, lines = started(convention, 1, count=count)[1], []
+        data.collect()
+
+        def trace(frame, event, _):
+            lines.append(event)
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            for _ in range(12):
+                data.collect()
+        finally:
+            sys.settrace(before)
+        return len(lines)
+
+    assert lines_run(1024) < lines_run(48) + 100  # one line for each copy would add 11,712
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_stepping_copies_no_tensor_to_the_host(convention):
+    called = set()
+
+    class Spy(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            called.add(function.__name__)
+            return function(*args, **kwargs or {})
+
+    data = started(convention, 1)[1]
+    data.collect()
+    with Spy():
+        for _ in range(5):
+            data.collector.step(at_random=False)
+    assert "uniform_" in called and not called & {"numpy", "tolist", "cpu", "__array__"}
+
+
+@pytest.mark.parametrize("convention", ["next step", "final_obs"])
+def test_a_batched_run_resumes_bit_for_bit(convention):
+    def weights(updates, **resume):
+        torch.manual_seed(0)
+        data = online(partial(Simulator, convention))
+        model = lightsac.SAC(data.spec, compile=False, **SMALL)
+        saver = ModelCheckpoint(".", "{step}", every_n_train_steps=5, save_top_k=-1)
+        plain_trainer(updates, callbacks=[saver], enable_checkpointing=True).fit(model, data, **resume)
+        return model.state_dict()
+
+    torch.testing.assert_close(weights(14), weights(14, ckpt_path="step=5.ckpt"), rtol=0, atol=0)
+
+
+def test_a_simulator_that_does_not_say_when_it_resets_gets_a_notice(capsys):
+    simulator = Simulator("lost")
+    simulator.metadata = {}
+    online(simulator)
+    assert "autoreset_mode" in capsys.readouterr().err
+
+
+def test_gymnasiums_own_batched_task_is_evaluated_in_a_few_copies():
+    data = online({"id": "CartPole-v1", "batched": True, "count": 64}, eval={"episodes": 2})
+    model = lightsac.SAC(data.spec, compile=False, steps_per_update=800, **SMALL)
+    fit(model, data, 2)
+    column = data.buffer.replay.column
+    assert (column("reward") == 1).all() and column("terminated").any()  # a reset pays 0
+    assert data.evaluator.scores(model)[0]["eval/return_mean"] > 5 and data.evaluator.envs[0].count == 16
