@@ -58,6 +58,29 @@ class Shapes(gym.Env):
         return observation, {"action_mask": self.legal} if self.mask else {}
 
 
+class GoalShapes(Shapes):
+    """The same beside a goal, which alone decides the reward."""
+
+    def __init__(self, **shape):
+        super().__init__(**shape)
+        goal = spaces.Box(0, 1, (1,))
+        self.observation_space = spaces.Dict(rest=self.observation_space, achieved_goal=goal, desired_goal=goal)
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.compute_reward(observation["achieved_goal"], observation["desired_goal"], {}), *rest
+
+    def observe(self):
+        (rest, info), goals = super().observe(), self.np_random.random((2, 1), np.float32)
+        return {"rest": rest, "achieved_goal": goals[0], "desired_goal": goals[1]}, info
+
+    def compute_reward(self, achieved, desired, info):
+        return -abs(achieved - desired).sum(-1)
+
+    def compute_terminated(self, achieved, desired, info):
+        return False
+
+
 class Counter(gym.Env):
     """Counts from 0 in one reused array. Each new instance has the next of the given lengths."""
 
@@ -126,6 +149,6 @@ def random_log(env: str = "tests.tasks:Shapes-v0", kwargs: dict | None = None, s
     return record(EnvFactory({"id": env, "kwargs": kwargs or {}}), None, seed=0, steps=size)
 
 
-for name, limit in {"Shapes": 12, "Counter": None, "Constant": 5}.items():
+for name, limit in {"Shapes": 12, "GoalShapes": 12, "Counter": None, "Constant": 5}.items():
     if f"{name}-v0" not in gym.registry:
         gym.register(f"{name}-v0", f"tests.tasks:{name}", max_episode_steps=limit)

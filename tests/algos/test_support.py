@@ -32,6 +32,7 @@ SWITCHES = {
     "memory": ["net=gru", "net.burn_in=1", "net.unroll=2", "net.critic_burn_in=2", "net.critic_unroll=1"],
     "n_step": ["algo.n_step=2"],
     "prioritized": ["replay.prioritized=true"],
+    "hindsight": ["replay.hindsight=future", "env.id=tests.tasks:GoalShapes-v0"],
     "rewards": ["rewards=curiosity", "rewards.curiosity.hidden=[4]"],
     "seeds": ["seeds=[0,1]"],
     "compile": ["compile=true"],
@@ -47,6 +48,7 @@ def arguments(algo, features):
     given += [switch for feature in features for switch in SWITCHES.get(feature, [])]
     if {"offline", "mix"} & set(features):
         given += [RANDOM_LOG, *(f"data.kwargs.{key}={x}" for key, x in shape.items())]
+        given += ["data.env=tests.tasks:GoalShapes-v0"] * ("hindsight" in features)
     if "offline" in features:
         return [*given, "steps=4"]
     if "rewards" in features and "mix" in features:
