@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from lightsac.core import ranks
-from lightsac.core.arrays import Array, like
+from lightsac.core.arrays import Array, like, namespace
 from lightsac.core.batch import Batch, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
@@ -217,7 +217,8 @@ class ReplayDataModule(DataModule):
         """Not a step in which a batched simulator only reset, nor one whose final observation it withheld."""
         kept: Array = ~outcome.lost if outcome.real is None else outcome.real  # type: ignore[operator]
         replay = self.buffer.replay
-        self.buffer.store(each(lambda x: x[kept], steps), like(kept, replay.open_rows))
+        envs = namespace(kept).where(kept)[0]
+        self.buffer.store(each(lambda x: x[envs], steps), like(envs, replay.open_rows))
         replay.end_episodes(like(~kept, replay.open_rows))
 
     def _single_steps(self, sampler: Sampler) -> Batch:
