@@ -18,7 +18,7 @@ COPIES = 1024
 TASKS: dict[str, tuple[Any, int]] = {  # with the steps to time
     "Gymnasium's CartPole": ({"id": "CartPole-v1", "batched": True, "count": COPIES}, 500),
     "the same, as tensors": (lambda: gym.wrappers.vector.NumpyToTorch(gym.make_vec("CartPole-v1", COPIES)), 500),
-    "EnvPool's HalfCheetah": ({"id": "envpool/HalfCheetah-v5", "batched": True, "count": COPIES}, 50),
+    "EnvPool's HalfCheetah": ({"id": "envpool/HalfCheetah-v5", "batched": True, "count": COPIES}, 25),
 }
 
 

@@ -8,7 +8,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from lightsac.core.arrays import Array, cast, copied, like, namespace
+from lightsac.core.arrays import Array, cast, copied, like, namespace, on_host_if_cpu
 from lightsac.core.codec import nest
 from lightsac.core.errors import BadReading
 from lightsac.core.randomness import PrivateGlobals
@@ -49,20 +49,15 @@ class BatchedEnvs:
         actions = [like(x, example) for x in actions]
         if self.task_reward:
             self.task_reward.paid = 0.0
+        given = nest(self.boundary.spec.actions, [self._as_given(x) for x in actions])
         with self.globals:
-            observation, reward, *flags, info = call(
-                self.env.step, 5, nest(self.boundary.spec.actions, list(map(copied, actions)))
-            )
-        reward = like(numbers(reward, "reward", self.count, self._where), example)
-        paid = (
-            like(numbers(self.task_reward.paid, "reward", self.count, self._where), example)
-            if self.task_reward
-            else reward
-        )
-        terminated, truncated = (like(numbers(x, "flag", self.count, self._where), example) != 0 for x in flags)
+            observation, reward, *flags, info = call(self.env.step, 5, given)
+        reward = self._numbers(reward, "reward", example)
+        paid = self._numbers(self.task_reward.paid, "reward", example) if self.task_reward else reward
+        terminated, truncated = (cast(self._numbers(x, "flag", example), "bool") for x in flags)
         real = None if self.resetting is None else ~self.resetting
-        terminated = terminated if real is None else terminated & real
-        last, info = terminated | (truncated if real is None else truncated & real), self._as_dict(info)
+        terminated, truncated = (x if real is None else x & real for x in (terminated, truncated))
+        last, info = terminated | truncated, self._as_dict(info)
         final = following = self._read(observation, info, terminated)
         success, lost, resetting = self._success(info, example), None, None
         if self.mode is AutoresetMode.SAME_STEP or any(key in info for key in FINAL_KEYS):
@@ -74,7 +69,7 @@ class BatchedEnvs:
             resetting = last if last.any() else None
         elif last.any():
             with self.globals:
-                following = self._read(*call(self.env.reset, 2, options={"reset_mask": copied(last)}))
+                following = self._read(*call(self.env.reset, 2, options={"reset_mask": self._as_given(last)}))
         self.reading, self.resetting = following, resetting
         self._remember(actions)
         return Outcome(final, reward, paid, terminated, last, success, real, lost)
@@ -122,8 +117,17 @@ class BatchedEnvs:
     def _where(self, index: int = 0) -> str:
         return f"{self.name} (copy {index}), step {self.steps + (self.reading is not None):,} of the batch"
 
+    def _as_given(self, x: Array) -> Array:
+        """A copy, as the kind of array that the simulator returns."""
+        return like(copied(x), self.given)
+
+    def _numbers(self, values: Any, name: str, example: Array) -> Array:
+        return numbers(like(values, example), name, self.count, self._where)
+
     def _read(self, observation: Any, info: Any, terminated: Array | None = None) -> Reading:
         leaves, mask = self.boundary.copy(observation, self._as_dict(info).get(MASK_KEY), (self.count,), self._where)
+        self.given: Array = leaves[0]
+        leaves = [on_host_if_cpu(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         self.boundary.check(leaves, self._where)
         if not self.boundary.spec.masked:
             return Reading(leaves, None)

@@ -182,8 +182,8 @@ class EnvFactory:
                 wrappers.refuse_aids_inside(env)
                 if declared_mode(env) is None:
                     notice(
-                        f"{self.name} does not say when it resets, so Gymnasium's default is assumed: on the step after "
-                        'an ending. If it resets in the same step, set its metadata["autoreset_mode"] to SAME_STEP.'
+                        f"{self.name} does not say when it resets, so Gymnasium's default is assumed: on the step "
+                        'after an ending. If it resets at once, set its metadata["autoreset_mode"] to SAME_STEP.'
                     )
             if wrappers.records_video(chains[0]):
                 notice(

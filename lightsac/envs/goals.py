@@ -27,9 +27,9 @@ class GoalRules:
         }
         if not all((key,) in boxes for key in KEYS) or boxes[KEYS[:1]][0] != boxes[KEYS[1:]][0]:
             raise UserError(
-                f"replay.hindsight needs a Dict observation with achieved_goal and desired_goal, two Box or MultiBinary "
-                f"spaces of one shape. {name} has [{'; '.join(map(str, spec.observations))}]. Use a goal task, and "
-                "do not flatten it."
+                "replay.hindsight needs a Dict observation with achieved_goal and desired_goal, two Box or "
+                f"MultiBinary spaces of one shape. {name} has [{'; '.join(map(str, spec.observations))}]. "
+                "Use a goal task, and do not flatten it."
             )
         (self.shape, self.achieved), (_, self.desired) = (boxes[(key,)] for key in KEYS)
         self.dtype = str(wrappers.spaces_of(env)[0][KEYS[0]].dtype)  # type: ignore[index]

@@ -11,6 +11,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.overrides import TorchFunctionMode
 
 import lightsac
+from lightsac.envs import batched
 from tests.helpers import GPU, SMALL, fit, online, plain_trainer
 
 CONVENTIONS = ["next step", "final_obs", "final_observation", "lost"]
@@ -33,7 +34,7 @@ class Simulator(VectorEnv):
         return {"policy": self.state}, {}
 
     def step(self, actions):
-        assert actions.device == self.state.device and actions.shape == (self.num_envs, 1)
+        assert torch.is_tensor(actions) and actions.device == self.state.device and actions.shape == (self.num_envs, 1)
         time, length, noise = self.state.unbind(1)
         time.copy_((time + 1).where(time < length, 0))
         noise.uniform_(generator=self.generator)
@@ -48,6 +49,13 @@ class Simulator(VectorEnv):
         return {"policy": self.state}, reward, ended & (length == 2), ended & (length > 2), info
 
 
+@pytest.fixture(autouse=True)
+def as_on_a_gpu(request, monkeypatch):
+    """A CPU's tensors are handled through NumPy's views of them. Without those, they take the path of a GPU's."""
+    if "views" not in request.node.name:
+        monkeypatch.setattr(batched, "on_host_if_cpu", lambda x: x)
+
+
 def started(convention, updates=6, accelerator="cpu", algorithm=lightsac.SAC, count=3, **options):
     torch.manual_seed(0)
     starts = {} if algorithm is lightsac.PPO else {"learning_starts": 30, "replay": {"capacity": 20 * count + 100}}
@@ -57,7 +65,7 @@ def started(convention, updates=6, accelerator="cpu", algorithm=lightsac.SAC, co
     return model, data, fit(model, data, updates, accelerator=accelerator, val_check_interval=updates).callback_metrics
 
 
-@pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cuda", marks=GPU)])
+@pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cpu", id="views"), pytest.param("cuda", marks=GPU)])
 @pytest.mark.parametrize("convention", CONVENTIONS)
 def test_only_real_steps_are_stored_and_the_score_is_the_tasks(convention, accelerator):
     _, data, scores = started(convention, accelerator=accelerator)

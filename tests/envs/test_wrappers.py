@@ -208,4 +208,5 @@ def test_normalize_observation_in_evaluation_alone_is_refused():
 def test_a_vector_env_given_as_an_object_is_copied_with_its_conversion():
     pytest.importorskip("array_api_compat")
     task = EnvFactory(vector.NumpyToTorch(batch()()))
-    assert torch.is_tensor(task.playing(task.spec, 0, 0).observe().leaves[0])
+    second = task.playing(task.spec, 0, 0).env
+    assert second.unwrapped is not task.source.unwrapped and torch.is_tensor(second.reset()[0])

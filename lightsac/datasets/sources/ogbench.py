@@ -1,4 +1,4 @@
-"""`data=ogbench/...`: OGBench's single-task datasets (arXiv:2410.20092), with the rewards that its package gives them."""
+"""`data=ogbench/...`: OGBench's single-task datasets (arXiv:2410.20092), with the rewards of its package."""
 
 from contextlib import nullcontext
 from http.client import HTTPException
