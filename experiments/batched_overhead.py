@@ -51,7 +51,7 @@ def seconds_spent(env: Any, steps: int) -> Counter[str]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    print("| Simulator | CPU ms a step | Simulator | Policy | The rest |\n|---|--:|--:|--:|--:|")
+    print("| Simulator | CPU ms a step | The simulator | The policy | The rest |\n|---|--:|--:|--:|--:|")
     for name, (env, steps) in TASKS.items():
         spent = seconds_spent(env, steps)
         parts = spent["simulator"], spent["policy"], spent["all"] - spent["simulator"] - spent["policy"]

@@ -20,7 +20,6 @@ cartpole | sparse-halfcheetah | sampled-gradient)
     ;;
 hindsight) # needs the robotics extra
     lightsac sweep=hindsight run_dir="$runs"
-    options=(--metric eval/success_rate)
     ;;
 hopper-medium)
     lightsac sweep=hopper-medium-baselines run_dir="$runs"

@@ -165,6 +165,7 @@ def observation_leaves(space: Any) -> list[tuple[KeyPath, spaces.Space]]:
 
 def _discrete_part(path: KeyPath, space: spaces.Space, role: str) -> Part:
     sizes: Any
+    first: Any
     if isinstance(space, spaces.Discrete):
         sizes, first = np.array(space.n), np.array(space.start)
     elif isinstance(space, spaces.MultiDiscrete):

@@ -22,14 +22,15 @@ FINAL_KEYS = ("final_obs", "final_observation")
 
 
 class BatchedEnvs:
+    reading: Reading | None
+    resetting: Array | None  # those whose next step only resets
+
     def __init__(
         self, env: Any, spec: Spec, seed_of: Callable[[int], int], name: str, close: Callable[[], None]
     ) -> None:
         self.env, self.count, self.seed_of, self.name, self.close = env, env.num_envs, seed_of, name, close
-        self.boundary, self.mode = (
-            Boundary(spec, env.single_observation_space),
-            declared_mode(env) or AutoresetMode.NEXT_STEP,
-        )
+        self.boundary = Boundary(spec, env.single_observation_space)
+        self.mode = declared_mode(env) or AutoresetMode.NEXT_STEP
         self.globals, self.task_reward, self.stateful = (
             PrivateGlobals(),
             wrappers.task_reward(env),
@@ -104,8 +105,7 @@ class BatchedEnvs:
     def end_episodes(self) -> None:
         self.starts, self.steps = self.starts + 1, 0
         self.history: list[list[Array]] | None = []
-        self.reading: Reading | None = None
-        self.resetting: Array | None = None  # those whose next step only resets
+        self.reading = self.resetting = None
         self.before_reset = wrappers.states_of(self.stateful)
 
     def _remember(self, actions: list[Array]) -> None:

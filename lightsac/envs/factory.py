@@ -32,7 +32,7 @@ EVALUATION_COPIES = 16  # of a batched simulator at most, since all of them step
 
 class EnvFactory:
     def __init__(self, source: EnvSource) -> None:
-        given = dict(source) if isinstance(source, Mapping | EnvSettings) else {"id": source}
+        given: dict[str, Any] = dict(source) if isinstance(source, Mapping | EnvSettings) else {"id": source}
         self.source: Any = given.pop("id", None)
         self.wrappers = {key: tuple(given.get(key) or ()) for key in WRAPPER_KEYS}
         named = {key: [x for x in self.wrappers[key] if not callable(x)] for key in WRAPPER_KEYS}
@@ -244,7 +244,7 @@ def _second(env: Any) -> Any:
     """Of a batched simulator, with the same wrappers."""
     if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
         return type(env)(env.env_fns, autoreset_mode=env.autoreset_mode)
-    kept = {id(x): x for x in vars(env).values() if inspect.ismodule(x)}
+    kept: dict[int, Any] = {id(x): x for x in vars(env).values() if inspect.ismodule(x)}
     kept |= {id(env.env): _second(env.env)} if isinstance(env, gym.vector.VectorWrapper) else {}
     try:
         if not isinstance(env, gym.vector.VectorWrapper):

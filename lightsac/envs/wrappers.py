@@ -20,8 +20,7 @@ NORMALISES_OBSERVATION = wrappers.NormalizeObservation, wrappers.vector.Normaliz
 VECTORISERS = wrappers.vector.VectorizeTransformAction, wrappers.vector.VectorizeTransformReward
 TRANSFORMS_ACTIONS = wrappers.TransformAction, gym.vector.VectorActionWrapper
 # These only move values about, so it does not matter whether standardising comes before or after them.
-REARRANGERS = ("DelayObservation", "DtypeObservation", "FilterObservation", "FlattenObservation", "ReshapeObservation")
-REARRANGERS += ("TimeAwareObservation",)
+REARRANGERS = {f"{verb}Observation" for verb in ("Delay", "Dtype", "Filter", "Flatten", "Reshape", "TimeAware")}
 
 
 class TaskReward(gym.Wrapper):
