@@ -93,6 +93,12 @@ def test_steps_actions_scores_and_the_exported_graph_are_the_environments_own(se
 
 
 @pytest.mark.parametrize("ending", WRITERS)
-def test_a_written_export_acts_in_drawn_spaces_as_the_policy_does(ending):
-    for seed in range(int(os.environ.get("LIGHTSAC_EXPORTS", 1))):
-        assert_right(drawn(seed), export=lambda graph: WRITERS[ending](graph, Path(f"policy{ending}")))
+def test_a_written_export_acts_as_the_policy_does_in_every_type(ending):
+    def make():
+        env = Anything(0)
+        boxes = {dtype: spaces.Box(1, 7, (), dtype) for dtype in ["float16", "float64", "int8", "uint8", "uint32"]}
+        others = spaces.Discrete(3, start=5, dtype="uint16"), spaces.Box(0, 1, (2,), bool), spaces.MultiBinary(2)
+        env.observation_space = env.action_space = spaces.Tuple([spaces.Dict(boxes), *others])
+        return env
+
+    assert_right(make, export=lambda graph: WRITERS[ending](graph, Path(f"policy{ending}")))
