@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,9 @@ class Spec:
     actions: tuple[Part, ...]
     masked: bool = False
     normalize: bool = False  # the policy standardises observations, in place of the task's NormalizeObservation
+    # Of a log: `Log.names`, and the lowest and the highest value of each entry of the observation's vector.
+    names: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+    logged_range: list[list[float]] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_spaces(cls, observation: spaces.Space, action: spaces.Space, masked: bool = False) -> "Spec":
@@ -132,6 +135,11 @@ class Spec:
                     f"{mine} does not fit {theirs}: its {name} are [{'; '.join(map(str, ours))}], "
                     f"against [{'; '.join(map(str, others))}]. {fix}"
                 )
+        if self.names and other.names and (column := _misplaced(self.names, other.names)):
+            raise UserError(
+                f"{mine} does not fit {theirs}: {column} has another place, or other categories. List the columns "
+                "and the categories in the same order, in data.columns and data.categories."
+            )
 
 
 def without_mask(observation: Any) -> Any:
@@ -143,6 +151,15 @@ def without_mask(observation: Any) -> Any:
 def _alike(a: Part, b: Part, bounds: bool) -> bool:
     same_layout = (a.path, a.shape, a.sizes) == (b.path, b.shape, b.sizes)
     return same_layout and (np.allclose(a.low + a.high, b.low + b.high) or not (bounds or a.sizes))
+
+
+def _misplaced(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
+    def meaning(entry: dict[str, Any]) -> tuple:
+        return entry["tensor"], entry["index"], [text.casefold() for text in entry["categories"] or ()]
+
+    meanings = {(role, x["name"]): meaning(x) for role in ("observation", "action") for x in ours[role]}
+    others = ((role, x) for role in ("observation", "action") for x in theirs[role])
+    return next((x["name"] for role, x in others if meanings.get((role, x["name"]), meaning(x)) != meaning(x)), None)
 
 
 def _leaves(space: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, spaces.Space]]:
