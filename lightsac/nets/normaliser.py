@@ -29,6 +29,10 @@ class Normaliser(nn.Module):
         vector = (observation.vector - self.shift) * self.scale
         return observation._replace(vector=vector if self.clip is None else vector.clamp(-self.clip, self.clip))
 
+    def forget(self, features: list[int]) -> None:
+        """The next `measure` takes them for new."""
+        self.squares[..., features] = 0
+
     def measure(self, vectors: Tensor) -> None:
         """From a whole log [row, feature]. Statistics that networks were already trained with stay, except those of
         a feature that was constant until now."""
@@ -37,7 +41,7 @@ class Normaliser(nn.Module):
         found = Normaliser(vectors.shape[-1], True).to(self.mean.device)
         for chunk in vectors.split(1 << 16):
             found.update(chunk[None], from_every_rank=False)
-        unseen = (self.count == 0) | ((self.squares <= 1e-12 * self.count) & (found.squares > 1e-12 * found.count))
+        unseen = self.squares <= 1e-12 * self.count
         self.count.copy_(self.count.where(self.count > 0, found.count))
         found.squares *= self.count / found.count
         for name in ("mean", "squares", "shift", "scale"):
