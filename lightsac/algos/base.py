@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -44,7 +45,7 @@ class Algorithm(UpdateModule):
         self.settings = parse(self.Settings, settings, "algo")
         self.features = set(self._features_in_use())
         self.require([])
-        self.save_hyperparameters(self._description())
+        self.save_hyperparameters(self._description(replace(self.spec, names=None, logged_range=None)))
         self.normaliser = stored.normaliser_for(self.spec, dict(self.settings))
         shift = getattr(self.settings, "reward_shift", 0.0)
         self.rewards = RewardStreams(
@@ -221,7 +222,7 @@ class Algorithm(UpdateModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         own = {key: x for key, x in self.hparams.items() if isinstance(x, bool | int | float | str | None)}
-        checkpoint["hyper_parameters"] = own | self._description()
+        checkpoint["hyper_parameters"] = own | self._description(self.spec)
         checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(0), type(self))
 
     def whole_update(self, batch: Batch) -> Metrics:
@@ -232,8 +233,8 @@ class Algorithm(UpdateModule):
                 metrics |= self.descend(model, model.loss, batch.experience, batch.demonstrations)  # type: ignore[arg-type]
         return metrics
 
-    def _description(self) -> dict[str, Any]:
-        return {"spec": json.loads(json.dumps(self.spec.to_dict())), **self.settings.model_dump(mode="json")}
+    def _description(self, spec: Spec) -> dict[str, Any]:
+        return {"spec": json.loads(json.dumps(spec.to_dict())), **self.settings.model_dump(mode="json")}
 
     def _features_in_use(self) -> list[str]:
         settings = self.settings
