@@ -1,16 +1,17 @@
 """The one place that turns a config into a model and a DataModule."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from lightsac.algos.base import Algorithm
-from lightsac.algos.transfer import transfer
+from lightsac.algos.transfer import fit_to_log, transfer
 from lightsac.config import Config, source_arguments
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError, notice
+from lightsac.core.names import names_fit
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import Spec
 from lightsac.core.targets import locate
@@ -20,8 +21,10 @@ from lightsac.data.logged_task import FIX, logged_task, reference_returns
 from lightsac.data.offline import OfflineDataModule
 from lightsac.data.online import ReplayDataModule
 from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.sources import minari
 from lightsac.envs.factory import EnvFactory
 from lightsac.nets import stored
+from lightsac.run.folder import RunFolder
 from lightsac.run.record import RunDescription
 from lightsac.settings.options import parse
 
@@ -33,13 +36,16 @@ class Parts:
     about: RunDescription
 
 
-def dataset(config: Config, task: EnvFactory | None = None) -> Dataset:
+def dataset(config: Config, task: EnvFactory | None = None, began_with: dict[str, Any] | None = None) -> Dataset:
+    """`began_with` is the identity of the data that a run has already been trained on."""
     assert config.data is not None
     task = task or (EnvFactory(config.env) if config.env.id else None)
     source, given = locate(config.data, "data")
     arguments = {key: x for key, x in parse(source_arguments(source), given, "data") if key not in ("mix", "holdout")}
     if "spaces" in inspect.signature(source).parameters:
         arguments["spaces"] = task.spaces if task else None
+    if began_with and source is minari.load and arguments["source"] == "auto":  # whatever the network does today
+        arguments["source"] = "stand-in" if began_with["source"] == "local" else "published"
     return Dataset(source(**arguments))
 
 
@@ -51,9 +57,15 @@ def model(config: Config, spec: Spec, seed: int) -> Algorithm:
 
 
 def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
-    seeds = list(config.seeds or [config.seed])
+    seeds, folder = list(config.seeds or [config.seed]), RunFolder(config.run_dir)
     task = EnvFactory(config.env) if config.env.id else None
-    log = dataset(config, task) if config.data else None
+    began_with = folder.read_results().get("dataset") if resuming else None
+    log = dataset(config, task, began_with) if config.data else None
+    source = None
+    if config.init_from:  # a run that has begun holds all that it needs of its source, which may have moved since
+        source = checkpoints.read(folder.last) if resuming else checkpoints.read_one_run(config.init_from)
+    if source and log is not None and _has_no_environment(config, log):
+        log = log.read_as(_spec_of(source))
     if log is not None and task is not None:
         log.spec.require_same(task.spec, f"The dataset {log.log.id}", task.name, FIX)
     elif log is not None and (config.acts or config.eval.episodes or config.env.changed()):
@@ -61,7 +73,7 @@ def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
     data = _data_module(config, task, log, seeds)
     reference, why_none = reference_returns(log, task) if log and task else (None, "no reference returns")
     data.evaluate_in(task, reference)
-    learner = _learner(config, data, resuming)
+    learner = _learner(config, data, source, resuming)
     data.check(learner, processes)
     learner.configure_optimizers()  # so that a bad optimiser is refused now
     stored.actor_from(learner.weights_of(0))  # and a policy that could not be loaded again
@@ -85,18 +97,37 @@ def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
     return Parts(learner, data, about)
 
 
-def _learner(config: Config, data: DataModule, resuming: bool) -> Algorithm:
-    models = [model(config, data.spec, seed) for seed in data.seeds]
-    if config.init_from and not resuming:
-        source = checkpoints.read_one_run(config.init_from)
+def _learner(config: Config, data: DataModule, source: dict[str, Any] | None, resuming: bool) -> Algorithm:
+    log, spec = data.dataset, data.spec
+    if log is not None:  # online, the spec is the environment's
+        spec = replace(spec, names=log.spec.names, logged_range=log.spec.logged_range)
+    elif source and (names := _spec_of(source).names) and names_fit(names, spec):
+        spec = replace(spec, names=names)
+    models = [model(config, spec, seed) for seed in data.seeds]
+    if config.init_from and source and not resuming:
+        later_log = log if log is not None and _has_no_environment(config, log) else None
         for fresh in models:
-            left_out = transfer(source, fresh, config.init_from)
+            left_out = transfer(source, fresh, config.init_from, same_bounds=later_log is None)
+            notes = fit_to_log(_spec_of(source), fresh, later_log, config.init_from) if later_log else []
         if left_out:
-            notice(f"{config.init_from} has nothing that fits {', '.join(left_out)}; those start from new weights.")
+            notes.append(
+                f"{config.init_from} has nothing that fits {', '.join(left_out)}; those start from new weights."
+            )
+        for note in notes:
+            notice(note)
     learner = Algorithm.stack(models) if len(models) > 1 else models[0]
     # Named here, because an offline DataModule knows nothing of workers.
     learner.require([*data.features(), *["workers"] * bool(config.workers), *["compile"] * (config.compile is True)])
     return learner
+
+
+def _has_no_environment(config: Config, log: Dataset) -> bool:
+    """One would fix the order of the columns and the bounds. Without it, a log gives way to its `init_from`."""
+    return config.env.id is None and log.log.env is None
+
+
+def _spec_of(checkpoint: dict[str, Any]) -> Spec:
+    return Spec.from_dict(checkpoint["hyper_parameters"]["spec"])
 
 
 def _data_module(config: Config, task: EnvFactory | None, log: Dataset | None, seeds: list[int]) -> DataModule:

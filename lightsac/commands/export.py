@@ -10,7 +10,9 @@ from pathlib import Path
 from lightsac.commands.saved_run import RUN_HELP, SavedRun
 from lightsac.core.errors import RunEnded, UserError
 from lightsac.core.paths import atomic_write
+from lightsac.datasets.readers.column_names import print_safely
 from lightsac.export import check
+from lightsac.export.columns import ColumnGraph, column_lines, column_table
 from lightsac.export.formats import WRITERS
 from lightsac.export.graph import PolicyGraph
 
@@ -22,6 +24,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("run", help=RUN_HELP)
     parser.add_argument("--format", choices=SUFFIXES, help="default: by the ending of --out, or else onnx")
     parser.add_argument("--out", type=Path, help="default: policy.onnx or policy.pt2 in the run's folder")
+    parser.add_argument("--by-name", action="store_true", help="one input or output for each of the log's columns")
     options = parser.parse_args(argv)
 
     policy, source = SavedRun.read(options.run).policy, Path(options.run)
@@ -29,7 +32,7 @@ def main(argv: list[str]) -> None:
     endings = [SUFFIXES[options.format]] if options.format else list(WRITERS)
     if out.suffix not in endings or not out.parent.is_dir():
         raise UserError(f"--out {out} must end in {' or '.join(endings)}, in a folder that exists.")
-    graph = PolicyGraph(policy)
+    graph = ColumnGraph(policy) if options.by_name else PolicyGraph(policy)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's own deprecations
@@ -42,8 +45,13 @@ def main(argv: list[str]) -> None:
                 shutil.copyfileobj(written, file)
         except OSError as error:
             raise UserError(f"Cannot write {out}: {error.strerror}. Pick another place with --out.") from error
-    print(f"Wrote {out}. It matches load_policy to {difference:.1e}.")
-    print(f"inputs   {', '.join(graph.inputs)}\noutputs  {', '.join(graph.outputs)}")
+    table = column_table(graph)
+    print_safely(
+        f"Wrote {out}. It matches load_policy to {difference:.1e}.",
+        f"inputs   {', '.join(graph.inputs)}",
+        f"outputs  {', '.join(graph.outputs)}",
+        *(column_lines(table) if table else ()),
+    )
     if "noise" in graph.inputs:
         print(f"This policy always samples. Feed noise with standard normal draws [batch, {graph.spec.action_size}].")
     if "state" in graph.inputs:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -207,9 +206,9 @@ def _value(item: str, text: str) -> Any:
 
 
 def _print(text: str) -> None:
-    """Column names can hold what the terminal cannot show."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    from lightsac.datasets.readers.column_names import print_safely
+
+    print_safely(*text.split("\n"))
 
 
 def _save(path: Path, text: str) -> None:

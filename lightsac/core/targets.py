@@ -1,6 +1,8 @@
 """Classes and functions that a config or a checkpoint names by their import path."""
 
 import importlib
+import inspect
+from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -32,6 +34,15 @@ def find(name: Any, key: str, base: type | None = None) -> Any:
     if base is not None and not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"{key}: {name} is not a subclass of {base.__name__}.")
     return found
+
+
+def returns(function: Any, kind: type) -> bool:
+    """By its annotation, which is not evaluated."""
+    said = function.__annotations__.get("return") if inspect.isfunction(function) else None
+    if not isinstance(said, str):
+        return said is kind
+    first, *rest = said.split(".")
+    return reduce(lambda found, name: getattr(found, name, None), rest, function.__globals__.get(first)) is kind
 
 
 def locate(target: dict[str, Any], key: str, base: type | None = None) -> tuple[Any, dict[str, Any]]:

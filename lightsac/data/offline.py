@@ -14,6 +14,8 @@ from lightsac.core.learner import Learner
 from lightsac.data.base import Data, DataModule, as_dataset
 from lightsac.data.logged_task import logged_task, reference_returns
 from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.log import Log
+from lightsac.datasets.sources import resolve
 from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
 
@@ -21,7 +23,8 @@ from lightsac.settings.replay import ReplaySettings
 class OfflineDataModule(DataModule):
     """`data` is a Minari id, a name such as "hopper-medium", a path, a `Log`, a dict of arrays or a data frame.
 
-    `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys.
+    `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys. `reading` are the
+    other `data.` keys, such as `columns` and `derive`.
     """
 
     unit = "updates"
@@ -36,6 +39,7 @@ class OfflineDataModule(DataModule):
         steps: int | None = None,
         seed: int | Sequence[int] | None = None,
         eval: Mapping[str, Any] | None = None,
+        **reading: Any,
     ) -> None:
         super().__init__(steps, seed, eval)
         self.settings = parse(ReplaySettings, replay or {}, "replay")
@@ -43,7 +47,9 @@ class OfflineDataModule(DataModule):
             raise UserError("replay.capacity has no effect offline, where all the data is held. Leave it out.")
         if not 0 <= holdout < 1:
             raise UserError(f"holdout={holdout} must be a share of the episodes, from 0 to below 1.")
-        self.dataset = dataset = as_dataset(data)
+        if reading and isinstance(data, Log | Dataset):
+            raise UserError(f"{next(iter(reading))}= says how to read data, and a Log is already read. Leave it out.")
+        self.dataset = dataset = as_dataset(resolve(data, **reading) if reading else data)
         self.spec, self.held_out_episodes = dataset.spec, dataset.held_out(holdout)
         if (held_out := self.held_out_episodes).any():
             self.evaluator.held_out = cache(lambda device: dataset.replay(held_out, device))
@@ -69,7 +75,7 @@ class OfflineDataModule(DataModule):
         if not self._task_is_chosen and (self.evaluates_in_fit or stage != "fit"):
             named = self.eval_source or (self.eval_settings.env and self.eval_settings.env.id)
             task = logged_task(self.dataset) if self.eval_settings.episodes and not named else None
-            self.evaluate_in(task, task and reference_returns(self.dataset, task)[0])
+            self.evaluate_in(task, reference_returns(self.dataset, task)[0] if task else None)
             nothing = self.evaluator.task is None and self.evaluator.held_out is None
             if nothing and self.eval_settings.episodes:
                 raise UserError('This data names no environment to evaluate in. Give eval={"env": ...}, or holdout.')

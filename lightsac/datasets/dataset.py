@@ -1,18 +1,22 @@
 """A log made ready for training: checked, identified by its content, and converted to tensors."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from lightsac.core.batch import Steps
-from lightsac.core.codec import Codec
+from lightsac.core.batch import Observation, Steps
+from lightsac.core.codec import Codec, leaf_of, nest
 from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
+from lightsac.core.names import names_fit, shortest
 from lightsac.core.spec import Spec
 from lightsac.datasets.log import Log
+from lightsac.datasets.translation import Translation, continued
 from lightsac.replay.sampler import Sampler
 from lightsac.replay.storage import Replay
 from lightsac.settings.replay import ReplaySettings
@@ -23,26 +27,39 @@ CHUNK_BYTES = 1 << 24  # converted at a time, so that no second whole copy ever 
 class Dataset:
     def __init__(self, log: Log) -> None:
         self.log, self.spec = log, Spec.from_spaces(log.observation_space, log.action_space)
-        self.codec = Codec(self.spec)
+        if log.names and names_fit(log.names, self.spec):
+            self.spec = replace(self.spec, names=log.names)
+        self.codec = Codec(self.spec)  # of the log as it was read, which `spec` need not stay
         self.usable = log.usable()
         if not self.usable.any():
             raise UserError(f"{log.id} has no step with a known successor. Log at least two steps of an episode.")
         self.episode = np.cumsum(log.last) - log.last
         self.episodes = int(self.episode[-1]) + 1
         self.return_mean = float(log.returns().mean())
-        self.hash = self._checked_hash()
+        self.hash = self._survey()
         for note in log.notes:
             notice(note)
         if dropped := len(log) - int(self.usable.sum()):
             notice(f"{dropped:,} last rows of cut-off episodes have no next observation, and serve only as successors.")
 
-    def _checked_hash(self) -> str:
-        digest = hashlib.sha256()
+    def read_as(self, trained: Spec) -> "Dataset":
+        """For a policy that goes on from another log: in its order of columns and categories, with the same hash."""
+        other = copy.copy(self)
+        other.spec = continued(trained, self.codec.spec, self.log.guessed_bounds)
+        other._survey()
+        return other
+
+    def _survey(self) -> str:
+        """Checks every value, notes the range of the observations, and returns the content's hash."""
+        digest, ends = hashlib.sha256(), []
         for steps in self.chunks(np.ones(self.episodes, bool)):
             for tensor in (*steps.observation[:3], *steps[1:3], *steps.next_observation[:3], *steps[4:6]):
                 if tensor is not None:
                     self._require_finite(tensor)
                     digest.update(tensor.contiguous().numpy().tobytes())
+            ends += [steps.observation.vector.amin(0).numpy(), steps.observation.vector.amax(0).numpy()]
+        logged_range = [list(map(shortest, extreme(ends, axis=0))) for extreme in (np.min, np.max)]
+        self.spec = replace(self.spec, logged_range=logged_range)
         return digest.hexdigest()[:16]
 
     def identity(self) -> dict[str, Any]:
@@ -51,6 +68,7 @@ class Dataset:
             "source": self.log.source,
             "hash": self.hash,
             "return_mean": self.return_mean,
+            "unmet_requirements": self.log.unmet_requirements,
         }
 
     def held_out(self, share: float) -> np.ndarray:
@@ -89,7 +107,17 @@ class Dataset:
         return sampler
 
     def chunks(self, episodes: np.ndarray) -> Iterator[Steps]:
-        log, codec = self.log, self.codec
+        log, as_read, codec = self.log, self.codec, Codec(self.spec)
+        observed, acted = (Translation(as_read.spec, self.spec, role) for role in ("observation", "action"))
+
+        def observations(nested: Any) -> Observation:
+            leaves, mask = as_read.split(nested)
+            return codec.encode(observed(leaves), mask)
+
+        def actions(nested: Any) -> torch.Tensor:
+            leaves = [leaf_of(nested, part, "action") for part in as_read.spec.actions]
+            return codec.encode_actions(nest(self.spec.actions, acted(leaves))).clamp_(-1, 1)
+
         rows = np.flatnonzero(episodes[self.episode] & self.usable)
         last = np.append(np.diff(self.episode[rows]) != 0, True)
         row_bytes = 8 * self.spec.vector_size + 2 * int(np.prod(self.spec.image_shape)) + 128
@@ -97,10 +125,10 @@ class Dataset:
         for start in range(0, len(rows), size):
             chosen = rows[start : start + size]
             yield Steps(
-                codec.encode(*codec.split(take(log.observation, chosen))),
-                codec.encode_actions(take(log.action, chosen)).clamp_(-1, 1),
+                observations(take(log.observation, chosen)),
+                actions(take(log.action, chosen)),
                 torch.from_numpy(log.reward[chosen]).float(),
-                codec.encode(*codec.split(take(log.next_observation, chosen))),
+                observations(take(log.next_observation, chosen)),
                 torch.from_numpy(log.terminated[chosen]).bool(),
                 torch.from_numpy(last[start : start + size]),
             )

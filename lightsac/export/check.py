@@ -24,9 +24,15 @@ def largest_difference(run: Runner, graph: PolicyGraph, policy: TrainedPolicy) -
             inputs = [x.numpy() for x in graph.example(rows, generator)]
             if outputs is not None and "state" in graph.inputs:
                 inputs[-1] = outputs[-1]
-            outputs, parts = run(inputs), len(spec.observations)
-            expected = policy.act_with(inputs[:parts], *map(dict(zip(graph.inputs, inputs, strict=True)).get, OTHERS))
-            for part, found, right in zip(spec.actions, outputs, expected, strict=False):
-                unit = 1 if part.sizes else max(1, *np.abs(part.low + part.high))
-                largest.append(np.abs(np.subtract(found, right, dtype=float)).max() / unit)
+            outputs, arrays = run(inputs), [x.numpy() for x in graph.as_arrays([*map(torch.from_numpy, inputs)])]
+            parts = len(spec.observations)
+            others = dict(zip(graph.inputs[::-1], arrays[parts:][::-1], strict=False))
+            expected = policy.act_with(arrays[:parts], *map(others.get, OTHERS))
+            units = [
+                torch.full(right.shape, 1.0 if part.sizes else max(1.0, *np.abs(part.low + part.high)))
+                for part, right in zip(spec.actions, expected, strict=True)
+            ]
+            rights = graph.as_outputs([*map(torch.from_numpy, expected)])
+            for found, right, unit in zip(outputs, rights, graph.as_outputs(units), strict=False):
+                largest.append((np.abs(np.subtract(found, right.numpy(), dtype=float)) / unit.numpy()).max())
     return float(np.max(largest))

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from lightsac.core.errors import require
+from lightsac.export.columns import column_table
 from lightsac.export.graph import PolicyGraph
 
 FORMAT_VERSION = 2
@@ -52,4 +53,5 @@ def _program(graph: PolicyGraph) -> torch.export.ExportedProgram:
 
 def _description(graph: PolicyGraph) -> str:
     names = {"inputs": graph.inputs, "outputs": graph.outputs, "state_size": graph.actor.state_size}
-    return json.dumps({"format_version": FORMAT_VERSION, **names, "spec": graph.spec.to_dict()})
+    spec = {key: value for key, value in graph.spec.to_dict().items() if key != "names"}
+    return json.dumps({"format_version": FORMAT_VERSION, **names, "columns": column_table(graph), "spec": spec})

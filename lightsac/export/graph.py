@@ -1,5 +1,7 @@
 """A policy as one pure function of tensors, from raw observations to actions in the task's units."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -27,6 +29,14 @@ class PolicyGraph(nn.Module):
         if "state" in named:
             outputs.append(self.actor.remember(state, action)[0])
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def as_arrays(self, inputs: Any) -> list[Tensor]:
+        """Its inputs, with one array for each part of the observation."""
+        return list(inputs)
+
+    def as_outputs(self, arrays: Any) -> list[Tensor]:
+        """The reverse, for the parts of the action."""
+        return list(arrays)
 
     def example(self, rows: int, generator: torch.Generator) -> list[Tensor]:
         """Inputs like those seen in training, at the start of an episode."""

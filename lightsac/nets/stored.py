@@ -21,8 +21,8 @@ from lightsac.settings.options import parse
 def describe(actor: Actor, algorithm: type) -> dict[str, Any]:
     """Of one seed's actor on the CPU."""
     policy = actor.policy
-    about = {"algorithm": name_of(algorithm), "class": name_of(type(policy)), "layers": _foreign_layers(policy)}
-    about["outputs"] = _outputs(actor)
+    about: dict[str, Any] = {"algorithm": name_of(algorithm), "class": name_of(type(policy))}
+    about |= {"layers": _foreign_layers(policy), "outputs": _outputs(actor)}
     if not isinstance(policy, Policy) or not hasattr(policy, "net"):
         return about | {"stock": False}
     return about | {"form": policy.form, "net": policy.net.model_dump(mode="json"), "stock": _acts_as_stock(actor)}

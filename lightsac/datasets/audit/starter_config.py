@@ -33,6 +33,9 @@ def starter_config(found: Survey, path: str, settings: dict[str, Any], file: Pat
         "",
         *(["env:", f"  id: {_value(env_id)}", ""] if env_id else []),
         *_nested("data", data),
+        "",
+        "algo:",
+        "  normalize_observations: true  # a plant's units differ widely",
     ]
     return "\n".join(lines) + "\n"
 

@@ -15,7 +15,7 @@ from lightsac.datasets.readers.column_names import fold, listed
 from lightsac.datasets.readers.header import PADDING
 from lightsac.datasets.readers.number_text import plain_numbers, spelled_numbers
 from lightsac.datasets.readers.shard import Cells
-from lightsac.datasets.readers.time_text import COUNTED, TimeSpelling, arrow_seconds
+from lightsac.datasets.readers.time_text import COUNTED, ORDERS, TimeSpelling, arrow_seconds
 
 MOST_CATEGORIES = 256
 _MISSING = re.compile(r"na|n/a|null|nan|<na>|nat|-+|#[\w/]+[!?]?")  # and "none", unless it is among categories
@@ -39,6 +39,8 @@ class Column:
     has_fractions: bool = False  # written as 1.0 and not as 1
     undefined: np.ndarray | None = None  # rows that rightly have no value, such as a stretch's last under `lead`
     note: str | None = None
+    zoned: bool = False  # of times: they are UTC, and not a local clock's
+    date_format: str | None = None  # of times: the setting that reads any one of them as it was read here
 
     @property
     def width(self) -> int:
@@ -69,7 +71,7 @@ class ColumnReader:
         self.spelling: TimeSpelling | None = None
         self.used_date_format = False
         self._values: Any = None
-        self.is_time = self._has_numbers = self._has_fractions = False
+        self.is_time = self._zoned = self._has_numbers = self._has_fractions = False
         self._words: dict[str, tuple[int, int]] = {}  # each text that is no number: its code, and its first row
         self._word_counts: Counter[str] = Counter()
         self._word_cells: list[tuple[int, np.ndarray]] = []  # a block's first row, and its codes or -1
@@ -100,6 +102,7 @@ class ColumnReader:
             if cells is None:
                 return text
         self.is_time |= isinstance(cells, pa.Array) and pa.types.is_temporal(cells.type)
+        self._zoned |= isinstance(cells, pa.TimestampArray) and cells.type.tz is not None
         with _counting_from(self.count):
             values, has_fractions = _numbers(cells, decimal)
         return self._store(values, has_fractions)
@@ -127,12 +130,13 @@ class ColumnReader:
         if self._values is None:
             self._values = np.full(self.count, np.nan, np.float64 if self.exact else np.float32)
         self._values.resize((self.count, *self._values.shape[1:]), refcheck=False)
-        column = Column(self._values, is_time=self.is_time, has_fractions=self._has_fractions)
+        column = Column(self._values, is_time=self.is_time, has_fractions=self._has_fractions, zoned=self._zoned)
         if self.spelling:
-            column.values, column.note = self._settle_day_and_month(self.spelling)
+            self._settle_day_and_month(self.spelling, column)
         elif self.role == "step" and self.date_format in COUNTED and not self.is_time:
             scale, zero = COUNTED[self.date_format]
             column.values, column.is_time = np.round(column.values * scale + zero, 3), True
+            column.zoned, column.date_format = self.date_format != "excel", self.date_format
             self.used_date_format = True
         if self.categories is not None or (not self._has_numbers and self._strange_words() and self.role != "step"):
             meanings = self._settle_categories(column)
@@ -186,13 +190,13 @@ class ColumnReader:
                     self.used_date_format = date_format not in (None, *COUNTED)
                     return
 
-    def _settle_day_and_month(self, spelling: TimeSpelling) -> tuple[np.ndarray, str | None]:
+    def _settle_day_and_month(self, spelling: TimeSpelling, column: Column) -> None:
         orders = self._values.reshape(self.count, -1)
         failures = np.isnan(orders)
         best = int(failures.sum(axis=0).argmin())
         if (mixed := failures[:, best] & ~failures.all(axis=1)).any():
             raise CellError(int(mixed.argmax()), "day and month are swapped here. Write all dates in one order")
-        differ, note = (orders[:, 0] != orders[:, -1]) & ~failures[:, 0], None
+        differ = (orders[:, 0] != orders[:, -1]) & ~failures[:, 0]
         if (failures[:, 0] == failures[:, -1]).all() and differ.any():
             if not spelling.dotted:
                 raise CellError(
@@ -200,8 +204,10 @@ class ColumnReader:
                     "day and month could be swapped, and no date tells which comes first. Set "
                     "data.date_format=day_first or data.date_format=month_first",
                 )
-            note = "is read as day.month.year. Otherwise set data.date_format=month_first"
-        return np.ascontiguousarray(orders[:, best]), note
+            column.note = "is read as day.month.year. Otherwise set data.date_format=month_first"
+        column.values, column.zoned = np.ascontiguousarray(orders[:, best]), spelling.zoned
+        told = len(spelling.formats) == 2 and (spelling.dotted or (failures[:, 0] != failures[:, 1]).any())
+        column.date_format = ORDERS[best] if told else self.date_format if self.used_date_format else None
 
     def _code(self, word: str, row: int, count: int) -> int:
         if word not in self._words and len(self._words) >= 4 * MOST_CATEGORIES:
@@ -297,7 +303,9 @@ def id_codes(cells: Cells, known: dict[str, int]) -> np.ndarray:
         column = pa.array(arrow_seconds(column))
     encoded = (column.cast(pa.string()) if pa.types.is_null(column.type) else column).dictionary_encode()
     # As text, so that 7 in one shard or block is the "7" or the 7.0 of another.
-    labels = [" ".join(str(label).split()).strip(PADDING).removesuffix(".0") for label in encoded.dictionary.to_pylist()]
+    labels = [
+        " ".join(str(label).split()).strip(PADDING).removesuffix(".0") for label in encoded.dictionary.to_pylist()
+    ]
     codes = [-1 if label in ("", "nan") else known.setdefault(label, len(known)) for label in labels]
     return np.array([*codes, -1], np.int32)[encoded.indices.fill_null(len(codes)).to_numpy()]
 

@@ -1,6 +1,7 @@
 """Column names as people write them: with units, in any case, and with anything in them."""
 
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -79,6 +80,12 @@ def listed(names: list[str], most: int = 40) -> str:
 def printable(text: str) -> str:
     """Control codes as their escapes, so that a file's text cannot steer a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda code: ascii(code[0])[1:-1], text)
+
+
+def print_safely(*lines: str) -> None:
+    """Column names can hold what the terminal cannot show."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _spellings(name: str) -> tuple[str, str, str]:

@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.datasets.readers.cells import CellError, Column, ColumnReader
 from lightsac.datasets.readers.column_names import ColumnIndex
-from lightsac.datasets.readers.number_text import spelled_numbers
 from lightsac.datasets.readers.roles import UNFILLED, MissingRoleError
 from lightsac.datasets.readers.sql import query, scalar
 
@@ -107,40 +106,14 @@ def plan(expressions: Mapping[str, Any], names: list[str], where: str) -> dict[s
     return derived
 
 
-def shifts_in(expression: str) -> set[str]:
-    """Which of "lead" and "lag" an expression uses. With either, one row is not enough to compute it."""
-    return _parse(expression, "The expression").shifts()
-
-
-def evaluate_row(expressions: dict[str, str], row: Mapping[str, Any], date_format: str | None = None) -> dict[str, Any]:
-    """The value of each expression on one row, whose keys are the log's full column names.
-
-    It is a float, a text or a time, or None where an operand is missing.
-    """
-    columns: dict[str, Column] = {}
-    values = {}
-    for name, derived in plan(expressions, list(row), "The row").items():
-        if derived.shifts:
-            raise UserError(
-                f"{name} = {derived.expression} uses {' and '.join(sorted(derived.shifts))}, so one row is not "
-                f"enough to compute it. Give {name} itself."
-            )
-        for need in set(derived.needs) - columns.keys():
-            columns[need] = _single_cell(need, row[need], date_format)
-        columns[name] = derived.compute(columns, 1)
-        values[name] = _as_arrow(columns[name], slice(None))[0].as_py()
-    return values
-
-
-def _single_cell(name: str, value: Any, date_format: str | None) -> Column:
-    reader = ColumnReader("observation", exact=True, date_format=date_format)
+def evaluate(
+    name: str, expression: str, operands: Mapping[str, Column], count: int, categories: list[str] | None
+) -> Column:
+    """An expression without `lead` or `lag`, on rows from outside a log. `operands` go by their names as typed."""
     try:
-        cells = np.asarray(value)[None] if hasattr(value, "shape") and value.shape else pa.array([value])
-        if (text := reader.add(cells, None, 1)) is not None:
-            reader.add_text(text, spelled_numbers(text, None), None)
-        return reader.finish()
-    except (CellError, pa.ArrowException) as error:
-        raise UserError(f"{name}={value!r} cannot be read: {getattr(error, 'problem', error)}.") from None
+        return _evaluate(_parse(expression, name), operands, count, None, categories)
+    except CellError as error:
+        raise UserError(f"{name} = {expression}: {error.problem}.") from None
 
 
 @lru_cache(maxsize=256)
@@ -211,7 +184,13 @@ def _shifted(node: dict[str, Any], function: str, may_be_null: bool) -> Operand:
     return Operand(_formula(arguments[0]), int(rows) * (1 if function == "lead" else -1), may_be_null)
 
 
-def _evaluate(formula: Formula, columns: Mapping[str, Column], count: int, stretch: np.ndarray | None) -> Column:
+def _evaluate(
+    formula: Formula,
+    columns: Mapping[str, Column],
+    count: int,
+    stretch: np.ndarray | None,
+    categories: list[str] | None = None,
+) -> Column:
     operands = [
         columns[operand.source]
         if isinstance(operand.source, str)
@@ -224,7 +203,7 @@ def _evaluate(formula: Formula, columns: Mapping[str, Column], count: int, stret
         if not operand.may_be_null:
             dead |= column.dead()
             undefined |= False if column.undefined is None else column.undefined
-    reader = ColumnReader("observation", exact=True)
+    reader = ColumnReader("observation", exact=True, categories=categories)
     for start in range(0, count, _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
         table = {f"c{place}": _as_arrow(column, block) for place, column in enumerate(operands)}

@@ -20,7 +20,7 @@ from lightsac.datasets.readers.roles import FLAGS, FLAT, MASKS, VECTORS, columns
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.shard import Shard
-from lightsac.datasets.readers.signal_names import signal_names
+from lightsac.datasets.readers.signal_names import kind_of, signal_names
 from lightsac.datasets.readers.time_column import find_time_columns
 
 _SIDE_ARRAYS = ("infos/", "metadata/")  # D4RL's extras, which nobody expects to be used
@@ -206,6 +206,7 @@ class LogReader:
         self._drop_unfit_masks(rows)
         for name in rows.columns:
             settle(name)
+        self.kinds = dict.fromkeys(self.names) | {name: kind_of(column) for name, column in rows.columns.items()}
         stretch = np.cumsum(starts, dtype=np.int32) if self.derived else None
         for name, derived in self.derived.items():
             rows.columns[name] = derived.compute(rows.columns, len(rows), stretch)
@@ -265,8 +266,10 @@ class LogReader:
             columns={role: columns_of(rows.layout, role) for role in rows.layout},
             guessed_bounds=given is None and bounds_are_guessed(self.settings, actions),
             period=rows.period if rows.has_times else self.shards[0].period,
-            names=signal_names(rows, self.derived, observations, actions, self.settings.date_format),
+            names=signal_names(rows, self.derived, self.kinds, observations, actions),
         )
+        for entry in log.names["action"] if log.names and self.settings.rescale_actions else ():
+            entry["unit"] = None  # it is now the environment's
         if not log.usable().any():
             raise UserError(
                 f"{self.where}: every episode is a single row with no successor, so there is nothing to learn from. "

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightsac.core.spec import MASK_KEY, KeyPath
+from lightsac.datasets.readers.cells import Column
 from lightsac.datasets.readers.column_names import split_unit
 from lightsac.datasets.readers.derive import DerivedColumn
 from lightsac.datasets.readers.roles import FLAT, columns_of
@@ -14,24 +15,45 @@ from lightsac.datasets.readers.rows import Rows
 
 
 def signal_names(
-    rows: Rows, derived: dict[str, DerivedColumn], observations: Space, actions: Space, date_format: str | None
+    rows: Rows, derived: dict[str, DerivedColumn], logged: dict[str, dict | None], observations: Space, actions: Space
 ) -> dict[str, Any] | None:
+    """`logged` has each of the log's columns, and `kind_of` it if it was read."""
     observed = columns_of(rows.layout, "observation")
     if any(rows.described[name].values.ndim > 1 for name in observed):
         return None
     parts = {role: dict(rows.layout[role]) for role in ("observation", "action")}
+    prefix: KeyPath = ()
     if MASK_KEY in rows.layout:
         assert isinstance(observations, spaces.Dict)
         prefix = ("observation",) if set(observations) == {"observation", MASK_KEY} else ()
         parts["observation"] = {(*prefix, *key): names for key, names in parts["observation"].items()}
         parts["observation"][(MASK_KEY,)] = rows.layout[MASK_KEY][FLAT]
     needed = {inner for name in observed if name in derived for inner in (*derived[name].builds_on, name)}
-    return {
-        "observation": list(_entries(rows, derived, parts["observation"], observations, FLAT)),
-        "action": list(_entries(rows, derived, parts["action"], actions, FLAT)),
-        "derive": {name: column.expression for name, column in derived.items() if name in needed},
-        "date_format": date_format,
+    entries = {
+        role: list(_entries(rows, derived, parts[role], space, FLAT))
+        for role, space in {"observation": observations, "action": actions}.items()
     }
+    for role, skipped in {"observation": len(prefix), "action": 0}.items():
+        for entry in entries[role]:  # the array's name in a spec, which sets the mask apart
+            path = entry["path"]
+            entry["tensor"] = MASK_KEY if path == [MASK_KEY] else ".".join(map(str, [role, *path[skipped:]]))
+    read = [need for name in observed for need in (derived[name].needs if name in derived else [name])]
+    return entries | {
+        "columns": {name: logged[name] for name in read},
+        "derive": {
+            name: {"expression": column.expression, "reads": column.resolved, "replaces": name in logged}
+            | {"uses_lag": bool(column.formula.shifts()), **kind_of(rows.described[name])}
+            for name, column in derived.items()
+            if name in needed
+        },
+        "period": rows.period if rows.has_times else None,
+    }
+
+
+def kind_of(column: Column) -> dict[str, Any]:
+    """How to read one more value of it."""
+    time = {"zoned": column.zoned, "date_format": column.date_format} if column.is_time else None
+    return {"categories": column.categories, "time": time}
 
 
 def _entries(
@@ -54,5 +76,4 @@ def _entries(
             "index": index,
             "categories": rows.described[name].categories,
             "expression": derived[name].expression if name in derived else None,
-            "needs": derived[name].needs if name in derived else [],
         }

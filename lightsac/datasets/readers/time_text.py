@@ -39,6 +39,7 @@ class TimeSpelling:
     formats: list[list[str]]  # day first and month first; or one list, when the order is not in doubt
     dotted: bool
     usual: int  # the place of the first cell's format. It is tried first, since each that fails costs time
+    zoned: bool  # the times say their zone, and are turned into UTC
     proven: int | None = None  # the order, once a date has ruled out the other
 
     @classmethod
@@ -56,7 +57,7 @@ class TimeSpelling:
         if not formats[0]:
             return None
         usual = next((place for place, same in enumerate(zip(*formats, strict=True)) if _fits(cell, same)), 0)
-        spelling = cls(formats, bool(re.match(r"\d\d?\.", cell)), usual)
+        spelling = cls(formats, bool(re.match(r"\d\d?\.", cell)), usual, _has_zone(cell) or cell.endswith("UTC"))
         return spelling if np.isfinite(spelling.seconds(pa.array([cell]))).any() else None
 
     def seconds(self, cells: pa.Array) -> np.ndarray:
@@ -151,9 +152,12 @@ def _used_by(cell: str, dates: list[str]) -> list[str]:
     ]
 
 
+def _has_zone(cell: str) -> bool:
+    return bool(re.search(r":\d\d([.,]\d+)? ?[-+Z]", cell))
+
+
 def _with_clocks(dates: list[str], cell: str) -> list[str]:
-    has_zone = bool(re.search(r":\d\d([.,]\d+)? ?[-+Z]", cell))
-    clocks = [clock for clock in _CLOCKS if ("%z" in clock) == has_zone]
+    clocks = [clock for clock in _CLOCKS if ("%z" in clock) == _has_zone(cell)]
     if re.match(r"\d\d?:", cell):
         return clocks
     joints = (", ",) if re.search(r"\d, \d\d?:", cell) else (" ", "T")

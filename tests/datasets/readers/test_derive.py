@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -7,7 +6,6 @@ import pytest
 
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers import sql
-from lightsac.datasets.readers.derive import evaluate_row
 
 EXPORT = """\
 Timestamp,Zone Temp (°C),Mode,Valve (%)
@@ -120,18 +118,3 @@ def test_an_observation_cannot_look_ahead_and_no_expression_is_idle(derive):
         derive({"ahead": 'lead("Zone Temp")', "twice": "2 * ahead", "reward": 1}, ["twice"])
     with pytest.raises(UserError, match=r"data\.derive\.spare has no role"):
         derive({"spare": "Valve", "reward": 1})
-
-
-def test_the_names_tell_how_to_derive_an_observation_from_one_row(derive):
-    expressions = {"error": '"Zone Temp (°C)" - 21', "late": "error * hour(Timestamp)", "reward": "lead(error)"}
-    log = derive(expressions, ["late"])
-    names = json.loads(json.dumps(log.names))
-    assert list(names["derive"]) == ["error", "late"]
-    assert names["observation"][0]["needs"] == ["Zone Temp (°C)", "Timestamp"]
-    row = evaluate_row(names["derive"], {"Zone Temp (°C)": 22, "Timestamp": "2025-03-01 06:15"})
-    assert row["late"] == log.observation[1, 0] == 6
-    replaced = {"x (m)": "nullif(x, -99) + 1", "twice": "2 * x"}
-    assert evaluate_row(replaced, {"x (m)": 2}) == {"x (m)": 3, "twice": 6}
-    assert evaluate_row(replaced, {"x (m)": -99}) == {"x (m)": None, "twice": None}
-    with pytest.raises(UserError, match="one row is not enough"):
-        evaluate_row({"before": "lag(x)"}, {"x": 1})

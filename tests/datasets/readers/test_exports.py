@@ -78,7 +78,7 @@ def test_names_need_no_unit_and_keep_it():
     log = resolve(LOGS / "units.csv", columns={"observation": "Zone Temp", "action": "Valve"})
     assert (log.observation.ravel().tolist(), log.guessed_bounds) == ([20.5, 21.5], True)
     entry = {"name": "Zone Temp (°C)", "short": "Zone Temp", "unit": "°C", "path": [], "index": 0}
-    assert log.names["observation"] == [entry | {"categories": None, "expression": None, "needs": []}]
+    assert log.names["observation"] == [entry | {"categories": None, "expression": None, "tensor": "observation"}]
     assert log.names["action"][0]["unit"] == "%"
 
 

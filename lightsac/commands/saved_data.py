@@ -1,0 +1,62 @@
+"""The log behind saved runs. A checkpoint may come from anyone, so its source is checked before it is called."""
+
+from typing import Any
+
+from lightsac import build
+from lightsac.commands.saved_run import SavedRun
+from lightsac.config import resolve
+from lightsac.core.errors import UserError, notice
+from lightsac.core.keys import current_name
+from lightsac.core.targets import locate, returns
+from lightsac.datasets import sources
+from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.log import Log
+from lightsac.datasets.sources.lookup import find_source
+
+FILE_SOURCE = "lightsac.datasets.sources.file.load"
+
+
+def log_of(runs: list[SavedRun], named: str | None) -> Dataset:
+    """The one that they were all trained on, or the one that is `named`."""
+    trained = [run for run in runs if run.about.get("dataset")]
+    if named:
+        return _named(named, trained)
+    hashes = {run.about["dataset"]["hash"] for run in trained}
+    if len(hashes) != 1:
+        raise UserError("The runs were not trained on one and the same log. Name the log to judge them by with --data.")
+    config, path = trained[0].about["config"], trained[0].path
+    if not returns(locate(config["data"], "data")[0], Log):
+        raise UserError(
+            f"{path} names {config['data']['_target_']} as its data source, and a name from a file is called only if "
+            "it is a function annotated with -> lightsac.Log. Annotate it, or name the log with --data."
+        )
+    try:
+        data = build.dataset(resolve(config), began_with=trained[0].about["dataset"])
+    except UserError as error:
+        raise UserError(f"{error} If the log of {path} has moved, name it with --data.") from error
+    if data.hash not in hashes:
+        raise UserError(
+            f"{data.log.id} has changed since the runs were trained. To use it anyway, name it with --data."
+        )
+    return data
+
+
+def _named(name: str, trained: list[SavedRun]) -> Dataset:
+    """A raw export means nothing without its settings, so a file is read as the first run read its own."""
+    run = next((run for run in trained if _data(run)["_target_"] == FILE_SOURCE), None)
+    if run is None or find_source(name)[0] != "file":
+        return Dataset(sources.resolve(name))
+    try:
+        return build.dataset(resolve(run.about["config"] | {"data": _data(run) | {"path": name}}))
+    except UserError as error:
+        try:
+            data = Dataset(sources.resolve(name))
+        except UserError:
+            raise error from None
+        notice(f"{name} is read without the settings of {run.path}, which do not fit it. {error}")
+        return data
+
+
+def _data(run: SavedRun) -> dict[str, Any]:
+    data = run.about["config"]["data"]
+    return data | {"_target_": current_name(data["_target_"])}
