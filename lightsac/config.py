@@ -145,7 +145,9 @@ def require_resumable(stored: Config, wanted: Config, saved_step: int) -> None:
         before["steps"] = wanted.steps
     # The data is known by its content, and a source that has moved is no longer needed.
     moved = stored.init_from and wanted.init_from and not Path(stored.init_from).expanduser().exists()
-    before |= {key: now[key] for key in ["data.path", *["init_from"] * bool(moved)] if key in before and key in now}
+    before |= {
+        key: now[key] for key in ["data.path", "data.id", *["init_from"] * bool(moved)] if key in before and key in now
+    }
     changes = [
         f"  {key}: {before.get(key)} -> {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
     ]

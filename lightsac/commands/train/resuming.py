@@ -23,8 +23,9 @@ def is_finished(config: Config, folder: RunFolder, members: list[RunFolder]) -> 
     finished = bool(alive) and all(found.get("status") == "finished" for found in alive)
     ended_early = finished and alive[0].get("ended_by") and config.steps <= stored["steps"]
     if finished and (ended_early or all(found["steps"] >= config.steps for found in alive)):
-        if config.data and "path" in config.data:
-            require_same_data(folder, alive[0]["dataset"], build.dataset(config).identity())
+        if config.data and {"path", "id"} & config.data.keys():
+            before = alive[0]["dataset"]
+            require_same_data(folder, before, build.dataset(config, began_with=before).identity())
         return True
     if saved_step and not folder.last.exists():
         raise UserError(f"{folder.last} is gone, so this run cannot go on. Restore it, or pick another run_dir.")
