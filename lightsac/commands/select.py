@@ -8,12 +8,9 @@ from itertools import pairwise
 
 from tqdm import tqdm
 
-from lightsac import build
+from lightsac.commands.saved_data import log_of
 from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
-from lightsac.config import resolve
 from lightsac.core.errors import UserError
-from lightsac.datasets import sources
-from lightsac.datasets.dataset import Dataset
 from lightsac.selection import fqe
 from lightsac.selection.coverage import Coverage
 from lightsac.selection.evidence import Evidence
@@ -34,7 +31,7 @@ def main(argv: list[str]) -> None:
         raise UserError(f"--gamma {options.gamma} must be at least 0 and below 1.")
 
     runs = {path: SavedRun.read(path) for path in options.runs}
-    data = Dataset(sources.resolve(options.data)) if options.data else _shared_data(list(runs.values()))
+    data = log_of(list(runs.values()), options.data)
     for path, run in runs.items():
         run.policy.spec.require_same(data.spec, path, data.log.id, "Give its log with --data.", bounds=False)
         if run.policy.actor.state_size:
@@ -68,20 +65,6 @@ def main(argv: list[str]) -> None:
         share = f"{unsupported[path]:.0%}" if path in unsupported else ""
         print(f"{x.value:>10.4g}  {x.low:>9.4g}  to {x.high:>9.4g}  {share:>11}  {path}")
     print("", *remarks, sep="\n")
-
-
-def _shared_data(runs: list[SavedRun]) -> Dataset:
-    trained = [run for run in runs if run.about.get("dataset")]
-    hashes = {run.about["dataset"]["hash"] for run in trained}
-    if len(hashes) != 1:
-        raise UserError("The runs were not trained on one and the same log. Name the log to judge them by with --data.")
-    config = resolve(trained[0].about["config"])
-    data = build.dataset(config)
-    if data.hash not in hashes:
-        raise UserError(
-            f"{data.log.id} has changed since the runs were trained. To use it anyway, name it with --data."
-        )
-    return data
 
 
 def _remarks(ranking: dict[str, fqe.Estimate], logged: fqe.Estimate, unsupported: dict[str, float]) -> list[str]:
