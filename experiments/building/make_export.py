@@ -10,6 +10,7 @@ feedback that gives the action away.
 import argparse
 import csv
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def next_temperatures(air: float, walls: float, outdoor: float, heat_kw: float) 
     )
 
 
-def simulate(start: datetime, days: int, random: np.random.Generator) -> list[dict]:
+def simulate(start: datetime, days: int, random: np.random.Generator, control: Callable[[dict], float] | None = None) -> list[dict]:
+    """`control` gives the valve in percent for a row's readings, in place of the PI controller."""
     air, walls, weather, clouds, integral, rows = 19.0, 17.0, 0.0, 0.5, 0.3, []
     for step in range(days * STEPS_PER_DAY):
         moment = start + timedelta(hours=step * STEP_HOURS)
@@ -61,8 +63,9 @@ def simulate(start: datetime, days: int, random: np.random.Generator) -> list[di
         error = SETPOINTS[mode] - measured
         integral = np.clip(integral + 0.02 * error, 0, 1)
         valve = float(np.clip(0.2 * error + integral + random.normal(0, 0.12), 0, 1))
-        values = (measured, outdoor, solar, price, mode, 100 * valve, 100 * valve + random.normal(0, 0.4))
-        rows.append({"Timestamp": moment, **dict(zip(COLUMNS, values, strict=True))})
+        row = {"Timestamp": moment, **dict(zip(COLUMNS, (measured, outdoor, solar, price, mode), strict=False))}
+        valve = control(row) / 100 if control else valve
+        rows.append(row | {"Valve (%)": 100 * valve, "Valve Feedback (%)": 100 * valve + random.normal(0, 0.4)})
         gains = 0.004 * solar + 0.8 * (mode == "Occupied") + random.normal(0, 0.15)
         air, walls = next_temperatures(air, walls, outdoor, HEATER_KW * valve + gains)
     return rows
