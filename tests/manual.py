@@ -34,9 +34,9 @@ def run_blocks(blocks, shorten, monkeypatch):
         file, language, text = block
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
-            Path(file).write_text(text)
+            Path(file).write_text(text, encoding="utf-8")
         elif language == "python":
-            Path("block.py").write_text(text)
+            Path("block.py").write_text(text, encoding="utf-8")
             runpy.run_path("block.py")
         for arguments in commands([block]):
             done.append(shorten(arguments))

@@ -1,6 +1,7 @@
 """Every command in the manual is run or composed, and every link leads somewhere."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -28,16 +29,21 @@ def run_page(page, shorten, monkeypatch):
     return run_blocks(blocks(page), shorten, monkeypatch)
 
 
-def test_the_tutorial(monkeypatch, capsys):
+def test_the_tutorial_and_the_programs_that_deploy_its_policy(monkeypatch, capsys):
     def shorten(arguments):
         return arguments + (["--updates=20"] * (arguments[0] == "select") if arguments[0] in COMMANDS else SHORT)
 
+    for _, script, *arguments in (words for words in shell_lines(blocks("tutorial.md")) if words[0] == "python"):
+        monkeypatch.setattr(sys, "argv", [script, *arguments, "--days=25"])
+        runpy.run_path(str(ROOT / script), run_name="__main__")
     run_page("tutorial.md", shorten, monkeypatch)
     output = capsys.readouterr().out
-    assert "(the log itself)" in output and "It matches load_policy" in output
+    assert "Valve Feedback (%) moves with the action" in output and "It matches load_policy" in output
+    assert "".join(blocks("tutorial.md")[-2][2].splitlines(keepends=True)[-3:]) in output
     assert results("runs/iql")["holdout"]["td_error"] > 0
-    online = results("runs/online")
-    assert (online["algo"], online["env"], online["step_unit"]) == ("calql", "Pendulum-v1", "environment steps")
+    assert (results("runs/march")["algo"], results("runs/march")["dataset"]["id"]) == ("iql", "march")
+    run_blocks([block for block in blocks("deployment.md") if block[1] == "python"], None, monkeypatch)
+    assert "{'Valve (%)': '%'}\n{'Outdoor Temp (°C)': (" in capsys.readouterr().out
 
 
 def test_an_outside_algorithm_encoder_and_source(monkeypatch, capsys):

@@ -47,7 +47,9 @@ def next_temperatures(air: float, walls: float, outdoor: float, heat_kw: float) 
     )
 
 
-def simulate(start: datetime, days: int, random: np.random.Generator, control: Callable[[dict], float] | None = None) -> list[dict]:
+def simulate(
+    start: datetime, days: int, random: np.random.Generator, control: Callable[[dict], float] | None = None
+) -> list[dict]:
     """`control` gives the valve in percent for a row's readings, in place of the PI controller."""
     air, walls, weather, clouds, integral, rows = 19.0, 17.0, 0.0, 0.5, 0.3, []
     for step in range(days * STEPS_PER_DAY):

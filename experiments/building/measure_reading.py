@@ -52,10 +52,15 @@ def read(path: Path) -> None:
     log = file.load(str(path), **settings)
     reading, reading_peak = time.process_time() - start, megabytes("VmHWM") - before
     dataset = Dataset(log)
-    dataset.replay(np.ones(dataset.episodes, bool), torch.device("cpu"))
+    replay = dataset.replay(np.ones(dataset.episodes, bool), torch.device("cpu"))
+    tensors, peak = (
+        sum(x.nbytes for x in (replay.table, replay.following, replay.preceding)) / 1e6,
+        megabytes("VmHWM") - before,
+    )
     print(
         f"{path.name}: {len(log):,} rows. Reading {reading:.1f} s, peak {reading_peak:,.0f} MB. "
-        f"With the tensors {time.process_time() - start:.1f} s, peak {megabytes('VmHWM') - before:,.0f} MB."
+        f"With the tensors {time.process_time() - start:.1f} s, peak {peak:,.0f} MB, "
+        f"which is {peak / tensors:.2f} times their {tensors:,.0f} MB."
     )
 
 
