@@ -39,7 +39,8 @@ class Codec:
     def unpack(self, action: Array) -> list[Array]:
         """One array for each part of the action, in the task's units and inside its space."""
         xp, box_at, branch_at, leaves = namespace(action), 0, self.spec.continuous, []
-        continuous = cast(action[:, :branch_at], "float32") * like(self.radius, action) + like(self.middle, action)
+        if branch_at:
+            continuous = cast(action[:, :branch_at], "float32") * like(self.radius, action) + like(self.middle, action)
         for part in self.spec.actions:
             if part.sizes:
                 choices = []
