@@ -3,15 +3,16 @@
 from typing import Any
 
 from lightsac import build
+from lightsac.commands.inspect import read_log
 from lightsac.commands.saved_run import SavedRun
 from lightsac.config import resolve
 from lightsac.core.errors import UserError, notice
 from lightsac.core.keys import current_name
 from lightsac.core.targets import locate, returns
-from lightsac.datasets import sources
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources.lookup import find_source
+from lightsac.datasets.translation import TranslatedPolicy
 
 FILE_SOURCE = "lightsac.datasets.sources.file.load"
 
@@ -41,16 +42,24 @@ def log_of(runs: list[SavedRun], named: str | None) -> Dataset:
     return data
 
 
+def policy_on(run: SavedRun, data: Dataset) -> Any:
+    """Its `act` takes the log's observations and gives the log's actions, in whichever order the run had them."""
+    if run.policy.spec.names and data.spec.names:
+        return TranslatedPolicy(run.policy, data.spec)
+    run.policy.spec.require_same(data.spec, run.path, data.log.id, "Give its log with --data.", bounds=False)
+    return run.policy
+
+
 def _named(name: str, trained: list[SavedRun]) -> Dataset:
     """A raw export means nothing without its settings, so a file is read as the first run read its own."""
     run = next((run for run in trained if _data(run)["_target_"] == FILE_SOURCE), None)
-    if run is None or find_source(name)[0] != "file":
-        return Dataset(sources.resolve(name))
+    if run is None or name.lower().endswith((".yaml", ".yml")) or find_source(name)[0] != "file":
+        return Dataset(read_log(name))
     try:
         return build.dataset(resolve(run.about["config"] | {"data": _data(run) | {"path": name}}))
     except UserError as error:
         try:
-            data = Dataset(sources.resolve(name))
+            data = Dataset(read_log(name))
         except UserError:
             raise error from None
         notice(f"{name} is read without the settings of {run.path}, which do not fit it. {error}")

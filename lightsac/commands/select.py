@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from tqdm import tqdm
 
-from lightsac.commands.saved_data import log_of
+from lightsac.commands.saved_data import log_of, policy_on
 from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
 from lightsac.core.errors import UserError
 from lightsac.selection import fqe
@@ -32,28 +32,28 @@ def main(argv: list[str]) -> None:
 
     runs = {path: SavedRun.read(path) for path in options.runs}
     data = log_of(list(runs.values()), options.data)
+    policies = {path: policy_on(run, data) for path, run in runs.items()}
     for path, run in runs.items():
-        run.policy.spec.require_same(data.spec, path, data.log.id, "Give its log with --data.", bounds=False)
         if run.policy.actor.state_size:
             raise UserError(f"{path} has memory or stacked frames, which fitted Q evaluation here does not model.")
     evidence = Evidence(data)
     coverage, found, unsupported = Coverage(evidence), {}, {}
-    for path, run in tqdm(runs.items(), unit="policy", disable=None, leave=False):
-        choices = evidence.choices_of(run.policy)
+    for path, policy in tqdm(policies.items(), unit="policy", disable=None, leave=False):
+        choices = evidence.choices_of(policy)
         found[path] = fqe.estimate(fqe.fit(evidence, choices, options.gamma, options.updates, options.seed))
         unsupported[path] = coverage.unsupported_share(choices)
     ranking = dict(sorted(found.items(), key=lambda item: -item[1].value))
     logged = fqe.estimate(evidence.logged_returns(options.gamma)[None])
     remarks = _remarks(ranking, logged, unsupported)
     if options.json:
-        policies = [{"run": path, **_plain(x), "unsupported_share": unsupported[path]} for path, x in ranking.items()]
+        rows = [{"run": path, **_plain(x), "unsupported_share": unsupported[path]} for path, x in ranking.items()]
         print(
             json.dumps(
                 {
                     "dataset": data.log.id,
                     "gamma": options.gamma,
                     "log": _plain(logged),
-                    "policies": policies,
+                    "policies": rows,
                     "remarks": remarks,
                 }
             )

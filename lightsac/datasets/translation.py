@@ -55,17 +55,20 @@ class Translation:
         return list(made.values())
 
 
-def acting_on(policy: TrainedPolicy, log: Spec) -> Callable[[Any, Any], Any]:
-    """`policy.act` for batches of a log's observations, with its answers laid out as the log's actions."""
-    inward, outward = Translation(log, policy.spec, "observation"), Translation(policy.spec, log, "action")
-    codec = Codec(log)
+class TranslatedPolicy:
+    """Takes batches of a log's observations, and lays its answers out as the log's actions."""
 
-    def act(observation: Any, mask: Any = None) -> Any:
-        leaves, legal = codec.split(observation, mask)
-        action = policy.act(nest(policy.spec.observations, inward(leaves)), legal)
-        return nest(log.actions, outward([leaf_of(action, part, "action") for part in policy.spec.actions]))
+    def __init__(self, policy: TrainedPolicy, log: Spec) -> None:
+        self.policy, self.codec = policy, Codec(log)
+        self.inward, self.outward = (
+            Translation(log, policy.spec, "observation"),
+            Translation(policy.spec, log, "action"),
+        )
 
-    return act
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        spec, (leaves, legal) = self.policy.spec, self.codec.split(observation, mask)
+        action = self.policy.act(nest(spec.observations, self.inward(leaves)), legal)
+        return nest(self.codec.spec.actions, self.outward([leaf_of(action, part, "action") for part in spec.actions]))
 
 
 def continued(trained: Spec, log: Spec, guessed_bounds: bool) -> Spec:

@@ -142,6 +142,8 @@ def test_mask_columns_are_obeyed_by_name():
         assert policy.act({"observation": [2], "action_mask": mask}) == choice
     with pytest.raises(lightsac.UserError, match="trained with action masks"):
         policy.act({"obs_x": 2})
+    main(["export", "policy.ckpt", "--by-name", "--format=torch"])
+    assert torch.export.load("policy.pt2").module()(torch.ones(3), torch.eye(3, dtype=torch.bool)).tolist() == [0, 1, 2]
 
 
 def test_what_lies_outside_the_logs_range_is_named(write_month):

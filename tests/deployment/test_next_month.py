@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import lightsac
-from lightsac.datasets.translation import acting_on
+from lightsac.__main__ import main
+from lightsac.datasets.translation import TranslatedPolicy
 from tests.helpers import SMALL, assert_same_training, ends, fit, train
 
 COLUMNS = {"observation": ["Zone Temp", "Price", "Mode"], "action": ["Valve", "Fan"]}
@@ -21,6 +22,7 @@ MARCH = [
 APRIL = [
     *SETTINGS,
     "data.path=april.csv",
+    "data.time_limit=4",
     "data.columns.action=[Fan,Valve]",
     "data.columns.observation=[Mode,Price,'Zone Temp']",
 ]
@@ -82,6 +84,7 @@ def test_a_continued_run_resumes_after_its_source_and_its_log_have_moved(write_m
     Path("april.csv").rename("moved.csv")
     moved = [*APRIL, "data.path=moved.csv", "init_from=march", "steps=6"]
     assert_same_training(train(*moved), "whole")
+    main(["select", "run", "--updates=2"])
     train(*moved)
     assert "already finished" in capsys.readouterr().out
     write_month("moved.csv", modes=("Away", "Night"), temps=(19, 22))
@@ -123,7 +126,7 @@ def test_a_log_in_another_order_is_translated_or_refused_and_never_misread(write
     with pytest.raises(lightsac.UserError, match="has another place, or other categories"):
         fit(model, other, 1)
     found, expected = (
-        acting_on(policy, other.spec)(other.dataset.log.observation),
+        TranslatedPolicy(policy, other.spec).act(other.dataset.log.observation),
         policy.act(data.dataset.log.observation),
     )
     np.testing.assert_array_equal(found["numbers"], expected["numbers"])
