@@ -86,7 +86,8 @@ class Spec:
             values: Any = {key: tuple(x) if isinstance(x, list) else x for key, x in fields.items()}
             return Part(**values)
 
-        return cls(**plain | {side: tuple(map(part, plain[side])) for side in ("observations", "actions")})
+        parts: dict[str, Any] = {side: tuple(map(part, plain[side])) for side in ("observations", "actions")}
+        return cls(**plain | parts)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
