@@ -202,6 +202,7 @@ class Algorithm(UpdateModule):
         checkpoint = checkpoints.of_weights(weights)
         self.on_save_checkpoint(checkpoint)
         checkpoint["lightsac"]["runs"] = 1
+        checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(run), type(self))
         return checkpoint
 
     # Lightning's hooks
