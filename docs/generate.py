@@ -75,7 +75,9 @@ def reference() -> str:
     pages.append(table("## `algo.` keys that several algorithms have", shared))
     for name, own in algorithms.items():
         lacks = ", ".join(f"`{key.name[5:]}`" for key in shared if key.name not in {x.name for x in own})
-        said = getattr(lightsac, name).__doc__.splitlines()[0] + (f" Of the keys above, it lacks {lacks}." * bool(lacks))
+        said = getattr(lightsac, name).__doc__.splitlines()[0] + (
+            f" Of the keys above, it lacks {lacks}." * bool(lacks)
+        )
         title = f"## `algo={algorithm_files()[name].stem}`"
         pages.append(table(title, [key for key in own if key not in shared], said))
     return "".join(pages)

@@ -36,6 +36,13 @@ class Measure(lightning.Callback):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for name, steps in {"saving": 320, "resuming, then saving": 340}.items():
-            command = [*SETTINGS.split(), f"steps={steps}", f"run_dir={folder}", "callbacks.x._target_=replay_memory.Measure"]
-            said = subprocess.check_output([sys.executable, "-m", "lightsac", *command], cwd=Path(__file__).parent, text=True)
+            command = [
+                *SETTINGS.split(),
+                f"steps={steps}",
+                f"run_dir={folder}",
+                "callbacks.x._target_=replay_memory.Measure",
+            ]
+            said = subprocess.check_output(
+                [sys.executable, "-m", "lightsac", *command], cwd=Path(__file__).parent, text=True
+            )
             print(f"{name}: {re.search(r'.*MB in training.*', said)[0]}")

@@ -36,7 +36,12 @@ class Parts:
     about: RunDescription
 
 
-def dataset(config: Config, task: EnvFactory | None = None, began_with: dict[str, Any] | None = None) -> Dataset:
+def dataset(
+    config: Config,
+    task: EnvFactory | None = None,
+    began_with: dict[str, Any] | None = None,
+    trained: Spec | None = None,
+) -> Dataset:
     """`began_with` is the identity of the data that a run has already been trained on."""
     assert config.data is not None
     task = task or (EnvFactory(config.env) if config.env.id else None)
@@ -46,7 +51,7 @@ def dataset(config: Config, task: EnvFactory | None = None, began_with: dict[str
         arguments["spaces"] = task.spaces if task else None
     if began_with and source is minari.load and arguments["source"] == "auto":  # whatever the network does today
         arguments["source"] = "stand-in" if began_with["source"] == "local" else "published"
-    return Dataset(source(**arguments))
+    return Dataset(source(**arguments), trained)
 
 
 def model(config: Config, spec: Spec, seed: int) -> Algorithm:
@@ -60,11 +65,13 @@ def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
     seeds, folder = list(config.seeds or [config.seed]), RunFolder(config.run_dir)
     task = EnvFactory(config.env) if config.env.id else None
     began_with = folder.read_results().get("dataset") if resuming else None
-    log = dataset(config, task, began_with) if config.data else None
     source = None
-    if config.init_from:  # a run that has begun holds all that it needs of its source, which may have moved since
-        source = checkpoints.read(folder.last) if resuming else checkpoints.read_one_run(config.init_from)
-    if source and log is not None and _has_no_environment(config, log):
+    if resuming:  # a run that has begun holds all that it needs of its source, which may have moved since
+        source = checkpoints.read(folder.last)
+    elif config.init_from:
+        source = checkpoints.read_one_run(config.init_from)
+    log = dataset(config, task, began_with, source and _spec_of(source)) if config.data else None
+    if source and config.init_from and log is not None and _has_no_environment(config, log):
         log = log.read_as(_spec_of(source))
     if log is not None and task is not None:
         log.spec.require_same(task.spec, f"The dataset {log.log.id}", task.name, FIX)
@@ -98,7 +105,7 @@ def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
 
 
 def _learner(config: Config, data: DataModule, source: dict[str, Any] | None, resuming: bool) -> Algorithm:
-    log, spec = data.dataset, data.spec
+    log, spec = data.dataset, data.spec.with_images_of(source and _spec_of(source))
     if log is not None:  # online, the spec is the environment's
         spec = replace(spec, names=log.spec.names, logged_range=log.spec.logged_range)
     elif source and (names := _spec_of(source).names) and names_fit(names, spec):

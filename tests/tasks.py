@@ -23,6 +23,7 @@ ACTIONS = {
 OBSERVATIONS = {
     "box": spaces.Box(-1, 1, (3,)),
     "discrete": spaces.Discrete(4, start=2),
+    "board": spaces.Box(0, 1, (3, 3), np.uint8),
     "image": spaces.Dict(camera=spaces.Box(0, 255, (6, 6, 1), np.uint8), speed=spaces.Box(-1, 1, (1,))),
     "dict": spaces.Dict(goal=spaces.Box(-1, 1, (2,)), arm=spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (1,))])),
 }

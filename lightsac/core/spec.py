@@ -123,6 +123,12 @@ class Spec:
         """This task, with its observations read the way in which a policy was trained on them."""
         return replace(self, observations=trained.observations, normalize=trained.normalize)
 
+    def with_images_of(self, trained: "Spec | None") -> "Spec":
+        """A run keeps to what it took for an image, though the rule for that has changed since format 1."""
+        before = {(part.path, part.shape): part for part in (trained.observations if trained else ())}
+        pairs = ((now, before.get((now.path, now.shape), now)) for now in self.observations)
+        return replace(self, observations=tuple(old if "image" in (old.kind, now.kind) else now for now, old in pairs))
+
     def describe_observations(self) -> str:
         parts = [f"{part} divided by {part.brightest}, through a CNN" for part in self.images]
         return "; ".join(parts + [f"a vector of {self.vector_size}"] * bool(self.vector_size))

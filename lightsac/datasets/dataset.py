@@ -25,8 +25,8 @@ CHUNK_BYTES = 1 << 24  # converted at a time, so that no second whole copy ever 
 
 
 class Dataset:
-    def __init__(self, log: Log) -> None:
-        self.log, self.spec = log, Spec.from_spaces(log.observation_space, log.action_space)
+    def __init__(self, log: Log, trained: Spec | None = None) -> None:
+        self.log, self.spec = log, Spec.from_spaces(log.observation_space, log.action_space).with_images_of(trained)
         if log.names and names_fit(log.names, self.spec):
             self.spec = replace(self.spec, names=log.names)
         self.codec = Codec(self.spec)  # of the log as it was read, which `spec` need not stay

@@ -57,7 +57,9 @@ class Sampler:
 
     def uniform_rows(self, count: int) -> Tensor:
         size, device = self.size, self.replay.device
-        return self._rows(join([torch.randint(size, (1, count), generator=g, device=device) for g in self.generators], 0))
+        return self._rows(
+            join([torch.randint(size, (1, count), generator=g, device=device) for g in self.generators], 0)
+        )
 
     def sample(self, steps: int, progress: float = 0.0) -> Batch:
         """`steps` that carry loss: with memory, fewer sequences."""

@@ -62,7 +62,9 @@ def test_a_users_callback_logs_into_the_run_and_resumes_with_its_state():
 def test_max_time_stops_and_the_same_command_goes_on(capsys):
     assert "trainer.max_time" in ends(capsys, 0, *SHORT, "steps=40", "trainer.max_time=1e-9", "run_dir=run")
     assert results("run")["status"] == "stopped"
-    assert_same_training(train(*SHORT, "steps=40", "trainer.max_time=00:01:00:00"), train(*SHORT, "steps=40", run_dir="b"))
+    assert_same_training(
+        train(*SHORT, "steps=40", "trainer.max_time=00:01:00:00"), train(*SHORT, "steps=40", run_dir="b")
+    )
 
 
 def test_fast_dev_run_updates_evaluates_and_keeps_nothing(capsys):

@@ -59,7 +59,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("name", "precision"), [*((name, "32-true") for name in FAULTS), ("reward", "64-true"), ("hang", "bf16-mixed")])
+@pytest.mark.parametrize(
+    ("name", "precision"), [*((name, "32-true") for name in FAULTS), ("reward", "64-true"), ("hang", "bf16-mixed")]
+)
 def test_a_failing_environment_loses_nothing(name, precision, monkeypatch, capsys):
     fault, steps, status, said = FAULTS[name]
     arguments = [*FAULTY, "steps=50", "algo.normalize_observations=true", f"trainer.precision={precision}"]

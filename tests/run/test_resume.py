@@ -197,6 +197,17 @@ def test_a_run_of_format_1_opens_and_goes_on(capsys):
     assert [row["step"] for row in metrics("run")] == ["40", "60"]
 
 
+@pytest.mark.parametrize("task", [[SHAPES, "learning_starts=16"], [RANDOM_LOG, "data.kwargs.observation=board"]])
+def test_a_run_that_took_a_board_for_an_image_goes_on_so(task, monkeypatch):
+    arguments = ["algo=sac", SHAPES, "env.kwargs.observation=board", *task, *TINY]
+    with monkeypatch.context() as format_1:
+        format_1.setattr("lightsac.core.spec.SMALLEST_IMAGE", 1)
+        whole = train(*arguments, "steps=24", run_dir="whole")
+        train(*arguments, "steps=20")
+    assert_same_training(train(*arguments, "steps=24"), whole)
+    assert lightsac.load_policy("run").spec.images
+
+
 def test_newer_damaged_and_pickled_checkpoints_are_refused(capsys):
     torch.save({"lightsac": {"format_version": 99}}, "newer.ckpt")
     torch.save({"lightsac": Path("an object")}, "pickled.ckpt")

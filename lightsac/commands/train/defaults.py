@@ -16,7 +16,9 @@ from lightsac.settings.algo import AlgorithmSettings
 @cache
 def algorithm_files() -> dict[str, Path]:
     """By class name, the file in conf/algo that lists all of its settings."""
-    found = ((re.search(r"(?m)^  _target_: lightsac\.(\w+)$", x.read_text("utf-8")), x) for x in CONF.glob("algo/*.yaml"))
+    found = (
+        (re.search(r"(?m)^  _target_: lightsac\.(\w+)$", x.read_text("utf-8")), x) for x in CONF.glob("algo/*.yaml")
+    )
     return {target[1]: file for target, file in found if target}
 
 
