@@ -8,6 +8,7 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from lightsac.commands.train.arguments import NEW_RUN_DIR
+from lightsac.commands.train.sweep import maximise_by_default
 from lightsac.config import Config
 from lightsac.core.paths import CONF, SWEEPS
 from lightsac.settings.algo import AlgorithmSettings
@@ -32,5 +33,6 @@ def register() -> None:
     store.store(name="network_defaults", node=networks, package="_global_")
     for name, file in algorithm_files().items():  # a user's preset may start from class/NAME
         store.store(group="algo/class", name=name, node={"defaults": [f"/algo/{file.stem}"]}, package="_global_")
+    maximise_by_default()
     for file in SWEEPS.glob("*.yaml"):
         store.store(group="sweep", name=file.stem, node=OmegaConf.load(file), package="_global_")
