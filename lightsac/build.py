@@ -24,7 +24,6 @@ from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.sources import minari
 from lightsac.envs.factory import EnvFactory
 from lightsac.nets import stored
-from lightsac.run.folder import RunFolder
 from lightsac.run.record import RunDescription
 from lightsac.settings.options import parse
 
@@ -61,18 +60,14 @@ def model(config: Config, spec: Spec, seed: int) -> Algorithm:
     return built
 
 
-def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
-    seeds, folder = list(config.seeds or [config.seed]), RunFolder(config.run_dir)
-    task = EnvFactory(config.env) if config.env.id else None
-    began_with = folder.read_results().get("dataset") if resuming else None
-    source = None
-    if resuming:  # a run that has begun holds all that it needs of its source, which may have moved since
-        source = checkpoints.read(folder.last)
-    elif config.init_from:
-        source = checkpoints.read_one_run(config.init_from)
-    log = dataset(config, task, began_with, source and _spec_of(source)) if config.data else None
-    if source and config.init_from and log is not None and _has_no_environment(config, log):
-        log = log.read_as(_spec_of(source))
+def parts(config: Config, processes: int, saved: dict[str, Any] | None = None) -> Parts:
+    """`saved` describes a run that has begun. It needs nothing more of its `init_from`, which may have moved since."""
+    seeds, task = list(config.seeds or [config.seed]), EnvFactory(config.env) if config.env.id else None
+    source = checkpoints.read_one_run(config.init_from) if config.init_from and not saved else None
+    trained = Spec.from_dict(saved["spec"]) if saved else _spec_of(source) if source else None
+    log = dataset(config, task, saved and saved["run"]["dataset"], trained) if config.data else None
+    if trained and config.init_from and log is not None and _has_no_environment(config, log):
+        log = log.read_as(trained)
     if log is not None and task is not None:
         log.spec.require_same(task.spec, f"The dataset {log.log.id}", task.name, FIX)
     elif log is not None and (config.acts or config.eval.episodes or config.env.changed()):
@@ -80,7 +75,7 @@ def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
     data = _data_module(config, task, log, seeds)
     reference, why_none = reference_returns(log, task) if log and task else (None, "no reference returns")
     data.evaluate_in(task, reference)
-    learner = _learner(config, data, source, resuming)
+    learner = _learner(config, data, trained, source)
     data.check(learner, processes)
     learner.configure_optimizers()  # so that a bad optimiser is refused now
     stored.actor_from(learner.weights_of(0))  # and a policy that could not be loaded again
@@ -104,14 +99,14 @@ def parts(config: Config, processes: int, resuming: bool = False) -> Parts:
     return Parts(learner, data, about)
 
 
-def _learner(config: Config, data: DataModule, source: dict[str, Any] | None, resuming: bool) -> Algorithm:
-    log, spec = data.dataset, data.spec.with_images_of(source and _spec_of(source))
+def _learner(config: Config, data: DataModule, trained: Spec | None, source: dict[str, Any] | None) -> Algorithm:
+    log, spec = data.dataset, data.spec.with_images_of(trained)
     if log is not None:  # online, the spec is the environment's
         spec = replace(spec, names=log.spec.names, logged_range=log.spec.logged_range)
-    elif source and (names := _spec_of(source).names) and names_fit(names, spec):
+    elif trained and (names := trained.names) and names_fit(names, spec):
         spec = replace(spec, names=names)
     models = [model(config, spec, seed) for seed in data.seeds]
-    if config.init_from and source and not resuming:
+    if config.init_from and source:
         later_log = log if log is not None and _has_no_environment(config, log) else None
         for fresh in models:
             left_out = transfer(source, fresh, config.init_from, same_bounds=later_log is None)

@@ -25,7 +25,7 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
     saved = ranks.from_first(lambda: resuming.saved_state(folder))
     if saved:
         torch.set_num_threads(saved["threads"])  # sums round differently when they are split differently
-    parts = build.parts(config, trainer.world_size, resuming=saved is not None)
+    parts = build.parts(config, trainer.world_size, saved)
     ddp.require_the_same_run(config, parts.about.dataset)
     resuming.require_same_data(folder, saved and saved["run"]["dataset"], parts.about.dataset)
     records = [

@@ -33,8 +33,9 @@ def is_finished(config: Config, folder: RunFolder, members: list[RunFolder]) -> 
 def saved_state(folder: RunFolder) -> dict[str, Any] | None:
     if not folder.last.exists():
         return None
-    saved = checkpoints.read(folder.last)["lightsac"]
-    return {key: saved[key] for key in ("run", "updates", "threads")}
+    saved = checkpoints.read(folder.last)
+    about = {key: saved["lightsac"][key] for key in ("run", "updates", "threads")}
+    return about | {"spec": saved["hyper_parameters"]["spec"]}
 
 
 def require_same_data(folder: RunFolder, before: dict[str, Any] | None, now: dict[str, Any] | None) -> None:
