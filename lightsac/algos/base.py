@@ -21,6 +21,7 @@ from lightsac.engine.descent import Trainable
 from lightsac.engine.optimizers import optimizer_for
 from lightsac.nets import stored
 from lightsac.nets.actor import Actor
+from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.temperature import Temperature
@@ -174,9 +175,10 @@ class Algorithm(UpdateModule):
 
     @torch.no_grad()
     def td_error(self, batch: Batch) -> Tensor | None:
-        if (target := self.backup(batch)) is None:
-            return None
-        return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
+        with in_mode(self, training=False):  # scoring must leave batch statistics alone
+            if (target := self.backup(batch)) is None:
+                return None
+            return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
 
     # Several seeds
 
