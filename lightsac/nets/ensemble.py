@@ -102,7 +102,7 @@ class TrunkEnsemble(Body):
         super().__init__()
         assert net.trunk is not None
         takes = inspect.signature(locate(net.trunk, "net.trunk", nn.Module)[0]).parameters
-        if "hidden" not in takes and net.changed("policy_hidden", "critic_hidden"):
+        if "hidden" not in takes and (net.policy_hidden or net.critic_hidden):
             raise UserError(f"{net.trunk['_target_']} takes no `hidden`, so the sizes under net would have no effect.")
         offered = {name: x for name, x in {"hidden": tuple(sizes[1:-1]), "members": members}.items() if name in takes}
         self.members, self.together = members, "members" in takes

@@ -19,7 +19,7 @@ class Net(Options):
     activation: Literal["relu", "leaky_relu", "elu", "silu", "tanh", "gelu"] = "relu"
     """The function between two layers."""
     init: Init = "fan_in"
-    """How weights start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small output layers to it."""
+    """How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs."""
     critic_init: Init | None = None
     """Another way for the Q and V networks. `orthogonal` has gain √2, and 0.01 in the last layer."""
     policy_output_gain: Positive | None = None
@@ -57,12 +57,19 @@ class Net(Options):
             names = ("memory_size", "burn_in", "unroll", "critic_burn_in", "critic_unroll")
             self.refuse(*names, because="without net=gru or net=lstm")
         if self.trunk is not None:
-            self.refuse("activation", "critic_layer_norm", "critic_dropout", because="in a trunk, which has its own")
+            self._unused("activation", "critic_layer_norm", "critic_dropout", because="in a trunk, which has its own")
         if self.policy_hidden and self.critic_hidden:
-            self.refuse("hidden", because="beside policy_hidden and critic_hidden")
+            self._unused("hidden", because="beside policy_hidden and critic_hidden")
         if self.log_std_range[0] >= self.log_std_range[1]:
             raise ValueError("log_std_range must be [lowest, highest], with lowest below highest")
         return self
+
+    def _unused(self, *names: str, because: str) -> None:
+        """A chosen value is refused. An algorithm's own default gives way, so that no config shows an idle value."""
+        for name in names:
+            if getattr(self, name) != (plain := Net.model_fields[name].default):
+                self.refuse(name, because=because)
+                self.__dict__[name] = plain
 
     def layers(self, acts: bool) -> tuple[int, ...]:
         """Of a policy (`acts`) or of a critic."""
