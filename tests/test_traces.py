@@ -1,4 +1,4 @@
-"""The real modules and the real update reproduce updates recorded from nnabla-rl and d3rlpy."""
+"""The real modules and the real update reproduce what was recorded from other libraries."""
 
 import json
 from pathlib import Path
@@ -42,6 +42,7 @@ ALGORITHMS = {
     "td3_bc": "TD3BC",
     "iql": "IQL",
 }
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 
 
 def read(name):
@@ -80,14 +81,41 @@ def settings_for(name, recorded):
     return settings
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_updates_match_the_recording(name, device, monkeypatch):
-    trace = read(name)
-    data = lightsac.OfflineDataModule(make_log(**trace["batch"]))
+def as_recorded(trace, device, monkeypatch, last=None):
+    """Data of which every batch is the whole, while every draw of noise is the recorded one."""
     rows = torch.arange(len(trace["batch"]["reward"]), device=device)[None]
     monkeypatch.setattr("lightsac.replay.sampler.Sampler.uniform_rows", lambda self, count: rows)
     monkeypatch.setattr(randomness, "normal", lambda shape, like: like.new_tensor(trace["noise"]).view(shape))
+    return lightsac.OfflineDataModule(make_log(**trace["batch"], last=last))
+
+
+def load(model, recorded):
+    state = model.state_dict()
+    assert recorded.keys() == {key for key in state if not key.startswith("normaliser.")}
+    model.load_state_dict(state | {key: torch.tensor(x) for key, x in recorded.items()})
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["CrossQ", "TQC", "ReBRAC"])
+def test_every_weight_and_statistic_follows_the_recording(name, device, monkeypatch):
+    trace = read(name.lower())
+    data = as_recorded(trace, device, monkeypatch, last=trace["batch"]["terminated"])
+    updates = trace["settings"].pop("updates")
+    model = getattr(lightsac, name)(data.spec, optimizer=torch.optim.SGD, **trace["settings"])
+    load(model, trace["before"])
+
+    fit(model, data, updates, accelerator=device, devices=1)
+
+    ours = {key: model.state_dict()[key].float() for key in trace["after"]}
+    torch.testing.assert_close(ours, {key: torch.tensor(x) for key, x in trace["after"].items()}, atol=1e-5, rtol=0)
+    assert all(trace["after"][key] != trace["before"][key] for key in ours)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_updates_match_the_recording(name, device, monkeypatch):
+    trace = read(name)
+    data = as_recorded(trace, device, monkeypatch)
     net = {"hidden": hidden(trace["before"].get("pi") or trace["before"]["pi_t"])}
     model = getattr(lightsac, ALGORITHMS[name])(data.spec, net=net, **settings_for(name, trace["settings"]))
     for _, ours, theirs in pairs(model, trace["before"]):

@@ -20,6 +20,33 @@ def regression(batch: Batch, q: Tensor, target: Tensor, factor: float = 0.5) -> 
     }
 
 
+def distributional(batch: Batch, loss: Tensor, values: Tensor, target: Tensor) -> Metrics:
+    """The weighted mean of `loss` [critic, ...]. Q is the mean of `values` over their last axis, as is its target."""
+    rows, values = loss.mean(0), values.detach()
+    return {
+        "loss": batch.mean(rows if batch.weight is None else rows * batch.weight),
+        "q": batch.mean(values[0]),
+        "td_error": error_of_means(values, target),
+    }
+
+
+def error_of_means(values: Tensor, target: Tensor) -> Tensor:
+    return (values.mean(-1) - target.mean(-1)).abs().mean(0)
+
+
+def quantile_huber(quantiles: Tensor, samples: Tensor) -> Tensor:
+    """Of evenly spaced `quantiles` [critic, ..., level] against `samples` [..., sample], as a mean over all pairs
+    (arXiv:1710.10044, eq. 10): [critic, ...]."""
+    count = quantiles.shape[-1]
+    levels = (torch.arange(count, device=quantiles.device, dtype=quantiles.dtype)[:, None] + 0.5) / count
+    # The slope is known, so no tensor of pairs is kept for the backward pass.
+    error = samples[..., None, :] - quantiles.detach()[..., None]
+    clipped = error.clamp(-1, 1)
+    slope = torch.addcmul(levels * clipped, clipped.clamp(max=0), 1 - 2 * levels)
+    loss = (slope * error.sub(clipped, alpha=0.5)).mean(-1)
+    return (loss - slope.mean(-1) * (quantiles - quantiles.detach())).mean(-1)
+
+
 def value_regression(batch: Batch, v: Tensor, target: Tensor) -> Metrics:
     fit = regression(batch, v[None], target)
     return {"loss": fit["loss"], "v": fit["q"]}

@@ -24,7 +24,10 @@ from lightsac.core.errors import RunEnded, UserError, did_you_mean
 from lightsac.core.paths import CONF, SWEEPS, config_options
 from lightsac.run.folder import RunFolder
 
-ALGORITHMS = ("SAC", "SACV", "MME", "DEMMESAC", "CQL", "CalQL", "PPO", "BC", "TD3BC", "IQL")
+ALGORITHMS = (
+    *("SAC", "SACV", "MME", "DEMMESAC", "CQL", "CalQL", "PPO", "BC", "TD3BC", "IQL"),
+    *("CrossQ", "TQC", "ReBRAC"),
+)
 
 
 @dataclass

@@ -297,7 +297,9 @@ def id_codes(cells: Cells, known: dict[str, int]) -> np.ndarray:
         column = pa.array(arrow_seconds(column))
     encoded = (column.cast(pa.string()) if pa.types.is_null(column.type) else column).dictionary_encode()
     # As text, so that 7 in one shard or block is the "7" or the 7.0 of another.
-    labels = [" ".join(str(label).split()).strip(PADDING).removesuffix(".0") for label in encoded.dictionary.to_pylist()]
+    labels = [
+        " ".join(str(label).split()).strip(PADDING).removesuffix(".0") for label in encoded.dictionary.to_pylist()
+    ]
     codes = [-1 if label in ("", "nan") else known.setdefault(label, len(known)) for label in labels]
     return np.array([*codes, -1], np.int32)[encoded.indices.fill_null(len(codes)).to_numpy()]
 

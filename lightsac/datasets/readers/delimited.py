@@ -101,7 +101,10 @@ class DelimitedShard(Shard):
             self._skip(line.strip("\n"), why)
         if piece.startswith("\n") or "\n\n" in piece:
             self.skipped[_EMPTY] += piece.split("\n")[:-1].count("")
-        return [(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).fill_null("") for column in table.columns]
+        return [
+            (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).fill_null("")
+            for column in table.columns
+        ]
 
     def _requoted(self, line: str) -> str:
         writer = csv.writer(text := io.StringIO(), delimiter=self.header.delimiter, lineterminator="")

@@ -30,7 +30,9 @@ def find_decimal(cells: pa.Array) -> tuple[str | None, str | None]:
 
 def plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:
     """The quick way, for cells that all hold plain numbers."""
-    if len(cells) > _TRIAL and plain_numbers(cells.take(np.arange(_TRIAL)), decimal) is None:  # a whole column is slow to fail
+    if (
+        len(cells) > _TRIAL and plain_numbers(cells.take(np.arange(_TRIAL)), decimal) is None
+    ):  # a whole column is slow to fail
         return None
     try:
         if decimal == "comma" and len(cells):
