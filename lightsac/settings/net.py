@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from lightsac.settings.options import Count, Layers, Number, Options, Positive, Target, Whole
 
+Activation = Literal["relu", "leaky_relu", "elu", "silu", "tanh", "gelu"]
 Init = Literal["fan_in", "glorot", "orthogonal", "edac"]
 
 
@@ -16,7 +17,7 @@ class Net(Options):
     """Other widths for the policy."""
     critic_hidden: Layers | None = None
     """Other widths for the Q and V networks."""
-    activation: Literal["relu", "leaky_relu", "elu", "silu", "tanh", "gelu"] = "relu"
+    activation: Activation = "relu"
     """The function between two layers."""
     init: Init = "fan_in"
     """How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs."""

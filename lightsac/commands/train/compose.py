@@ -26,7 +26,7 @@ from lightsac.run.folder import RunFolder
 
 ALGORITHMS = (
     *("SAC", "SACV", "MME", "DEMMESAC", "CQL", "CalQL", "PPO", "BC", "TD3BC", "IQL"),
-    *("CrossQ", "TQC", "ReBRAC"),
+    *("CrossQ", "TQC", "FlashSAC", "ReBRAC", "EDAC", "FQL"),
 )
 
 
