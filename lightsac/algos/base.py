@@ -159,6 +159,17 @@ class Algorithm(UpdateModule):
     def observe_log(self, vectors: Tensor) -> None:
         self.normaliser.measure(vectors)
 
+    def observe_returns(self, returns: np.ndarray | None) -> None:
+        """Of the log's whole episodes, if the run has a log."""
+        if (wanted := getattr(self.settings, "return_range", None)) is None:
+            return
+        if returns is None or not np.ptp(returns):
+            raise UserError(
+                "algo.return_range needs a log whose episodes have different returns. Set algo.return_range=null, and "
+                "algo.reward_scale to the factor that you want."
+            )
+        self.rewards.scale = self.settings.reward_factor * wanted / float(np.ptp(returns))
+
     def prepare(self, batch: Batch) -> Batch:
         if self.normaliser.shift.dtype == torch.float64:
             batch = each(lambda x: x.double() if x.is_floating_point() else x, batch)

@@ -83,6 +83,7 @@ class DataModule(LightningDataModule):
             raise UserError(f"algo.batch_size is shared among {processes} processes. Make it a multiple of that.")
         if learner.runs != len(self.seeds):
             raise UserError(f"The model holds {learner.runs} seeds, and the DataModule {len(self.seeds)}.")
+        learner.observe_returns(self.dataset and self.dataset.whole_returns())
 
     def planned_updates(self) -> float:
         limits = [self.trainer.max_steps, self.steps and self.updates_for(self.steps)]
@@ -148,6 +149,8 @@ class DataModule(LightningDataModule):
         if not hasattr(learner, "sampling"):
             raise UserError(f"{type(self).__name__} feeds a lightsac.Algorithm, not {type(learner).__name__}.")
         if stage != TrainerFn.FITTING:
+            if self.dataset is not None:  # held-out TD errors need the rewards as they were scaled in training
+                learner.observe_returns(self.dataset.whole_returns())  # type: ignore[operator]
             return
         self.check(learner, ranks.count())  # type: ignore[arg-type]
         self.between_steps, self.wants_pause, self.progress = [], None, 0.0

@@ -61,6 +61,11 @@ class Dataset:
         flags[np.random.RandomState(0).permutation(candidates)[:count]] = True
         return flags
 
+    def whole_returns(self) -> np.ndarray:
+        """Without a last episode that stops early only because the log does."""
+        returns, lengths = self.log.returns(), np.bincount(self.episode)
+        return returns[:-1] if not self.log.terminated[-1] and lengths[-1] < lengths.max() else returns
+
     def discounted_returns(self, gamma: float) -> np.ndarray:
         starts = self.log.episode_starts()
         time = np.arange(len(self.log)) - starts[self.episode]

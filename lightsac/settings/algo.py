@@ -74,6 +74,8 @@ class OffPolicySettings(ValueSettings):
     """The rewards that a TD target sums before it bootstraps."""
     steps_per_update: Positive = 1.0
     """Environment steps per update. 0.25 is four updates a step."""
+    return_range: Positive | None = None
+    """Scales rewards for learning, so that the log's best and worst returns lie this far apart."""
 
 
 class EntropySettings(OffPolicySettings):
