@@ -1,11 +1,82 @@
 # @package _global_
 # Ensemble-diversified actor-critic. The paper trains for steps=3000000.
 defaults:
-  - class/EDAC
+  - /network_defaults
   - _self_
 
 algo:
+  _target_: lightsac.EDAC
+  # The discount.
+  gamma: 0.99
+  # The steps that carry loss in one update.
+  batch_size: 256
+  # The learning rate of every network that has none of its own.
+  lr: 0.0003
+  # How every learning rate falls over the run.
+  lr_decay: none
+  # The share of each learning rate that is left at the end of the decay.
+  final_lr_scale: 0.0
+  # The length of the decay in updates, if that is not the length of the run.
+  lr_decay_updates: null
+  # Clips the norm of each network's gradient.
+  max_grad_norm: null
+  # Any PyTorch optimiser by `_target_`, with its arguments beside it.
+  optimizer: {_target_: torch.optim.Adam}
+  # Standardises observations by their running mean and SD. Offline they are measured once.
+  normalize_observations: false
+  # Standardised observations are clipped to plus or minus this.
+  observation_clip: 5.0
+  # Another learning rate for the policy.
+  policy_lr: null
+  # Another learning rate for the Q and V networks.
+  critic_lr: null
+  # Rewards are multiplied by this for learning. Scores are not.
+  reward_scale: 1.0
+  # This is added to rewards after scaling.
+  reward_shift: 0.0
+  # The size of the Q ensemble.
   critics: ${oc.select:env.suggested.${oc.select:data.name,other}.critics,10}
+  # The rate at which target networks follow (Polyak averaging).
+  tau: 0.005
+  # The updates between two such averagings.
+  target_interval: 1
+  # The rewards that a TD target sums before it bootstraps.
+  n_step: 1
+  # Environment steps per update. 0.25 is four updates a step.
+  steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
+  # The entropy temperature at the start.
+  alpha: 1.0
+  # Whether the temperature is tuned towards a target entropy.
+  learn_alpha: true
+  # Another learning rate for the temperature.
+  alpha_lr: null
+  # Another optimiser for the temperature.
+  alpha_optimizer: null
+  # Whether the temperature's loss is proportional to log α, or to α.
+  alpha_loss: log
+  # The target entropy is minus this for each continuous dimension.
+  target_entropy_scale: 1.0
+  # A discrete branch's target entropy is this share of its largest.
+  discrete_entropy_scale: 0.2
+  # Which of the critics' values the policy climbs.
+  actor_q: min
+  # The TD target takes the minimum over this many random critics, in place of all.
+  target_subset: null
+  # The critic updates for each policy update.
+  policy_interval: 1
+  # Whether the TD target includes the entropy bonus.
+  backup_entropy: true
+  # The penalty on critics whose gradients by the action point the same way (η in the paper). 0 gives SAC-N.
+  diversity_weight: 1.0
+net:
+  # The widths of the hidden layers of every network.
+  hidden: [256, 256, 256]
+  # How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs.
+  init: edac
+  # The lowest and the highest log SD of the policy.
+  log_std_range: [-5, 2]
 env:
   suggested:
     hopper-medium-v2: {critics: 50}

@@ -1,4 +1,81 @@
 # @package _global_
 # FlashSAC, with its authors' settings for one environment on a CPU.
 defaults:
-  - class/FlashSAC
+  - /network_defaults
+  - _self_
+
+algo:
+  _target_: lightsac.FlashSAC
+  # The discount.
+  gamma: 0.99
+  # The steps that carry loss in one update.
+  batch_size: 512
+  # The learning rate of every network that has none of its own.
+  lr: 0.0003
+  # How every learning rate falls over the run.
+  lr_decay: cosine
+  # The share of each learning rate that is left at the end of the decay.
+  final_lr_scale: 0.5
+  # The length of the decay in updates, if that is not the length of the run.
+  lr_decay_updates: 1000000
+  # Clips the norm of each network's gradient.
+  max_grad_norm: null
+  # Any PyTorch optimiser by `_target_`, with its arguments beside it.
+  optimizer: {_target_: torch.optim.Adam}
+  # Standardises observations by their running mean and SD. Offline they are measured once.
+  normalize_observations: false
+  # Standardised observations are clipped to plus or minus this.
+  observation_clip: 5.0
+  # Another learning rate for the policy.
+  policy_lr: null
+  # Another learning rate for the Q and V networks.
+  critic_lr: null
+  # Rewards are multiplied by this for learning. Scores are not.
+  reward_scale: 1.0
+  # This is added to rewards after scaling.
+  reward_shift: 0.0
+  # The size of the Q ensemble.
+  critics: 2
+  # The rate at which target networks follow (Polyak averaging).
+  tau: 0.01
+  # The updates between two such averagings.
+  target_interval: 1
+  # The rewards that a TD target sums before it bootstraps.
+  n_step: 1
+  # Environment steps per update. 0.25 is four updates a step.
+  steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
+  # The entropy temperature at the start.
+  alpha: 0.01
+  # Whether the temperature is tuned towards a target entropy.
+  learn_alpha: true
+  # Another learning rate for the temperature.
+  alpha_lr: null
+  # Another optimiser for the temperature.
+  alpha_optimizer: null
+  # Whether the temperature's loss is proportional to log α, or to α.
+  alpha_loss: linear
+  # The target entropy is minus this for each continuous dimension.
+  target_entropy_scale: 0.478
+  # A discrete branch's target entropy is this share of its largest.
+  discrete_entropy_scale: 0.2
+  # The critic updates for each policy update.
+  policy_interval: 2
+  # The evenly spaced returns over which each critic learns a distribution.
+  atoms: 101
+  # The atoms span plus and minus this, and rewards are scaled so that no return seen so far lies outside.
+  value_limit: 5.0
+  # Exploration noise is held for k steps, up to this many, with a probability in proportion to 1 / k².
+  max_noise_duration: 16
+net:
+  # Other widths for the policy.
+  policy_hidden: [128, 128]
+  # How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs.
+  init: orthogonal
+  # How the policy's log SD is kept in its range: clamped, squashed, or clamped after a learned scale and offset.
+  log_std: tanh
+  # The lowest and the highest log SD of the policy.
+  log_std_range: [-10, 2]
+  # Another body in place of the MLP, named by `net.trunk._target_`.
+  trunk: {_target_: lightsac.nets.trunks.FlashBlocks}

@@ -44,6 +44,8 @@ algo:
   n_step: 1
   # Environment steps per update. 0.25 is four updates a step.
   steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
   # The expectile of Q that V learns (τ in the paper). 0.5 is the mean.
   expectile: 0.7
   # The inverse temperature of the advantage weights. 0 is plain cloning.

@@ -44,10 +44,12 @@ algo:
   n_step: 1
   # Environment steps per update. 0.25 is four updates a step.
   steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
   # Rewards are multiplied by 1 / alpha_pi, in place of `reward_scale` (α_π in arXiv:2106.10517).
   alpha_pi: ${oc.select:env.suggested.alpha_pi,null}
   # The weight of the pull towards states of low entropy (α_Q). 0 turns it off.
   alpha_q: ${oc.select:env.suggested.mme_alpha_q,1.0}
 net:
-  # How weights start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small output layers to it.
+  # How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs.
   init: glorot

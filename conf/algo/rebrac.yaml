@@ -1,12 +1,68 @@
 # @package _global_
 # ReBRAC. Its two weights were tuned for each dataset, so tune them for yours.
 defaults:
-  - class/ReBRAC
+  - /network_defaults
   - _self_
 
 algo:
+  _target_: lightsac.ReBRAC
+  # The discount.
+  gamma: 0.99
+  # The steps that carry loss in one update.
+  batch_size: 1024
+  # The learning rate of every network that has none of its own.
+  lr: 0.001
+  # How every learning rate falls over the run.
+  lr_decay: none
+  # The share of each learning rate that is left at the end of the decay.
+  final_lr_scale: 0.0
+  # The length of the decay in updates, if that is not the length of the run.
+  lr_decay_updates: null
+  # Clips the norm of each network's gradient.
+  max_grad_norm: null
+  # Any PyTorch optimiser by `_target_`, with its arguments beside it.
+  optimizer: {_target_: torch.optim.Adam}
+  # Standardises observations by their running mean and SD. Offline they are measured once.
+  normalize_observations: false
+  # Standardised observations are clipped to plus or minus this.
+  observation_clip: 5.0
+  # Another learning rate for the policy.
+  policy_lr: null
+  # Another learning rate for the Q and V networks.
+  critic_lr: null
+  # Rewards are multiplied by this for learning. Scores are not.
+  reward_scale: 1.0
+  # This is added to rewards after scaling.
+  reward_shift: 0.0
+  # The size of the Q ensemble.
+  critics: 2
+  # The rate at which target networks follow (Polyak averaging).
+  tau: 0.005
+  # The updates between two such averagings.
+  target_interval: 1
+  # The rewards that a TD target sums before it bootstraps.
+  n_step: 1
+  # Environment steps per update. 0.25 is four updates a step.
+  steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
+  # The weight of the policy's squared distance from the logged action, against Q over its own size (β₁).
   policy_bc_weight: ${oc.select:env.suggested.${oc.select:data.name,other}.policy_bc_weight,0.01}
+  # The weight of the TD target's penalty on the distance from the logged next action (β₂).
   critic_bc_weight: ${oc.select:env.suggested.${oc.select:data.name,other}.critic_bc_weight,0.01}
+  # The critic updates for each policy update.
+  policy_interval: 2
+  # The SD of the noise on the TD target's action.
+  target_noise: 0.2
+  # That noise is clipped to plus or minus this.
+  target_noise_clip: 0.5
+net:
+  # The widths of the hidden layers of every network.
+  hidden: [256, 256, 256]
+  # How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs.
+  init: edac
+  # Layer normalisation in the Q and V networks, before each activation. `after` puts it after.
+  critic_layer_norm: after
 env:
   suggested:
     halfcheetah-medium-v2: {policy_bc_weight: 0.001}

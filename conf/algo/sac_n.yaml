@@ -1,7 +1,7 @@
 # @package _global_
 # SAC-N: EDAC without its penalty, which needs more critics. The paper trains for steps=3000000.
 defaults:
-  - class/EDAC
+  - edac
   - _self_
 
 algo:

@@ -1,9 +1,9 @@
 # @package _global_
 # SAC as SimBa's paper trains it (arXiv:2410.09754). On DeepMind Control it uses gamma: 0.99 and critics: 1.
 defaults:
-  - class/SAC
-  - /net/simba@_global_
+  - sac
   - _self_
+  - override /net: simba
 
 algo:
   gamma: 0.995

@@ -44,6 +44,8 @@ algo:
   n_step: 1
   # Environment steps per update. 0.25 is four updates a step.
   steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
   # The weight of Q, relative to its own size, against cloning (α in the paper).
   q_weight: 2.5
   # The critic updates for each policy update.

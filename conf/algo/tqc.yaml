@@ -1,4 +1,66 @@
 # @package _global_
 # Truncated quantile critics, in the size that sb3-contrib gives them.
 defaults:
-  - class/TQC
+  - /network_defaults
+  - _self_
+
+algo:
+  _target_: lightsac.TQC
+  # The discount.
+  gamma: 0.99
+  # The steps that carry loss in one update.
+  batch_size: 256
+  # The learning rate of every network that has none of its own.
+  lr: 0.0003
+  # How every learning rate falls over the run.
+  lr_decay: none
+  # The share of each learning rate that is left at the end of the decay.
+  final_lr_scale: 0.0
+  # The length of the decay in updates, if that is not the length of the run.
+  lr_decay_updates: null
+  # Clips the norm of each network's gradient.
+  max_grad_norm: null
+  # Any PyTorch optimiser by `_target_`, with its arguments beside it.
+  optimizer: {_target_: torch.optim.Adam}
+  # Standardises observations by their running mean and SD. Offline they are measured once.
+  normalize_observations: false
+  # Standardised observations are clipped to plus or minus this.
+  observation_clip: 5.0
+  # Another learning rate for the policy.
+  policy_lr: null
+  # Another learning rate for the Q and V networks.
+  critic_lr: null
+  # Rewards are multiplied by this for learning. Scores are not.
+  reward_scale: 1.0
+  # This is added to rewards after scaling.
+  reward_shift: 0.0
+  # The size of the Q ensemble.
+  critics: 2
+  # The rate at which target networks follow (Polyak averaging).
+  tau: 0.005
+  # The updates between two such averagings.
+  target_interval: 1
+  # The rewards that a TD target sums before it bootstraps.
+  n_step: 1
+  # Environment steps per update. 0.25 is four updates a step.
+  steps_per_update: 1.0
+  # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
+  return_range: null
+  # The entropy temperature at the start.
+  alpha: 1.0
+  # Whether the temperature is tuned towards a target entropy.
+  learn_alpha: true
+  # Another learning rate for the temperature.
+  alpha_lr: null
+  # Another optimiser for the temperature.
+  alpha_optimizer: null
+  # Whether the temperature's loss is proportional to log α, or to α.
+  alpha_loss: log
+  # The target entropy is minus this for each continuous dimension.
+  target_entropy_scale: 1.0
+  # A discrete branch's target entropy is this share of its largest.
+  discrete_entropy_scale: 0.2
+  # The quantiles of the return that each critic learns.
+  quantiles: 25
+  # The TD target pools all critics' quantiles, and drops this many of the highest for each critic.
+  dropped_quantiles: 2

@@ -53,7 +53,8 @@ class FlashSACSettings(EntropySettings):
 
     @model_validator(mode="after")
     def _it_scales_rewards_itself(self) -> "FlashSACSettings":
-        self.refuse("reward_scale", "reward_shift", "rewards", because="in FlashSAC, which scales rewards itself")
+        names = ("reward_scale", "reward_shift", "return_range", "rewards")
+        self.refuse(*names, because="in FlashSAC, which scales rewards itself")
         return self
 
 

@@ -122,7 +122,8 @@ shared:
 
 # The first of `algos` is the preset that is meant to reproduce the scores.
 # A task is a dataset above, whose scores are normalised, or an environment without its version, whose scores are
-# returns. A score is `steps: [mean, SD over seeds]`.
+# returns. A score is `steps: [mean, SD over seeds]`. `unmatched`, on a publication or a task, lists what no setting
+# can match. While anything is listed, no run is a reproduction.
 publications:
   - <<: *corl
     algos: [cql_corl, cql, cql_rllib, cql_authors]
@@ -144,9 +145,8 @@ publications:
       d4rl/halfcheetah-medium-replay-v2: {scores: {1000000: [45.04, 0.27]}}
       d4rl/halfcheetah-medium-expert-v2: {scores: {1000000: [95.63, 0.42]}}
       d4rl/hopper-medium-v2:
+        settings: {algo.return_range: 1000}
         scores: {1000000: [59.08, 3.77]}
-        # What no setting can match. While anything is listed, no run is a reproduction.
-        unmatched: [CORL multiplies this dataset's rewards by 1000 over the range of its returns]
       d4rl/hopper-medium-replay-v2: {scores: {1000000: [95.11, 5.27]}}
       d4rl/hopper-medium-expert-v2: {scores: {1000000: [99.26, 10.91]}}
       d4rl/walker2d-medium-v2: {scores: {1000000: [80.75, 3.28]}}
@@ -184,7 +184,8 @@ publications:
       algo.policy_interval: 2
       algo.target_noise: 0.2
       algo.target_noise_clip: 0.5
-      net.critic_layer_norm: true
+      net.init: edac
+      net.critic_layer_norm: after
     tasks:
       d4rl/halfcheetah-medium-v2:
         settings: {algo.policy_bc_weight: 0.001, algo.critic_bc_weight: 0.01}
@@ -205,6 +206,8 @@ publications:
       algo.actor_q: min
       algo.policy_interval: 1
       algo.backup_entropy: true
+      net.init: edac
+      net.log_std_range: [-5, 2]
     tasks:
       d4rl/halfcheetah-medium-v2: {scores: {3000000: [67.70, 1.04]}}
       d4rl/hopper-medium-v2: {settings: {algo.critics: 50}, scores: {3000000: [101.70, 0.28]}}
@@ -236,12 +239,15 @@ publications:
     citation: the CrossQ baseline in github.com/dojeon-ai/SimbaV2 at 14fafb2, results/baseline, whose settings are
       taken to be the defaults of github.com/adityab/CrossQ at a318a26
     settings:
-      <<: *sac
+      <<: [*learned_temperature, *usual]  # tau and target_interval stay at their defaults, unused
       algo.policy_lr: 1.0e-3
       algo.critic_lr: 1.0e-3
       algo.alpha_lr: 1.0e-3
       algo.optimizer.betas: [0.5, 0.999]
+      algo.alpha_optimizer._target_: torch.optim.Adam
+      algo.alpha_loss: linear
       algo.policy_interval: 3
+      net.trunk._target_: lightsac.nets.trunks.RenormalisedMLP
       net.critic_hidden: [2048, 2048]
       learning_starts: 5000
     tasks:
@@ -253,16 +259,26 @@ publications:
     simulator: the v4 tasks
     seeds: 5
     settings:
-      <<: *sac
+      <<: [*learned_temperature, *usual]
       algo.batch_size: 512
       algo.lr_decay: cosine
+      algo.final_lr_scale: 0.5
+      algo.lr_decay_updates: 1000000
       algo.tau: 0.01
       algo.alpha: 0.01
       algo.target_entropy_scale: 0.478
+      algo.alpha_loss: linear
       algo.policy_interval: 2
+      algo.atoms: 101
+      algo.value_limit: 5
+      algo.max_noise_duration: 16
+      net.trunk._target_: lightsac.nets.trunks.FlashBlocks
       net.policy_hidden: [128, 128]
       net.critic_hidden: [256, 256]
-      steps: 1000000  # the span of the learning rate's decay
+      net.init: orthogonal
+      net.log_std: tanh
+      net.log_std_range: [-10, 2]
+      learning_starts: 10000
     tasks:
       HalfCheetah: {scores: {100000: [9815, 173]}}
 

@@ -33,21 +33,15 @@ def write_preset(write_run):
     return write
 
 
-BESIDE_THE_PRESET = {
-    "td3_bc": {"algo.observation_clip": None},
-    "cql_corl": {
-        "algo.observation_clip": None,
-        "net.critic_init": "orthogonal",
-        "net.policy_output_gain": 0.01,
-        "net.log_std": "affine",
-    },
-}
-# Composing a config is slow, so each publication's last task stands for the others.
+BESIDE_THE_PRESET = {"td3_bc": {"algo.observation_clip": None}}
+# Composing a config is slow, so each publication's last task stands for the others, with Hopper's
+# medium data, for which presets have values of their own.
 PRESETS = [
     pytest.param(publication, task, id=f"{publication.algos[0]}-{task}")
     for publication in catalogue().publications
     if publication.settings and publication.algos[0] in config_options()["algo"]
-    for task in list(publication.tasks)[-1:]
+    for task in publication.tasks
+    if task in (list(publication.tasks)[-1], "d4rl/hopper-medium-v2")
 ]
 
 
