@@ -8,6 +8,7 @@ import torch
 
 import lightsac
 from lightsac.core import randomness
+from lightsac.core.batch import Observation
 from lightsac.replay.windows import Windows
 from tests.helpers import GPU, fit, make_log
 
@@ -89,9 +90,9 @@ def as_recorded(trace, device, monkeypatch, last=None):
     return lightsac.OfflineDataModule(make_log(**trace["batch"], last=last))
 
 
-def load(model, recorded):
+def load(model, recorded, without=("normaliser",)):
     state = model.state_dict()
-    assert recorded.keys() == {key for key in state if not key.startswith("normaliser.")}
+    assert recorded.keys() == {key for key in state if key.partition(".")[0] not in without}
     model.load_state_dict(state | {key: torch.tensor(x) for key, x in recorded.items()})
 
 
@@ -125,6 +126,19 @@ def test_updates_match_the_recording(name, device, monkeypatch):
 
     for key, ours, theirs in pairs(model, trace["after"]):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0, msg=key)
+
+
+def test_simba_computes_what_sbx_does():
+    trace = read("simba")
+    spec = lightsac.OfflineDataModule(make_log(**trace["batch"])).spec
+    model = lightsac.SAC(spec, net=trace["net"] | {"trunk": lightsac.Simba})
+    load(model, trace["weights"], without=("normaliser", "critic_target", "temperature"))
+    observation, action = (torch.tensor([trace["batch"][key]]) for key in ("observation", "action"))
+
+    policy, q = model.policy(Observation(observation)), model.critic(Observation(observation), action)
+
+    ours = {"mean": policy.mean[0], "std": policy.log_std[0].exp(), "q": q[:, 0]}
+    torch.testing.assert_close(ours, {key: torch.tensor(trace[key]) for key in ours}, atol=1e-5, rtol=0)
 
 
 def test_cql_critic_loss_and_gradient_match_the_recording():

@@ -1,57 +1,67 @@
 """Every pair of features either trains, for every algorithm that supports both, or is refused with the reason."""
 
+import contextlib
 import itertools
-import json
 import re
+import threading
 from pathlib import Path
 
 import pytest
 import torch
+from torch.distributed import DistError
 
 import lightsac
+from lightsac import build
 from lightsac.algos.support import CONFLICTS, FEATURES
+from lightsac.commands.train.defaults import algorithm_files
+from lightsac.config import resolve
+from lightsac.core import randomness, ranks
+from lightsac.core.batch import Batch, Observation
 from lightsac.engine import inductor
-from tests.helpers import RANDOM_LOG, SHAPES, TINY, TWO_RANKS, ends, results, train
+from lightsac.envs import apex_worker, wire
+from lightsac.replay.sampler import Sampler
+from tests.helpers import fit, online, traced_only
 from tests.ranks import on_two_ranks
 
-CLASSES = {
-    "sac": "SAC",
-    "sac_v": "SACV",
-    "mme": "MME",
-    "demme": "DEMMESAC",
-    "cql": "CQL",
-    "calql": "CalQL",
-    "ppo": "PPO",
-    "bc": "BC",
-    "td3_bc": "TD3BC",
-    "iql": "IQL",
-}
-SUPPORT = {algo: getattr(lightsac, name).supports for algo, name in CLASSES.items()}
+CLASSES = {file.stem: getattr(lightsac, name) for name, file in sorted(algorithm_files().items())}
+SUPPORT = {algo: kind.supports for algo, kind in CLASSES.items()}
 SWITCHES = {
-    "mix": ["data.mix=0.5"],
-    "memory": ["net=gru", "net.burn_in=1", "net.unroll=2", "net.critic_burn_in=2", "net.critic_unroll=1"],
-    "n_step": ["algo.n_step=2"],
-    "prioritized": ["replay.prioritized=true"],
-    "rewards": ["rewards=curiosity", "rewards.curiosity.hidden=[4]"],
-    "seeds": ["seeds=[0,1]"],
-    "compile": ["compile=true"],
-    "ddp": TWO_RANKS,
-    "workers": ["workers=1", "apex.chunk=8"],
+    "mix": {"data": {"mix": 0.5}},
+    "memory": {"net": {"memory": "gru", "burn_in": 1, "unroll": 2, "critic_burn_in": 2, "critic_unroll": 1}},
+    "n_step": {"algo": {"n_step": 2}},
+    "prioritized": {"replay": {"prioritized": True}},
+    "rewards": {"rewards": {"curiosity": {"hidden": [4]}}},
+    "workers": {"apex": {"chunk": 8, "remote": 1}},
 }
+# Tracing takes seconds, so only these trace more than their run with the most features.
+TRACE_EVERY_PAIR = ("sac",)
 
 
-def arguments(algo, features):
+def config(algo, features):
     shape = {"action": "hybrid", "mask": "lenient"} if "discrete" in features else {}
     shape |= {"observation": "image"} if "encoder" in features else {}
-    given = [f"algo={algo}", SHAPES, *TINY, *(f"env.kwargs.{key}={x}" for key, x in shape.items())]
-    given += [switch for feature in features for switch in SWITCHES.get(feature, [])]
+    kind, sizes = CLASSES[algo], {"policy_hidden": [4]} | ({} if algo == "bc" else {"critic_hidden": [4]})
+    raw = {
+        "algo": {"_target_": f"lightsac.{kind.__name__}", "batch_size": 8},
+        "net": sizes,
+        "env": {"id": "tests.tasks:Shapes-v0", "kwargs": shape},
+        "eval": {"episodes": 0},
+        "steps": 3 if "offline" in features else 20,
+        "seeds": [0, 1] if "seeds" in features else None,
+        "compile": "compile" in features,
+        "workers": int("workers" in features),
+    }
     if {"offline", "mix"} & set(features):
-        given += [RANDOM_LOG, *(f"data.kwargs.{key}={x}" for key, x in shape.items())]
-    if "offline" in features:
-        return [*given, "steps=4"]
+        raw["data"] = {"_target_": "tests.tasks.random_log", "kwargs": shape, "size": 24}
+    if algo == "ppo":
+        raw["algo"]["rollout"] = 16
+    elif "offline" not in features:
+        raw |= {"learning_starts": 16, "replay": {"capacity": 100}}
+    for feature in features:
+        raw |= {section: raw.get(section, {}) | values for section, values in SWITCHES.get(feature, {}).items()}
     if "rewards" in features and "mix" in features:
-        given += ["rewards.gail.hidden=[4]", "rewards.gail.use_actions=true"]
-    return [*given, "steps=20", "algo.rollout=16" if algo == "ppo" else "learning_starts=16"]
+        raw["rewards"]["gail"] = {"hidden": [4], "use_actions": True}
+    return resolve(raw)
 
 
 def compatible(features):
@@ -61,72 +71,122 @@ def compatible(features):
 def covering_runs(algo):
     """A few runs that between them use every compatible pair of the algorithm's features."""
     features = [feature for feature in FEATURES if feature in SUPPORT[algo]]
+    features = [feature for feature in features if feature != "compile" or algo in TRACE_EVERY_PAIR]
     subsets = [s for size in range(len(features), 0, -1) for s in itertools.combinations(features, size)]
-    runs = [s for s in subsets if compatible(s) and {"online", "offline"} & set(s)]
-    if getattr(lightsac, CLASSES[algo]).needs_data:
-        runs = [s for s in runs if {"offline", "mix"} & set(s)]
+    modes = {"offline", "mix"} if CLASSES[algo].needs_data else {"offline", "online"}
+    runs = {s: set(itertools.combinations(s, 2)) for s in subsets if modes & set(s) and compatible(s)}
     missing = {pair for pair in itertools.combinations(features, 2) if compatible(pair)}
+    if "compile" not in features:
+        yield algo, (*next(run for run in runs if not {"ddp", "workers", "memory"} & set(run)), "compile")
     while missing:
-        best = max(runs, key=lambda run: (len(missing & set(itertools.combinations(run, 2))), -len(run)))
-        assert missing & set(itertools.combinations(best, 2)), f"{algo} cannot run {missing}"
-        missing -= set(itertools.combinations(best, 2))
+        best = max(runs, key=lambda run: (len(missing & runs[run]), -len(run)))
+        assert missing & runs[best], f"{algo} cannot run {missing}"
+        missing -= runs[best]
         yield algo, best
 
 
 RUNS = [run for algo in CLASSES for run in covering_runs(algo)]
+UNDER_DDP = [run for run in RUNS if "ddp" in run[1]]
 
 
-def traced_only(graph, inputs):
-    """The traced graph still replaces the update, and is checked against it; only code generation is skipped."""
-    return torch.no_grad()(graph)
+def work_in_a_thread(settings, data):
+    """A worker's process would take seconds to start."""
+    store, model = wire.connect(data.address, 60, 60), build.model(settings, data.spec, 0).eval()
+
+    def work():
+        with contextlib.suppress(DistError):  # the learner has ended
+            apex_worker.work(store, model, data.task, 0, settings.apex.chunk, settings.fingerprint())
+
+    threading.Thread(target=work, daemon=True).start()
 
 
-@pytest.mark.parametrize(("algo", "features"), [run for run in RUNS if "ddp" not in run[1]], ids=str)
-def test_supported_features_train_together(algo, features, monkeypatch, capsys):
+def trained(algo, features):
+    settings, devices = config(algo, features), 1 + ("ddp" in features)
+    parts = build.parts(settings, devices)
+    if "workers" in features:
+        start = parts.data._start_workers
+        parts.data._start_workers = lambda: (start(), work_in_a_thread(settings, parts.data))
+    fit(parts.model, parts.data, 3, devices=devices)
+    assert parts.model.updates == 3 and parts.model.last_update.values.isfinite().all(), (algo, features)
+    assert getattr(parts.model._run_update, "is_active", False) == ("compile" in features), (algo, features)
+    return parts.model
+
+
+@pytest.mark.parametrize(("algo", "features"), [run for run in RUNS if run not in UNDER_DDP], ids=str)
+def test_supported_features_train_together(algo, features, monkeypatch):
     monkeypatch.setattr(inductor, "compiled", traced_only)
-    folder = train(*arguments(algo, features))
-    assert "not compiled" not in capsys.readouterr().err
-    assert results(folder / "seed-1" if "seeds" in features else folder)["updates"] >= 3
+    trained(algo, features)
+
+
+def with_batch_statistics(processes):
+    """Whatever the number of ranks, they share the same rows and the same noise."""
+    found = {}
+    for name, compile in [("CrossQ", processes > 1), ("FlashSAC", False)]:
+        torch.manual_seed(0)
+        data, net = online(learning_starts=32), {"policy_hidden": [4], "critic_hidden": [4]}
+        if name == "CrossQ":
+            net["trunk"] = {"_target_": "lightsac.nets.trunks.RenormalisedMLP", "warm_up": 1}
+        settings = {"batch_size": 16, "policy_interval": 1, "optimizer": torch.optim.SGD, "lr": 0.03, "net": net}
+        model = getattr(lightsac, name)(data.spec, compile=compile, **settings)
+        model.observe = lambda steps: None  # the ranks' own steps differ from one process's
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(randomness, "normal", lambda shape, like: like.new_full(shape, 0.3))
+            patch.setattr(Sampler, "sample", lambda self, *_: share_of_one_batch(processes))
+            fit(model, data, 3, devices=processes)
+        assert getattr(model._run_update, "is_active", False) == compile
+        found[name] = model.state_dict()
+    return found
+
+
+def share_of_one_batch(processes):
+    rows = torch.rand(1, 16, 10, generator=torch.Generator().manual_seed(0)).chunk(processes, 1)[ranks.index()]
+    now, action, reward, discount, later = rows.split([3, 2, 1, 1, 3], -1)
+    return Batch(Observation(now), action, reward, discount, Observation(later))
 
 
 def train_all_on_this_rank():
     inductor.compiled = traced_only
-    for index, (algo, features) in enumerate(run for run in RUNS if "ddp" in run[1]):
-        train(*arguments(algo, features), run_dir=f"run-{index}")
+    found = {str(run): trained(*run).state_dict() for run in UNDER_DDP} | with_batch_statistics(2)
+    torch.save(found, f"rank-{ranks.index()}.pt")
 
 
-def test_supported_features_train_together_under_ddp():
+def test_under_ddp_features_train_together_and_batch_statistics_span_the_ranks():
     on_two_ranks(train_all_on_this_rank)
-    found = [json.loads(file.read_text()) for file in Path().glob("run-*/results.json")]
-    assert len(found) == sum("ddp" in features for _, features in RUNS)
-    assert all(run["status"] == "finished" and run["updates"] >= 3 for run in found)
+    first, second = (torch.load(f"rank-{rank}.pt") for rank in (0, 1))
+    assert len(first) == len(UNDER_DDP) + 2
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    alone = with_batch_statistics(1)
+    torch.testing.assert_close({name: first[name] for name in alone}, alone, rtol=0, atol=1e-5)
+
+
+def refusal(algo, features):
+    with pytest.raises(lightsac.UserError) as caught:
+        build.parts(config(algo, features), 1 + ("ddp" in features))
+    return str(caught.value)
 
 
 @pytest.mark.parametrize(
     "pair", [pair for pair in CONFLICTS if pair not in [("online", "offline"), ("offline", "mix")]], ids=str
 )
-def test_a_conflicting_pair_is_refused_with_the_reason(pair, capsys):
-    assert CONFLICTS[pair] in ends(capsys, 2, *arguments("sac", pair))
+def test_a_conflicting_pair_is_refused_with_the_reason(pair):
+    assert CONFLICTS[pair] in refusal("sac", pair)
 
 
 @pytest.mark.parametrize(
     ("algo", "feature"), [(algo, f) for algo in CLASSES for f in FEATURES if f not in SUPPORT[algo]]
 )
-def test_an_unsupported_feature_is_refused_by_name(algo, feature, capsys):
+def test_an_unsupported_feature_is_refused_by_name(algo, feature):
     if "online" not in SUPPORT[algo] and feature != "workers":
         mode = [] if feature in ("online", "mix") else ["offline"]
     else:
-        mode = ["mix"] if getattr(lightsac, CLASSES[algo]).needs_data else []
-    said = ends(capsys, 2, *arguments(algo, [feature, *mode]))
-    assert f"{CLASSES[algo]} does not support" in said and FEATURES[feature] in said
+        mode = ["mix"] if CLASSES[algo].needs_data else []
+    said = refusal(algo, [feature, *mode])
+    assert f"{CLASSES[algo].__name__} does not support" in said and FEATURES[feature] in said
 
 
 def test_the_table_in_the_docs_is_the_truth():
     text = (Path(__file__).parents[2] / "docs" / "support.md").read_text()
-    header, _, *rows = (
-        [cell.strip(" `") for cell in line.split("|")[1:-1]]
-        for line in re.findall(r"^\|.*", text, re.M)[: len(FEATURES) + 2]
-    )
-    documented = {algo: {row[0] for row in rows if row[header.index(algo)] == "yes"} for algo in CLASSES}
-    assert documented == SUPPORT
-    assert all(f"`{one}` with `{other}`" in text for one, other in CONFLICTS)
+    lines = re.findall(r"^\|.*", text, re.M)[: len(CLASSES) + 2]
+    header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines)
+    assert {row[0]: {x for x, cell in zip(header, row, strict=True) if cell == "yes"} for row in rows} == SUPPORT
+    assert set(re.findall(r"^\| `(\w+)` with `(\w+)`", text, re.M)) == set(CONFLICTS)
