@@ -62,8 +62,8 @@ class FlashSAC(Algorithm):
     """FlashSAC (Kim et al. 2026, "Fast and stable off-policy RL for high-dimensional robot control")."""
 
     Settings = FlashSACSettings
-    # The scale of its rewards comes from its own episodes, so a log's returns could lie beyond the atoms.
-    supports = EVERYTHING - {"offline", "mix", "discrete", "memory", "rewards"}
+    # Its own episodes set the scale of rewards, so logged or relabelled returns could lie beyond the atoms.
+    supports = EVERYTHING - {"offline", "mix", "hindsight", "discrete", "memory", "rewards"}
 
     def build(self) -> None:
         settings, limit = self.settings, self.settings.value_limit

@@ -1,14 +1,13 @@
 """Every pair of features either trains, for every algorithm that supports both, or is refused with the reason."""
 
-import contextlib
 import itertools
 import re
-import threading
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
-from torch.distributed import DistError
 
 import lightsac
 from lightsac import build
@@ -31,10 +30,10 @@ SWITCHES = {
     "n_step": {"algo": {"n_step": 2}},
     "prioritized": {"replay": {"prioritized": True}},
     "rewards": {"rewards": {"curiosity": {"hidden": [4]}}},
-    "workers": {"apex": {"chunk": 8, "remote": 1}},
+    "workers": {"apex": {"chunk": 10, "remote": 1}},
 }
-# Tracing takes seconds, so only these trace more than their run with the most features.
-TRACE_EVERY_PAIR = ("sac",)
+# Tracing is slow, and these features are the same code for every algorithm, so only SAC is traced with them.
+SLOW_TO_TRACE = {"encoder", "memory", "rewards", "ddp", "workers"}
 
 
 def config(algo, features):
@@ -71,13 +70,13 @@ def compatible(features):
 def covering_runs(algo):
     """A few runs that between them use every compatible pair of the algorithm's features."""
     features = [feature for feature in FEATURES if feature in SUPPORT[algo]]
-    features = [feature for feature in features if feature != "compile" or algo in TRACE_EVERY_PAIR]
+    features = [feature for feature in features if feature != "compile" or algo == "sac"]
     subsets = [s for size in range(len(features), 0, -1) for s in itertools.combinations(features, size)]
     modes = {"offline", "mix"} if CLASSES[algo].needs_data else {"offline", "online"}
     runs = {s: set(itertools.combinations(s, 2)) for s in subsets if modes & set(s) and compatible(s)}
     missing = {pair for pair in itertools.combinations(features, 2) if compatible(pair)}
     if "compile" not in features:
-        yield algo, (*next(run for run in runs if not {"ddp", "workers", "memory"} & set(run)), "compile")
+        yield algo, (*next(run for run in runs if not SLOW_TO_TRACE & set(run)), "compile")
     while missing:
         best = max(runs, key=lambda run: (len(missing & runs[run]), -len(run)))
         assert missing & runs[best], f"{algo} cannot run {missing}"
@@ -89,15 +88,21 @@ RUNS = [run for algo in CLASSES for run in covering_runs(algo)]
 UNDER_DDP = [run for run in RUNS if "ddp" in run[1]]
 
 
-def work_in_a_thread(settings, data):
-    """A worker's process would take seconds to start."""
+def work(settings, data):
+    """All the chunks that are ordered at the start, in this process, since another would take seconds to start."""
     store, model = wire.connect(data.address, 60, 60), build.model(settings, data.spec, 0).eval()
+    with mock.patch.object(apex_worker, "count", lambda: range(wire.IN_FLIGHT)):
+        apex_worker.work(store, model, data.task, 0, settings.apex.chunk, settings.fingerprint())
 
-    def work():
-        with contextlib.suppress(DistError):  # the learner has ended
-            apex_worker.work(store, model, data.task, 0, settings.apex.chunk, settings.fingerprint())
 
-    threading.Thread(target=work, daemon=True).start()
+@contextmanager
+def tracing_only():
+    """Most of the tracer's time goes into notes for the code generator."""
+    with (
+        mock.patch.object(inductor, "compiled", traced_only),
+        mock.patch("torch.fx.experimental.proxy_tensor.set_meta", lambda proxy, value: proxy),
+    ):
+        yield
 
 
 def trained(algo, features):
@@ -105,16 +110,16 @@ def trained(algo, features):
     parts = build.parts(settings, devices)
     if "workers" in features:
         start = parts.data._start_workers
-        parts.data._start_workers = lambda: (start(), work_in_a_thread(settings, parts.data))
-    fit(parts.model, parts.data, 3, devices=devices)
+        parts.data._start_workers = lambda: (start(), work(settings, parts.data))
+    with tracing_only():
+        fit(parts.model, parts.data, 3, devices=devices)
     assert parts.model.updates == 3 and parts.model.last_update.values.isfinite().all(), (algo, features)
     assert getattr(parts.model._run_update, "is_active", False) == ("compile" in features), (algo, features)
     return parts.model
 
 
 @pytest.mark.parametrize(("algo", "features"), [run for run in RUNS if run not in UNDER_DDP], ids=str)
-def test_supported_features_train_together(algo, features, monkeypatch):
-    monkeypatch.setattr(inductor, "compiled", traced_only)
+def test_supported_features_train_together(algo, features):
     trained(algo, features)
 
 
@@ -129,7 +134,7 @@ def with_batch_statistics(processes):
         settings = {"batch_size": 16, "policy_interval": 1, "optimizer": torch.optim.SGD, "lr": 0.03, "net": net}
         model = getattr(lightsac, name)(data.spec, compile=compile, **settings)
         model.observe = lambda steps: None  # the ranks' own steps differ from one process's
-        with pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as patch, tracing_only():
             patch.setattr(randomness, "normal", lambda shape, like: like.new_full(shape, 0.3))
             patch.setattr(Sampler, "sample", lambda self, *_: share_of_one_batch(processes))
             fit(model, data, 3, devices=processes)
@@ -145,7 +150,6 @@ def share_of_one_batch(processes):
 
 
 def train_all_on_this_rank():
-    inductor.compiled = traced_only
     found = {str(run): trained(*run).state_dict() for run in UNDER_DDP} | with_batch_statistics(2)
     torch.save(found, f"rank-{ranks.index()}.pt")
 
