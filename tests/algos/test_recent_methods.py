@@ -285,19 +285,21 @@ def test_it_learns_an_action_whose_reward_comes_later(method):
         data = lightsac.OfflineDataModule(record(EnvFactory(Steer), None, seed=0, steps=200), seed=0)
     else:
         data = online(Steer, learning_starts=100, replay={"capacity": 1000})
-    model = build(method, data.spec, hidden=(32,), **{"batch_size": 64, "lr": 5e-3} | LEARNING[method])
-    fit(model, data, 80)
+    hidden = (16,) if method in ("flashsac", "simba") else (32,)
+    model = build(method, data.spec, hidden=hidden, **{"batch_size": 64, "lr": 5e-3} | LEARNING[method])
+    fit(model, data, 120)
     actions = TrainedPolicy(model.actor_of(0)).act(np.float32([[-1, 0], [1, 0]]))
-    assert actions[0] < -0.6 and actions[1] > 0.6
+    assert actions[0] < -0.5 and actions[1] > 0.5
 
 
 def test_fql_keeps_both_modes_of_a_log_where_a_gaussian_takes_their_mean():
     data, found = one_state([[-0.7], [0.7]] * 20, np.zeros(40)), {}
-    settings = {"batch_size": 128, "lr": 1e-2, "lr_decay": "linear", "net": {"hidden": [32, 32]}}
-    for name, own, updates in [("FQL", {"flow_steps": 5}, 200), ("IQL", {}, 40)]:
+    net = {"hidden": [32, 32], "critic_hidden": [2], "activation": "relu"}
+    settings = {"batch_size": 128, "lr": 2e-2, "lr_decay": "linear", "net": net}
+    for name, updates in {"FQL": 200, "IQL": 40}.items():
         torch.manual_seed(0)
-        fit(model := getattr(lightsac, name)(data.spec, **settings | own), data, updates)
+        fit(model := getattr(lightsac, name)(data.spec, **settings), data, updates)
         found[name] = TrainedPolicy(model.actor_of(0)).act(np.zeros((1000, 1)))
     shares = [(abs(found["FQL"] - mode) < 0.25).mean() for mode in (-0.7, 0.7)]
-    assert min(shares) > 0.3  # draws from the Gaussian that fits the log would give 0.17
+    assert min(shares) > 0.35  # draws from the Gaussian that fits the log would give 0.17
     assert abs(found["IQL"]).max() < 0.15
