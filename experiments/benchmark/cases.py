@@ -34,6 +34,7 @@ class Case:
     window: int  # steps in one turn
     warm_up: int  # steps left out, which hold the random steps and any compilation
     contenders: tuple[Contender, ...]  # ratios are to the first
+    critic_hidden: tuple[int, ...] | None = None
 
 
 LIGHTSAC, SB3, SBX, D3RLPY = map(Contender, ("lightsac", "sb3", "sbx", "d3rlpy"))
@@ -42,6 +43,11 @@ EAGER, EIGHT_SEEDS = Contender("lightsac", eager=True), Contender("lightsac", se
 RELEASE, D3RLPY_COMPILED = Contender("first release"), Contender("d3rlpy", compiled=True)
 # A window holds one whole rollout and its epochs.
 PPO = Case("ppo", (128, 128), PPO_ROLLOUT, 2 * PPO_ROLLOUT, (SB3, LIGHTSAC))
+# CrossQ's critics have the size that both peers give them. Its window holds whole cycles of three updates.
+SUCCESSORS = {
+    "crossq": Case("crossq", (256, 256), 6, 318, (Contender("sb3_contrib"), SBX, LIGHTSAC), critic_hidden=(1024, 1024)),
+    "tqc": Case("tqc", (256, 256), 50, 400, (Contender("sb3_contrib"), SBX, LIGHTSAC)),
+}
 
 CASES = {
     "cpu": {
@@ -50,6 +56,7 @@ CASES = {
         "seeds": Case("sac", (64, 64), 100, 400, (SB3, SBX, LIGHTSAC, EAGER, EIGHT_SEEDS)),
         "demme": Case("demme", (256, 256), 25, 350, (RELEASE, LIGHTSAC)),
         "ppo": PPO,
+        **SUCCESSORS,
     },
     # A GPU waits for Python, so seeds of full size share its launches.
     "cuda": {
@@ -58,5 +65,6 @@ CASES = {
         "seeds": Case("sac", (64, 64), 100, 500, (SB3, SBX, LIGHTSAC, EIGHT_SEEDS)),
         "demme": Case("demme", (256, 256), 100, 500, (RELEASE, LIGHTSAC)),
         "ppo": PPO,
+        **SUCCESSORS,
     },
 }

@@ -118,6 +118,8 @@ class Bench:
             settings["eval.episodes"] = 1
         if contender != RELEASE:
             settings["compile"] = str(not contender.eager).lower()
+        if case.critic_hidden:
+            settings["net.critic_hidden"] = list(case.critic_hidden)
         if contender.seeds > 1:
             settings["seeds"] = list(range(contender.seeds))
         return [f"{key}={value}" for key, value in settings.items()]

@@ -12,24 +12,28 @@ from pathlib import Path
 
 from cases import ACTIONS_PER_PROPOSAL, BATCH, CASES, ENV, LEARNING_STARTS, PPO_EPOCHS, PPO_ROLLOUT, Case
 
-PACKAGES = {"sb3": ("stable-baselines3", "torch"), "sbx": ("sbx-rl", "jax"), "d3rlpy": ("d3rlpy", "torch")}
+PACKAGES = {
+    "sb3": ("stable-baselines3", "torch"),
+    "sb3_contrib": ("sb3-contrib", "torch"),
+    "sbx": ("sbx-rl", "jax"),
+    "d3rlpy": ("d3rlpy", "torch"),
+}
 Tick = Callable[[int], bool]
 
 
 def train_baselines(case: Case, args: argparse.Namespace, tick: Tick) -> None:
-    """Stable-Baselines3 and SBX share one interface."""
+    """Stable-Baselines3, sb3-contrib and SBX share one interface."""
     from stable_baselines3.common.logger import configure
 
-    library = import_module("sbx" if args.library == "sbx" else "stable_baselines3")
-    settings = {
-        "sac": {"learning_starts": LEARNING_STARTS, "train_freq": 1, "gradient_steps": 1},
-        "ppo": {"n_steps": PPO_ROLLOUT, "n_epochs": PPO_EPOCHS},
-    }[case.algo]
-    model = getattr(library, case.algo.upper())(
+    library = import_module("stable_baselines3" if args.library == "sb3" else args.library)
+    off_policy = {"learning_starts": LEARNING_STARTS, "train_freq": 1, "gradient_steps": 1}
+    settings = {"n_steps": PPO_ROLLOUT, "n_epochs": PPO_EPOCHS} if case.algo == "ppo" else off_policy
+    sizes = {"pi": list(case.hidden), "qf": list(case.critic_hidden)} if case.critic_hidden else list(case.hidden)
+    model = getattr(library, "CrossQ" if case.algo == "crossq" else case.algo.upper())(
         "MlpPolicy",
         ENV,
         batch_size=BATCH,
-        policy_kwargs={"net_arch": list(case.hidden)},
+        policy_kwargs={"net_arch": sizes},
         seed=0,
         device=args.device,
         **settings,

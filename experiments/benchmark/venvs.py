@@ -10,6 +10,7 @@ from lightsac.core.errors import UserError, notice
 
 REQUIREMENTS = {
     "sb3": ["stable-baselines3==2.9.2"],
+    "sb3_contrib": ["sb3-contrib==2.9.2"],
     "sbx": ["sbx-rl==0.28.0"],
     "d3rlpy": ["d3rlpy==2.8.1"],  # it pins an older Gymnasium than lightsac's
 }
