@@ -2,8 +2,8 @@
 # SAC as SimBa's paper trains it (arXiv:2410.09754). On DeepMind Control it uses gamma: 0.99 and critics: 1.
 defaults:
   - sac
+  - /net/simba@_global_
   - _self_
-  - override /net: simba
 
 algo:
   gamma: 0.995

@@ -21,6 +21,7 @@ from lightsac.nets.host_actor import HostActor
 from lightsac.policy import TrainedPolicy
 from lightsac.replay.windows import Windows
 from tests.helpers import fit, make_log, online, plain_trainer
+from tests.release.record import caught
 from tests.tasks import random_log
 
 RENORMALISED_SOON = {"_target_": "lightsac.nets.trunks.RenormalisedMLP", "warm_up": 3}
@@ -144,6 +145,11 @@ def test_simba_serves_as_the_trunk_of(name):
     first = model.policy.mlp.trunks[0][1][1].weight.clone()
     fit(model, data, 2).save_checkpoint("simba.ckpt")
     assert not torch.equal(lightsac.load_policy("simba.ckpt").actor.policy.mlp.trunks[0][1][1].weight, first)
+
+
+def test_the_simba_preset_brings_its_networks():
+    config = caught("lightsac.commands.train.job.run", ["algo=simba", "env=hopper"])
+    assert config.net["trunk"] == {"_target_": "lightsac.nets.trunks.Simba"} and config.algo["normalize_observations"]
 
 
 # Worked values

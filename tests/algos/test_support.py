@@ -29,6 +29,7 @@ SWITCHES = {
     "memory": {"net": {"memory": "gru", "burn_in": 1, "unroll": 2, "critic_burn_in": 2, "critic_unroll": 1}},
     "n_step": {"algo": {"n_step": 2}},
     "prioritized": {"replay": {"prioritized": True}},
+    "hindsight": {"replay": {"hindsight": "future"}},
     "rewards": {"rewards": {"curiosity": {"hidden": [4]}}},
     "workers": {"apex": {"chunk": 10, "remote": 1}},
 }
@@ -40,10 +41,11 @@ def config(algo, features):
     shape = {"action": "hybrid", "mask": "lenient"} if "discrete" in features else {}
     shape |= {"observation": "image"} if "encoder" in features else {}
     kind, sizes = CLASSES[algo], {"policy_hidden": [4]} | ({} if algo == "bc" else {"critic_hidden": [4]})
+    task = f"tests.tasks:{'Goal' * ('hindsight' in features)}Shapes-v0"
     raw = {
         "algo": {"_target_": f"lightsac.{kind.__name__}", "batch_size": 8},
         "net": sizes,
-        "env": {"id": "tests.tasks:Shapes-v0", "kwargs": shape},
+        "env": {"id": task, "kwargs": shape},
         "eval": {"episodes": 0},
         "steps": 3 if "offline" in features else 20,
         "seeds": [0, 1] if "seeds" in features else None,
@@ -51,7 +53,7 @@ def config(algo, features):
         "workers": int("workers" in features),
     }
     if {"offline", "mix"} & set(features):
-        raw["data"] = {"_target_": "tests.tasks.random_log", "kwargs": shape, "size": 24}
+        raw["data"] = {"_target_": "tests.tasks.random_log", "env": task, "kwargs": shape, "size": 24}
     if algo == "ppo":
         raw["algo"]["rollout"] = 16
     elif "offline" not in features:
