@@ -46,16 +46,16 @@ algo:
   steps_per_update: 1.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
   return_range: null
-  # The weight of the policy's squared distance from the logged action, against Q over its own size (β₁).
-  policy_bc_weight: ${oc.select:env.suggested.${oc.select:data.name,other}.policy_bc_weight,0.01}
-  # The weight of the TD target's penalty on the distance from the logged next action (β₂).
-  critic_bc_weight: ${oc.select:env.suggested.${oc.select:data.name,other}.critic_bc_weight,0.01}
   # The critic updates for each policy update.
   policy_interval: 2
   # The SD of the noise on the TD target's action.
   target_noise: 0.2
   # That noise is clipped to plus or minus this.
   target_noise_clip: 0.5
+  # The weight of the policy's squared distance from the logged action, against Q over its own size (β₁).
+  policy_bc_weight: ${oc.select:env.suggested.${oc.select:data.name,other}.policy_bc_weight,0.01}
+  # The weight of the TD target's penalty on the distance from the logged next action (β₂).
+  critic_bc_weight: ${oc.select:env.suggested.${oc.select:data.name,other}.critic_bc_weight,0.01}
 net:
   # The widths of the hidden layers of every network.
   hidden: [256, 256, 256]

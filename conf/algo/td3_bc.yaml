@@ -46,11 +46,11 @@ algo:
   steps_per_update: 1.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
   return_range: null
-  # The weight of Q, relative to its own size, against cloning (α in the paper).
-  q_weight: 2.5
   # The critic updates for each policy update.
   policy_interval: 2
   # The SD of the noise on the TD target's action.
   target_noise: 0.2
   # That noise is clipped to plus or minus this.
   target_noise_clip: 0.5
+  # The weight of Q, relative to its own size, against cloning (α in the paper).
+  q_weight: 2.5

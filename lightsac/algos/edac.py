@@ -1,5 +1,7 @@
 """EDAC (arXiv:2110.01548): offline SAC, kept near the data by the minimum over many critics that learn to disagree."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import model_validator
 from torch import Tensor
@@ -33,23 +35,20 @@ class EDACSettings(SACSettings):
 class EDAC(SAC):
     """Ensemble-diversified actor-critic, and SAC-N (An et al. 2021, arXiv:2110.01548)."""
 
-    Settings = EDACSettings
+    Settings: ClassVar[type[SACSettings]] = EDACSettings
     supports = SAC.supports - {"discrete", "memory", "rewards", "workers"}
     needs_data = True
 
     def update(self, batch: Batch) -> Metrics:
         metrics: Metrics = {}
         if self.every(self.settings.policy_interval):
-            metrics |= self.descend(self.temperature, self.temperature_loss, batch)
+            with torch.no_grad():
+                _, log_prob = self.policy(batch.observation).rsample()
+            metrics |= self.descend(self.temperature, self.temperature.loss, batch, log_prob)
             metrics |= self.descend(self.policy, self.policy_loss, batch)
         metrics |= self.descend(self.critic, self.critic_loss, batch)
         self.track(self.critic_target, self.critic)
         return metrics
-
-    def temperature_loss(self, batch: Batch) -> Metrics:
-        with torch.no_grad():
-            _, log_prob = self.policy(batch.observation).rsample()
-        return self.temperature.loss(batch, log_prob)
 
     def critic_loss(self, batch: Batch) -> Metrics:
         weight = self.settings.diversity_weight

@@ -12,7 +12,7 @@ from lightsac.core import randomness, ranks
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Sampling
 from lightsac.nets.heads import Critic, Policy, target_of
-from lightsac.settings.algo import OffPolicySettings
+from lightsac.settings.algo import TD3Settings
 from lightsac.settings.net import Init, Net
 from lightsac.settings.options import Count, Layers, NonNegative, Positive
 
@@ -23,7 +23,7 @@ class ReBRACNet(Net):
     critic_layer_norm: bool | Literal["after"] = "after"
 
 
-class ReBRACSettings(OffPolicySettings):
+class ReBRACSettings(TD3Settings):
     net: ReBRACNet = ReBRACNet()
     batch_size: Count = 1024
     lr: Positive = 1e-3
@@ -31,12 +31,6 @@ class ReBRACSettings(OffPolicySettings):
     """The weight of the policy's squared distance from the logged action, against Q over its own size (β₁)."""
     critic_bc_weight: NonNegative = 0.01
     """The weight of the TD target's penalty on the distance from the logged next action (β₂)."""
-    policy_interval: Count = 2
-    """The critic updates for each policy update."""
-    target_noise: NonNegative = 0.2
-    """The SD of the noise on the TD target's action."""
-    target_noise_clip: NonNegative = 0.5
-    """That noise is clipped to plus or minus this."""
 
 
 class ReBRAC(Algorithm):

@@ -8,20 +8,14 @@ from lightsac.algos.base import Algorithm
 from lightsac.core import randomness, ranks
 from lightsac.core.batch import Batch, Metrics
 from lightsac.nets.heads import Critic, Policy, target_of
-from lightsac.settings.algo import OffPolicySettings
-from lightsac.settings.options import Count, NonNegative
+from lightsac.settings.algo import TD3Settings
+from lightsac.settings.options import NonNegative
 
 
-class TD3BCSettings(OffPolicySettings):
+class TD3BCSettings(TD3Settings):
     normalize_observations: bool = True
     q_weight: NonNegative = 2.5
     """The weight of Q, relative to its own size, against cloning (α in the paper)."""
-    policy_interval: Count = 2
-    """The critic updates for each policy update."""
-    target_noise: NonNegative = 0.2
-    """The SD of the noise on the TD target's action."""
-    target_noise_clip: NonNegative = 0.5
-    """That noise is clipped to plus or minus this."""
 
 
 class TD3BC(Algorithm):

@@ -83,7 +83,7 @@ class DataModule(LightningDataModule):
             raise UserError(f"algo.batch_size is shared among {processes} processes. Make it a multiple of that.")
         if learner.runs != len(self.seeds):
             raise UserError(f"The model holds {learner.runs} seeds, and the DataModule {len(self.seeds)}.")
-        learner.observe_returns(self.dataset and self.dataset.whole_returns())
+        learner.observe_returns(self.dataset.whole_returns() if self.dataset else None)
 
     def planned_updates(self) -> float:
         limits = [self.trainer.max_steps, self.steps and self.updates_for(self.steps)]

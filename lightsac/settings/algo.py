@@ -78,6 +78,17 @@ class OffPolicySettings(ValueSettings):
     """Scales rewards for learning, so that the log's best and worst returns lie this far apart."""
 
 
+class TD3Settings(OffPolicySettings):
+    """What an algorithm with a deterministic policy and a smoothed TD target has."""
+
+    policy_interval: Count = 2
+    """The critic updates for each policy update."""
+    target_noise: NonNegative = 0.2
+    """The SD of the noise on the TD target's action."""
+    target_noise_clip: NonNegative = 0.5
+    """That noise is clipped to plus or minus this."""
+
+
 class EntropySettings(OffPolicySettings):
     """What an algorithm with an entropy temperature α has."""
 
