@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +64,12 @@ def main(argv: list[str]) -> None:
         from lightsac.datasets.audit.survey import survey
 
         _write_config(arguments.config, survey(Path(data).expanduser(), settings), data, settings, env_id)
+
+
+def read_log(name: str) -> "Log":
+    """From a file, a folder, an id or an experiment's YAML."""
+    data, settings, env_id = _read_experiment(name)
+    return _read(data, settings, env_id)
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
@@ -207,9 +212,9 @@ def _value(item: str, text: str) -> Any:
 
 
 def _print(text: str) -> None:
-    """Column names can hold what the terminal cannot show."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    from lightsac.datasets.readers.column_names import print_safely
+
+    print_safely(*text.split("\n"))
 
 
 def _save(path: Path, text: str) -> None:
