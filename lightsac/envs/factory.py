@@ -1,22 +1,25 @@
 """Makes environments from whatever a user has: an id, settings, a function, an Env or a VectorEnv."""
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from lightsac.core import randomness
+from lightsac.core.arrays import HOST, Array
 from lightsac.core.errors import UserError, notice
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.targets import construct
 from lightsac.envs import registry, wrappers
-from lightsac.envs.batched import BatchedEnvs, autoreset_mode
+from lightsac.envs.batched import BatchedEnvs, declared_mode
 from lightsac.envs.boundary import Boundary, call
+from lightsac.envs.goals import GoalRules
 from lightsac.envs.interface import Environments
 from lightsac.envs.separate import SeparateEnvs
 from lightsac.settings.env import EnvSettings
@@ -24,25 +27,29 @@ from lightsac.settings.options import parse
 
 EnvSource = str | Mapping[str, Any] | EnvSettings | Callable[..., Any] | gym.Env | gym.vector.VectorEnv
 WRAPPER_KEYS = ("wrappers", "train_wrappers")
+EVALUATION_COPIES = 16  # of a batched simulator at most, since all of them step until the last episode has ended
 
 
 class EnvFactory:
     def __init__(self, source: EnvSource) -> None:
-        given = dict(source) if isinstance(source, Mapping | EnvSettings) else {"id": source}
+        given: dict[str, Any] = dict(source) if isinstance(source, Mapping | EnvSettings) else {"id": source}
         self.source: Any = given.pop("id", None)
         self.wrappers = {key: tuple(given.get(key) or ()) for key in WRAPPER_KEYS}
         named = {key: [x for x in self.wrappers[key] if not callable(x)] for key in WRAPPER_KEYS}
         self.settings = parse(EnvSettings, given | named | {"id": self.source if self.is_named else None}, "env")
         # Not only VectorEnv, because some batched simulators merely look like one.
-        self.is_instance = isinstance(self.source, gym.Env) or hasattr(self.source, "num_envs")
+        is_vector = hasattr(self.source, "num_envs") and not isinstance(self.source, type)
+        self.is_instance = isinstance(self.source, gym.Env) or is_vector
         if not (self.is_named or self.is_instance or callable(self.source)):
             raise UserError(f"Give the environment as an id, a function, an Env or a VectorEnv, not {self.source!r}.")
         if self.is_instance and (changed := self.settings.changed("kwargs", "count")):
             raise UserError(f"env.{changed[0]} needs new environments. Give a function that makes one.")
         if self.settings.batched and not self.is_named:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
-        self.count, self.is_batched, self.skips_steps = self.settings.count, False, False
+        self.count, self.is_batched = self.settings.count, False
         self._spare: Any = None
+        self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
+        self._example: Array = HOST  # the kind of array that it returns
 
     @property
     def is_named(self) -> bool:
@@ -74,6 +81,10 @@ class EnvFactory:
     @property
     def spaces(self) -> tuple[gym.Space, gym.Space]:
         return self._inspection[1]
+
+    def goal_rules(self) -> GoalRules:
+        spec = self.spec
+        return GoalRules(self._goal_task, spec, self._example, self.name)
 
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
         """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
@@ -128,7 +139,8 @@ class EnvFactory:
     def _task(self, training: bool, extra: dict[str, Any]) -> Any:
         settings = self.settings
         if self.is_named:
-            env = registry.make(self.source, settings.kwargs | extra, settings.count if settings.batched else None)
+            count = settings.count if training else min(settings.count, EVALUATION_COPIES)
+            env = registry.make(self.source, settings.kwargs | extra, count if settings.batched else None)
         elif self.is_instance:
             env = _second(self.source) if self.is_batched and not training else self.source
         else:
@@ -144,11 +156,15 @@ class EnvFactory:
         base = gym.vector.VectorEnv if isinstance(env, gym.vector.VectorEnv) else gym.Env
         for wrapper in self.wrappers[key]:
             before = wrappers.spaces_of(env)
-            env = wrapper(env) if callable(wrapper) else construct(_target(wrapper), f"env.{key}", base, env)
-            if key == "train_wrappers" and not wrappers.normalises_observations(env):
-                fix = "The policy must fit the task without them, so move this one to env.wrappers."
-                Spec.from_spaces(*wrappers.spaces_of(env)).require_same(
-                    Spec.from_spaces(*before), str(wrapper), self.name, fix
+            try:
+                env = wrapper(env) if callable(wrapper) else construct(_target(wrapper), f"env.{key}", base, env)
+            except (AssertionError, gym.error.Error) as error:  # how Gymnasium's own wrappers refuse
+                raise UserError(f"env.{key}: {wrapper} cannot wrap {self.name}: {error!r}") from error
+            differs = key == "train_wrappers" and wrappers.spaces_of(env) != before
+            if differs and not isinstance(env, wrappers.NORMALISES_OBSERVATION):
+                raise UserError(
+                    f"{type(env).__name__} changes the observation or action space, and the policy must fit the task "
+                    "without env.train_wrappers. Move it to env.wrappers."
                 )
         return env
 
@@ -164,7 +180,16 @@ class EnvFactory:
             self.is_batched = is_vector and type(env) is not SyncVectorEnv
             if self.is_batched:
                 wrappers.refuse_aids_inside(env)
-                self.skips_steps = autoreset_mode(env) is AutoresetMode.NEXT_STEP
+                if declared_mode(env) is None:
+                    notice(
+                        f"{self.name} does not say when it resets, so Gymnasium's default is assumed: on the step "
+                        'after an ending. If it resets at once, set its metadata["autoreset_mode"] to SAME_STEP.'
+                    )
+            if wrappers.records_video(chains[0]):
+                notice(
+                    "Training and evaluation each make their own RecordVideo, and overwrite each other's files. "
+                    "For a film of the policy, use lightsac evaluate --video, or wandb.video."
+                )
             if is_vector and self.count not in (1, env.num_envs):
                 raise UserError(f"env.count={self.count}, and the VectorEnv has {env.num_envs} copies. Leave it out.")
             self.count = env.num_envs if is_vector else self.count
@@ -174,6 +199,7 @@ class EnvFactory:
         except BaseException:
             self._put_away(env, keep=False)
             raise
+        self._goal_task = chains[0] if ("desired_goal",) in [part.path for part in spec.observations] else None
         self._put_away(env, keep=is_vector)  # a batched simulator is slow to start, and some start only once
         return spec, spaces, is_vector
 
@@ -191,6 +217,7 @@ class EnvFactory:
             with randomness.isolated(0):
                 observation, info = call(env.reset, 2, seed=0)
             readings.append(boundary.copy(observation, None, rows, lambda: f"{self.name}, at its first reset").leaves)
+        self._example = readings[0][0]
         if any(((a != b) & (a == a)).any() for a, b in zip(readings[0], readings[-1], strict=True)):
             notice(
                 f"{self.name} starts differently from the same seed, so its runs cannot be repeated or resumed "
@@ -215,11 +242,16 @@ def _target(wrapper: Mapping[str, Any]) -> dict[str, Any]:
 
 def _second(env: Any) -> Any:
     """Of a batched simulator, with the same wrappers."""
-    inner, fresh = env.unwrapped, {}
-    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
-        fresh = {id(inner): type(inner)(inner.env_fns, autoreset_mode=inner.autoreset_mode)}
+    if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
+        return type(env)(env.env_fns, autoreset_mode=env.autoreset_mode)
+    kept: dict[int, Any] = {id(x): x for x in vars(env).values() if inspect.ismodule(x)}
+    kept |= {id(env.env): _second(env.env)} if isinstance(env, gym.vector.VectorWrapper) else {}
     try:
-        return copy.deepcopy(env, fresh)
+        if not isinstance(env, gym.vector.VectorWrapper):
+            return copy.deepcopy(env, kept)
+        second = kept[id(env)] = object.__new__(type(env))  # ArrayConversion's own copy loses its spaces
+        vars(second).update(copy.deepcopy(vars(env), kept))
+        return second
     except Exception as error:  # each simulator fails in its own way
         raise UserError(
             f"Evaluation needs a second environment, and this one cannot be copied ({error}). "
