@@ -1,4 +1,4 @@
-"""The real modules and the real update reproduce updates recorded from nnabla-rl and d3rlpy."""
+"""The real modules and the real update reproduce what was recorded from other libraries."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import torch
 
 import lightsac
 from lightsac.core import randomness
+from lightsac.core.batch import Observation
 from lightsac.replay.windows import Windows
 from tests.helpers import GPU, fit, make_log
 
@@ -42,6 +43,7 @@ ALGORITHMS = {
     "td3_bc": "TD3BC",
     "iql": "IQL",
 }
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 
 
 def read(name):
@@ -80,14 +82,41 @@ def settings_for(name, recorded):
     return settings
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_updates_match_the_recording(name, device, monkeypatch):
-    trace = read(name)
-    data = lightsac.OfflineDataModule(make_log(**trace["batch"]))
+def as_recorded(trace, device, monkeypatch, last=None):
+    """Data of which every batch is the whole, while every draw of noise is the recorded one."""
     rows = torch.arange(len(trace["batch"]["reward"]), device=device)[None]
     monkeypatch.setattr("lightsac.replay.sampler.Sampler.uniform_rows", lambda self, count: rows)
     monkeypatch.setattr(randomness, "normal", lambda shape, like: like.new_tensor(trace["noise"]).view(shape))
+    return lightsac.OfflineDataModule(make_log(**trace["batch"], last=last))
+
+
+def load(model, recorded, without=("normaliser",)):
+    state = model.state_dict()
+    assert recorded.keys() == {key for key in state if key.partition(".")[0] not in without}
+    model.load_state_dict(state | {key: torch.tensor(x) for key, x in recorded.items()})
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["CrossQ", "TQC", "ReBRAC"])
+def test_every_weight_and_statistic_follows_the_recording(name, device, monkeypatch):
+    trace = read(name.lower())
+    data = as_recorded(trace, device, monkeypatch, last=trace["batch"]["terminated"])
+    updates = trace["settings"].pop("updates")
+    model = getattr(lightsac, name)(data.spec, optimizer=torch.optim.SGD, **trace["settings"])
+    load(model, trace["before"])
+
+    fit(model, data, updates, accelerator=device, devices=1)
+
+    ours = {key: model.state_dict()[key].float() for key in trace["after"]}
+    torch.testing.assert_close(ours, {key: torch.tensor(x) for key, x in trace["after"].items()}, atol=1e-5, rtol=0)
+    assert all(trace["after"][key] != trace["before"][key] for key in ours)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_updates_match_the_recording(name, device, monkeypatch):
+    trace = read(name)
+    data = as_recorded(trace, device, monkeypatch)
     net = {"hidden": hidden(trace["before"].get("pi") or trace["before"]["pi_t"])}
     model = getattr(lightsac, ALGORITHMS[name])(data.spec, net=net, **settings_for(name, trace["settings"]))
     for _, ours, theirs in pairs(model, trace["before"]):
@@ -97,6 +126,19 @@ def test_updates_match_the_recording(name, device, monkeypatch):
 
     for key, ours, theirs in pairs(model, trace["after"]):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0, msg=key)
+
+
+def test_simba_computes_what_sbx_does():
+    trace = read("simba")
+    spec = lightsac.OfflineDataModule(make_log(**trace["batch"])).spec
+    model = lightsac.SAC(spec, net=trace["net"] | {"trunk": lightsac.Simba})
+    load(model, trace["weights"], without=("normaliser", "critic_target", "temperature"))
+    observation, action = (torch.tensor([trace["batch"][key]]) for key in ("observation", "action"))
+
+    policy, q = model.policy(Observation(observation)), model.critic(Observation(observation), action)
+
+    ours = {"mean": policy.mean[0], "std": policy.log_std[0].exp(), "q": q[:, 0]}
+    torch.testing.assert_close(ours, {key: torch.tensor(trace[key]) for key in ours}, atol=1e-5, rtol=0)
 
 
 def test_cql_critic_loss_and_gradient_match_the_recording():

@@ -22,6 +22,7 @@ from lightsac.engine.descent import Trainable
 from lightsac.engine.optimizers import optimizer_for
 from lightsac.nets import stored
 from lightsac.nets.actor import Actor
+from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.temperature import Temperature
@@ -159,6 +160,17 @@ class Algorithm(UpdateModule):
     def observe_log(self, vectors: Tensor) -> None:
         self.normaliser.measure(vectors)
 
+    def observe_returns(self, returns: np.ndarray | None) -> None:
+        """Of the log's whole episodes, if the run has a log."""
+        if (wanted := getattr(self.settings, "return_range", None)) is None:
+            return
+        if returns is None or not np.ptp(returns):
+            raise UserError(
+                "algo.return_range needs a log whose episodes have different returns. Set algo.return_range=null, and "
+                "algo.reward_scale to the factor that you want."
+            )
+        self.rewards.scale = self.settings.reward_factor * wanted / float(np.ptp(returns))
+
     def prepare(self, batch: Batch) -> Batch:
         if self.normaliser.shift.dtype == torch.float64:
             batch = each(lambda x: x.double() if x.is_floating_point() else x, batch)
@@ -175,9 +187,10 @@ class Algorithm(UpdateModule):
 
     @torch.no_grad()
     def td_error(self, batch: Batch) -> Tensor | None:
-        if (target := self.backup(batch)) is None:
-            return None
-        return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
+        with in_mode(self, training=False):  # scoring must leave batch statistics alone
+            if (target := self.backup(batch)) is None:
+                return None
+            return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
 
     # Several seeds
 
