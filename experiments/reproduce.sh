@@ -32,6 +32,18 @@ hopper-medium)
         done
     fi
     ;;
+halfcheetah)
+    lightsac -m algo=sac env=halfcheetah steps=100000 seed=0,1,2 run_dir="$runs"
+    ;;
+crossq)
+    lightsac -m algo=crossq env=halfcheetah steps=20000 'net.critic_hidden=[512,512]' seed=0,1,2 run_dir="$runs"
+    ;;
+cql-defaults)
+    lightsac -m algo=cql,bc data=local/hopper-medium steps=100000 seed=0,1,2 run_dir="$runs"
+    ;;
+hopper-rebrac)
+    lightsac experiment=hopper-medium algo=rebrac 'seeds=[0,1,2]' run_dir="$runs"
+    ;;
 hopper-values)
     ablate() { lightsac -m experiment=hopper-medium "$@" 'seeds=[0,1,2]' run_dir="$runs"; }
     ablate algo=iql algo.beta=0

@@ -1,6 +1,7 @@
 """The real modules and the real update reproduce what was recorded from other libraries."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import lightsac
 from lightsac.core import randomness
 from lightsac.core.batch import Observation
 from lightsac.replay.windows import Windows
-from tests.helpers import GPU, fit, make_log
+from tests.helpers import GPU, fit, make_log, traced_only
 
 TWINS = {"q1": ("critic", 0), "q2": ("critic", 1), "pi": ("policy", 0), "pi_t": ("policy", 0), "v": ("value", 0)}
 HOMES = TWINS | {
@@ -44,6 +45,14 @@ ALGORITHMS = {
     "iql": "IQL",
 }
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
+
+
+@pytest.fixture(params=[False, True], ids=["eager", "compiled"])
+def compile(request, device, monkeypatch):
+    """On a CPU, machine code takes half a minute for each, so it is made only with LIGHTSAC_TEST_COMPILER=1."""
+    if device == "cpu" and not os.environ.get("LIGHTSAC_TEST_COMPILER"):
+        monkeypatch.setattr("lightsac.engine.inductor.compiled", traced_only)
+    return request.param
 
 
 def read(name):
@@ -98,15 +107,16 @@ def load(model, recorded, without=("normaliser",)):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["CrossQ", "TQC", "ReBRAC"])
-def test_every_weight_and_statistic_follows_the_recording(name, device, monkeypatch):
+def test_every_weight_and_statistic_follows_the_recording(name, device, compile, monkeypatch):
     trace = read(name.lower())
     data = as_recorded(trace, device, monkeypatch, last=trace["batch"]["terminated"])
     updates = trace["settings"].pop("updates")
-    model = getattr(lightsac, name)(data.spec, optimizer=torch.optim.SGD, **trace["settings"])
+    model = getattr(lightsac, name)(data.spec, compile, optimizer=torch.optim.SGD, **trace["settings"])
     load(model, trace["before"])
 
     fit(model, data, updates, accelerator=device, devices=1)
 
+    assert not compile or model._run_update.graphs
     ours = {key: model.state_dict()[key].float() for key in trace["after"]}
     torch.testing.assert_close(ours, {key: torch.tensor(x) for key, x in trace["after"].items()}, atol=1e-5, rtol=0)
     assert all(trace["after"][key] != trace["before"][key] for key in ours)
@@ -114,16 +124,17 @@ def test_every_weight_and_statistic_follows_the_recording(name, device, monkeypa
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_updates_match_the_recording(name, device, monkeypatch):
+def test_updates_match_the_recording(name, device, compile, monkeypatch):
     trace = read(name)
     data = as_recorded(trace, device, monkeypatch)
     net = {"hidden": hidden(trace["before"].get("pi") or trace["before"]["pi_t"])}
-    model = getattr(lightsac, ALGORITHMS[name])(data.spec, net=net, **settings_for(name, trace["settings"]))
+    model = getattr(lightsac, ALGORITHMS[name])(data.spec, compile, net=net, **settings_for(name, trace["settings"]))
     for _, ours, theirs in pairs(model, trace["before"]):
         ours.copy_(theirs)
 
     fit(model, data, trace["settings"]["updates"], accelerator=device, devices=1)
 
+    assert not compile or model._run_update.graphs
     for key, ours, theirs in pairs(model, trace["after"]):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0, msg=key)
 
