@@ -1,95 +1,55 @@
-"""Fitted Q evaluation (arXiv:1903.08738): a policy's discounted return, estimated from a log alone."""
+"""Fitted Q evaluation (arXiv:1903.08738): a first estimate of each policy's discounted return."""
 
-import math
-from dataclasses import dataclass
+from copy import deepcopy
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from lightsac.nets.heads import Critic, target_of
-from lightsac.selection.evidence import Choices, Evidence, at
-from lightsac.settings.net import Net
+from lightsac.selection.network import Networks, batches
+from lightsac.selection.transitions import PolicyActions, Transitions
 
-MEMBERS = 4
-BATCH_SIZE = 256
 TAU = 0.1  # fast, because values must travel 1 / (1 - γ) steps within the budget
-NET = Net(hidden=(64, 64))
-# Student's t at 97.5%, for 1, 2, ... degrees of freedom.
-T_QUANTILES = (
-    12.71,
-    4.30,
-    3.18,
-    2.78,
-    2.57,
-    2.45,
-    2.36,
-    2.31,
-    2.26,
-    2.23,
-    2.20,
-    2.18,
-    2.16,
-    2.14,
-    2.13,
-    2.12,
-)
 
 
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-    def overlaps(self, other: "Estimate") -> bool:
-        return self.low <= other.high and other.low <= self.high
+class Fit(NamedTuple):
+    value: float  # the mean over the start states
+    td_error: Tensor  # in each row
 
 
-def estimate(values: Tensor) -> Estimate:
-    """A 95% interval from `values` [member, episode], for the doubt in the fit and in the start states."""
-    margins = [_margin(values.mean(0))] + [_margin(values.mean(1))] * (len(values) > 1)
-    mean, margin = values.mean().item(), math.hypot(*margins)
-    return Estimate(mean, mean - margin, mean + margin)
-
-
-def fit(evidence: Evidence, choices: Choices, gamma: float, updates: int, seed: int) -> Tensor:
-    """Values [member, held-out episode] at the start states. Each member sees a bootstrap of the episodes."""
-    torch.manual_seed(seed)
+def fit(
+    log: Transitions, policies: list[PolicyActions], gamma: float, updates: int, generator: Generator
+) -> list[Fit]:
+    """The logged controller's fit, then each policy's. All start alike and see the same batches, so that their
+    errors cancel in a comparison. The logged controller's network gets no action: it learns a state value."""
+    horizon, ends = 1 / (1 - gamma), bool(log.terminated.any())
     # Values are learned as offset + unit * output, so that the network's task does not depend on reward units.
-    horizon, reward = 1 / (1 - gamma), evidence.reward
-    ends = bool(evidence.terminated.any())
-    offset = 0.0 if ends else reward.mean().item() * horizon
-    unit = max((reward.square().mean().sqrt() if ends else reward.std()).item(), 1e-6) * math.sqrt(horizon)
-    lowest, highest = reward.min().item() * horizon, reward.max().item() * horizon
-    lowest, highest = (min(lowest, 0), max(highest, 0)) if ends else (lowest, highest)
-    discount = gamma * ~evidence.terminated
-    weights = torch.empty(MEMBERS, evidence.data.episodes).exponential_()
+    offset = 0.0 if ends else log.reward.mean().item() * horizon
+    unit = max((log.reward - offset / horizon).square().mean().sqrt().item(), 1e-12) * horizon**0.5
+    lowest, highest = ((x - offset) / unit for x in log.return_range(gamma))
+    discount = gamma * ~log.terminated
+    reward = (log.reward - offset * (1 - discount)) / unit
 
-    critic = Critic(evidence.data.spec, NET, MEMBERS)
-    target = target_of(critic)
-    optimizer = torch.optim.Adam(critic.parameters(), 2e-3, fused=True)
-    online_weights: list[Tensor] = [*critic.parameters()]
-    target_weights: list[Tensor] = [*target.parameters()]
-    for update in range(updates):
-        optimizer.param_groups[0]["lr"] = 2e-3 * min(1, 2 * (1 - update / updates))
-        rows = torch.randint(len(reward), (BATCH_SIZE,))
-        later = offset + unit * target(at(evidence.next_observation, rows), choices.next[rows][None])[:, 0, :, 0]
-        goal = (reward[rows] + discount[rows] * later.clamp(lowest, highest) - offset) / unit
-        error = critic(at(evidence.observation, rows), evidence.action[rows][None])[:, 0, :, 0] - goal
-        optimizer.zero_grad()
-        (weights[:, evidence.episode[rows]] * error.square()).mean().backward()
-        optimizer.step()
-        with torch.no_grad():
-            torch._foreach_lerp_(target_weights, online_weights, TAU)
-    starts = evidence.starts
-    return (offset + unit * target(at(evidence.observation, starts), choices.now[starts][None])[:, 0, :, 0]).clamp(
-        lowest, highest
-    )
+    def for_each_network(actions: list[Tensor]) -> Tensor:
+        return torch.stack([torch.zeros_like(actions[0]), *map(log.standardised, actions)])
 
+    def q(network: Networks, observation: Tensor, action: Tensor) -> Tensor:
+        return network(torch.cat([observation.expand(len(action), -1, -1), action], 2))[..., 0]
 
-def _margin(sample: Tensor) -> float:
-    if len(sample) < 2:
-        return math.inf
-    freedom = len(sample) - 1
-    quantile = T_QUANTILES[freedom - 1] if freedom <= len(T_QUANTILES) else 1.96 + 2.5 / freedom
-    return quantile * sample.std().item() / math.sqrt(len(sample))
+    logged = for_each_network([log.action] * len(policies))
+    later = for_each_network([policy.next for policy in policies])
+    critic = Networks(len(logged), log.observation.shape[1] + log.action.shape[1], 1, generator)
+    target = deepcopy(critic).requires_grad_(False)
+
+    def td_error(network: Networks, rows: Tensor, bounds: tuple[float, float]) -> Tensor:
+        following = q(target, log.next_observation[rows], later[:, rows]).clamp(*bounds)
+        return reward[rows] + discount[rows] * following - q(network, log.observation[rows], logged[:, rows])
+
+    pairs = list(zip(target.parameters(), critic.parameters(), strict=True))
+    for rows in batches(critic, len(log), updates, generator):
+        td_error(critic, rows, (lowest, highest)).square().mean(1).sum().backward()
+        for slow, fast in pairs:
+            slow.lerp_(fast.detach(), TAU)
+    errors = [td_error(target, rows, (-torch.inf, torch.inf)) for rows in torch.arange(len(log)).split(4096)]
+    values = q(target, log.start, for_each_network([policy.start for policy in policies])).mean(1)
+    return [Fit(offset + unit * x.item(), unit * error) for x, error in zip(values, torch.cat(errors, 1), strict=True)]

@@ -1,0 +1,64 @@
+"""A doubly robust correction of a fitted Q function, by least-squares temporal differences (LSTD).
+
+The corrected value is the fitted one plus a weighted sum of the TD errors. The weights stand for how often the
+policy would meet each logged row. They give the estimate's error, and show how far the policy leaves the data.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightsac.selection.control_variates import ControlVariates
+from lightsac.selection.features import Features, regression
+from lightsac.selection.fqe import Fit
+from lightsac.selection.transitions import PolicyActions
+
+RIDGE = 10.0
+
+
+class Corrected(NamedTuple):
+    value: float
+    weights: Tensor  # of the rows
+    influence: Tensor  # each row's part in the value's error
+    shrinkage: Tensor  # each feature's part in it, where the ridge penalty decides and not the data
+
+
+class Correction:
+    def __init__(self, features: Features, gamma: float) -> None:
+        log = features.log
+        self.log, self.features, self.discount = log, features, gamma * ~log.terminated[:, None]
+        self.usual_next, self.usual_start = map(features.usual_action, (log.next_observation, log.start))
+        state = features.state(log.observation)
+        action = features.action(log.observation, log.action, features.usual_action(log.observation))
+        signals = torch.cat([log.observation @ features.few, log.standardised(log.action) @ features.few_actions], 1)
+        past = torch.cat([state, log.history(signals)], 1)
+        self.control_variates = ControlVariates(features, past)
+        # A controller with memory reacts to what the observation hides. Only the part of its action that the past
+        # does not explain shows what an action causes, so that part is the instrument.
+        noise = action - past @ regression(past, action)
+        self.instruments = self.control_variates.removed_from(torch.cat([state, noise], 1)).double()
+        self.state_change = (state - self.discount * features.state(log.next_observation)).double()
+        self.state_moments = self.instruments.T @ self.state_change
+        self.action, self.start = action, features.state(log.start).mean(0)
+
+    def of_log(self, fit: Fit) -> Corrected:
+        size = len(self.start)
+        found = self._solve(fit, self.state_moments[:size], self.state_change, self.start)
+        return found._replace(shrinkage=torch.cat([found.shrinkage, torch.zeros(self.action.shape[1])]))
+
+    def of_policy(self, fit: Fit, policy: PolicyActions) -> Corrected:
+        later = self.features.action(self.log.next_observation, policy.next, self.usual_next)
+        change = (self.action - self.discount * later).double()
+        start = self.features.action(self.log.start, policy.start, self.usual_start).mean(0)
+        moments = torch.cat([self.state_moments, self.instruments.T @ change], 1)
+        return self._solve(fit, moments, torch.cat([self.state_change, change], 1), torch.cat([self.start, start]))
+
+    def _solve(self, fit: Fit, moments: Tensor, change: Tensor, start: Tensor) -> Corrected:
+        instruments, td_error = self.instruments[:, : len(start)], fit.td_error.double()
+        inverse = torch.linalg.inv(moments + RIDGE * torch.eye(len(start)))
+        dual = start.double() @ inverse
+        weights = instruments @ dual
+        left = self.control_variates.removed_from((td_error - change @ (inverse @ (td_error @ instruments))).float())
+        shrinkage = RIDGE**0.5 * left.square().mean().sqrt() * dual
+        return Corrected(fit.value + (weights @ td_error).item(), weights.float(), weights * left, shrinkage)

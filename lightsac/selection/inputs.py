@@ -1,0 +1,85 @@
+"""The only place where this package touches datasets and policies."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
+
+from lightsac.core.errors import UserError, notice
+from lightsac.datasets.dataset import Dataset, take
+from lightsac.selection.transitions import PolicyActions, Transitions
+
+MAX_ROWS = 100_000
+STRETCH = 1_000  # a longer log is thinned in stretches of this many rows
+MAX_STARTS = 20_000
+ENOUGH_EPISODES = 20  # fewer are taken for the pieces of a continuing log
+IMAGE_SIDE = 8
+CHUNK = 2_048
+
+Act = Callable[[Any, np.ndarray | None], Any]  # raw observations and their action mask, to actions in the log's units
+
+
+class LogSample:
+    """The rows of a log that are used, and its start states: "first" in each episode, or "all" rows."""
+
+    def __init__(self, data: Dataset, starts: str | None = None) -> None:
+        self.log, self.codec = log, codec = data.log, data.codec
+        usable, rng = np.flatnonzero(data.usable), np.random.default_rng(0)
+        firsts = usable[np.diff(data.episode[usable], prepend=-1) != 0]
+        self.starts = starts or ("first" if len(firsts) >= ENOUGH_EPISODES else "all")
+        self.start_rows = firsts if self.starts == "first" else usable
+        if len(self.start_rows) > MAX_STARTS:
+            self.start_rows = np.sort(rng.choice(self.start_rows, MAX_STARTS, replace=False))
+        self.rows = rows = _thinned(usable, rng)
+
+        now, later = self._vectors(log.observation, rows), self._vectors(log.next_observation, rows)
+        mean, spread = now.mean(0), now.std(0, correction=0)
+        spread = spread.where(spread > 1e-6 * mean.abs(), torch.inf)  # a constant says nothing
+        terminated = torch.from_numpy(log.terminated[rows])
+        self.transitions = Transitions(
+            observation=(now - mean) / spread,
+            action=codec.encode_actions(take(log.action, rows)).clamp(-1, 1),
+            reward=torch.from_numpy(log.reward[rows]).float(),
+            next_observation=(later.where(~terminated[:, None], now) - mean) / spread,
+            terminated=terminated,
+            first=torch.from_numpy((np.diff(rows, prepend=-2) > 1) | np.isin(rows, firsts)),
+            start=(self._vectors(log.observation, self.start_rows) - mean) / spread,
+            branches=data.spec.branches,
+        )
+        if not all(x.isfinite().all() for x in vars(self.transitions).values() if isinstance(x, Tensor)):
+            raise UserError(f"{log.id} holds NaN or infinite values. Remove or mend those rows.")
+
+    def actions_of(self, act: Act) -> PolicyActions:
+        def ask(observations: Any, rows: np.ndarray) -> Tensor:
+            answers = [act(raw, self.codec.split(raw)[1]) for raw in _chunks(observations, rows)]
+            return torch.cat([self.codec.encode_actions(answer) for answer in answers])
+
+        now = ask(self.log.observation, self.rows)
+        # Nothing follows a true ending, and its mask may be empty.
+        later, going_on = now.clone(), ~self.log.terminated[self.rows]
+        if going_on.any():
+            later[going_on] = ask(self.log.next_observation, self.rows[going_on])
+        return PolicyActions(now, later, ask(self.log.observation, self.start_rows))
+
+    def _vectors(self, observations: Any, rows: np.ndarray) -> Tensor:
+        pieces = []
+        for raw in _chunks(observations, rows):
+            encoded = self.codec.encode(*self.codec.split(raw))
+            images = [] if encoded.image is None else [adaptive_avg_pool2d(encoded.image.float(), IMAGE_SIDE)]
+            pieces.append(torch.cat([encoded.vector, *(image.flatten(1) for image in images)], 1))
+        return torch.cat(pieces)
+
+
+def _thinned(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if len(rows) <= MAX_ROWS:
+        return rows
+    notice(f"The estimates use {MAX_ROWS:,} of the log's {len(rows):,} steps, in random stretches of {STRETCH:,}.")
+    stretches = np.sort(rng.choice(len(rows) // STRETCH, MAX_ROWS // STRETCH, replace=False))
+    return rows[(stretches[:, None] * STRETCH + np.arange(STRETCH)).ravel()]
+
+
+def _chunks(observations: Any, rows: np.ndarray) -> Iterator[Any]:
+    return (take(observations, rows[at : at + CHUNK]) for at in range(0, len(rows), CHUNK))
