@@ -71,7 +71,9 @@ def record(plant: Plant, wide: bool, rng: np.random.Generator) -> tuple[dict[str
 def as_log(plant: Plant, columns: dict[str, np.ndarray]) -> lightsac.Log:
     observations, last = Box(-np.inf, np.inf, columns["observation"].shape[1:]), columns["last"]
     # As in a file without a next observation, the row before a gap has no successor.
-    return lightsac.Log("plant", "file", observations, plant.actions, terminated=last & False, has_next=~last, **columns)
+    return lightsac.Log(
+        "plant", "file", observations, plant.actions, terminated=last & False, has_next=~last, **columns
+    )
 
 
 def true_return(plant: Plant, starts: State, control: Callable[[State], np.ndarray], seed: int) -> np.ndarray:

@@ -5,10 +5,10 @@ import json
 import sys
 
 from lightsac import build
+from lightsac.commands.inspect import read_log
 from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
 from lightsac.config import resolve
 from lightsac.core.errors import UserError
-from lightsac.datasets import sources
 from lightsac.datasets.dataset import Dataset
 from lightsac.selection import output
 from lightsac.selection.comparison import compare
@@ -20,7 +20,7 @@ STARTS = {"first": "the first states of the episodes", "all": "drawn from the wh
 def main(argv: list[str]) -> None:
     options = _parse(argv)
     runs = {path: SavedRun.read(path) for path in options.runs}
-    data = Dataset(sources.resolve(options.data)) if options.data else _shared_data(list(runs.values()))
+    data = Dataset(read_log(options.data)) if options.data else _shared_data(list(runs.values()))
     for path, run in runs.items():
         run.policy.spec.require_same(data.spec, path, data.log.id, "Give its log with --data.", bounds=False)
         if run.policy.actor.state_size:
@@ -29,7 +29,7 @@ def main(argv: list[str]) -> None:
     actions = {path: sample.actions_of(run.policy.act) for path, run in runs.items()}
     found = compare(sample.transitions, actions, options.gamma, options.updates, options.seed)
 
-    starts = len(sample.start_rows)
+    starts = len(sample.transitions.start)
     if options.json:
         about = {"dataset": data.log.id, "gamma": options.gamma, "starts": sample.starts, "start_states": starts}
         print(json.dumps(about | output.plain(found)))
@@ -44,7 +44,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     description = "Compare policies with each other and with the logged controller, by fitted Q evaluation."
     parser = argparse.ArgumentParser("lightsac select", description=description)
     parser.add_argument("runs", nargs="+", metavar="RUN", help=RUN_HELP)
-    parser.add_argument("--data", metavar="PATH_OR_ID", help="default: the data that the runs were trained on")
+    parser.add_argument(
+        "--data",
+        metavar="PATH_OR_ID",
+        help="a log, or an experiment's YAML that says how to read one (default: the runs' own log)",
+    )
     parser.add_argument("--gamma", type=float, default=0.99, help="the discount of the values (default: 0.99)")
     parser.add_argument(
         "--starts",

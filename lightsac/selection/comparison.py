@@ -11,6 +11,7 @@ from lightsac.core.errors import notice
 from lightsac.selection import problems
 from lightsac.selection.behaviour import Behaviour
 from lightsac.selection.estimates import Estimate, estimate
+from lightsac.selection.features import Features
 from lightsac.selection.transitions import PolicyActions, Transitions
 
 # Past either limit a policy gets no verdict.
@@ -78,7 +79,7 @@ def compare(
 ) -> Comparison:
     generator = torch.Generator().manual_seed(seed)
     behaviour = Behaviour(log, generator)
-    found = problems.of_log(log, behaviour, gamma)
+    found = problems.of_log(Features(log, behaviour, generator), gamma)
     unsupported = {name: behaviour.unsupported_share(policy.now) for name, policy in policies.items()}
     for problem in found:
         notice(f"{problem} Every verdict will be 'cannot tell'.")
@@ -122,7 +123,9 @@ def compare(
         )
         for name in order
     }
-    pairs = {(a, b): difference(estimates[a], estimates[b], coverage[a], coverage[b]) for a, b in combinations(order, 2)}
+    pairs = {
+        (a, b): difference(estimates[a], estimates[b], coverage[a], coverage[b]) for a, b in combinations(order, 2)
+    }
     return Comparison(returns(logged, not found), results, pairs, found)
 
 

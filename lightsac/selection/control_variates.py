@@ -15,8 +15,12 @@ ROWS_PER_VARIATE = 20
 
 
 class ControlVariates:
-    def __init__(self, features: Features, past: Tensor) -> None:
-        """`past` holds features of all that was known before the action was chosen."""
+    def __init__(self, features: Features, state: Tensor, past: Tensor, caution: float) -> None:
+        """`past` holds features of all that was known before the action was chosen.
+
+        A forecast is never exact, and what `state` foretells of a variate biases the estimate. Taking that out also
+        lets some noise back in. `caution` is the share that is taken out, from 0 to 1.
+        """
         log = features.log
         going_on = ~log.terminated
         surprises = torch.zeros(len(log), 0)
@@ -26,12 +30,22 @@ class ControlVariates:
             surprises[going_on] = found
         # What a surprise is worth depends on the state.
         worth = torch.cat([torch.ones(len(log), 1), log.observation @ features.few], 1)
-        self.variates = products(worth, surprises)[:, : len(log) // ROWS_PER_VARIATE]
+        variates = products(worth, surprises)[:, : len(log) // ROWS_PER_VARIATE]
+        self.variates = variates - caution * _foretold(variates, state)
         gram = (self.variates.T @ self.variates).double()
         self.inverse = torch.linalg.inv(gram + torch.eye(len(gram))).float()
 
     def removed_from(self, x: Tensor) -> Tensor:
         return x - self.variates @ (self.inverse @ (self.variates.T @ x))
+
+
+def _foretold(variates: Tensor, state: Tensor) -> Tensor:
+    """As much of each variate's regression on the state as stands out from chance."""
+    x, y = state.double(), variates.double()
+    solved = torch.linalg.solve(x.T @ x + torch.eye(x.shape[1]), x.T)
+    fitted, leverage = x @ (solved @ y), (x * solved.T).sum(1)
+    by_chance = leverage @ (y - fitted).square()
+    return (fitted * (1 - by_chance / fitted.square().sum(0).clamp(min=1e-12)).clamp(min=0)).float()
 
 
 def _surprises(features: Features, past: Tensor, rows: Tensor) -> Tensor:

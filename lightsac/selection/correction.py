@@ -15,6 +15,7 @@ from lightsac.selection.fqe import Fit
 from lightsac.selection.transitions import PolicyActions
 
 RIDGE = 10.0
+MEMORY_STEPS = 30
 
 
 class Corrected(NamedTuple):
@@ -25,22 +26,25 @@ class Corrected(NamedTuple):
 
 
 class Correction:
-    def __init__(self, features: Features, gamma: float) -> None:
+    def __init__(self, features: Features, gamma: float, caution: float) -> None:
         log = features.log
         self.log, self.features, self.discount = log, features, gamma * ~log.terminated[:, None]
-        self.usual_next, self.usual_start = map(features.usual_action, (log.next_observation, log.start))
-        state = features.state(log.observation)
-        action = features.action(log.observation, log.action, features.usual_action(log.observation))
-        signals = torch.cat([log.observation @ features.few, log.standardised(log.action) @ features.few_actions], 1)
-        past = torch.cat([state, log.history(signals)], 1)
-        self.control_variates = ControlVariates(features, past)
+        self.usual, self.usual_next = map(features.usual_action, (log.observation, log.next_observation))
+        # Slow means of the observations stand in for what they hide, such as the heat stored in a wall.
+        few = log.observation @ features.few
+        memory = log.running_mean(few, MEMORY_STEPS)
+        state = torch.cat([features.state(log.observation), 3 * memory], 1)
+        next_state = torch.cat([features.state(log.next_observation), 3 * memory.lerp(few, 1 / MEMORY_STEPS)], 1)
+        action = features.action(log.observation, log.action, self.usual)
+        past = torch.cat([state, features.history], 1)
+        self.control_variates = ControlVariates(features, state, past, caution)
         # A controller with memory reacts to what the observation hides. Only the part of its action that the past
         # does not explain shows what an action causes, so that part is the instrument.
         noise = action - past @ regression(past, action)
         self.instruments = self.control_variates.removed_from(torch.cat([state, noise], 1)).double()
-        self.state_change = (state - self.discount * features.state(log.next_observation)).double()
+        self.state_change = (state - self.discount * next_state).double()
         self.state_moments = self.instruments.T @ self.state_change
-        self.action, self.start = action, features.state(log.start).mean(0)
+        self.action, self.start = action, state[log.start].mean(0)
 
     def of_log(self, fit: Fit) -> Corrected:
         size = len(self.start)
@@ -48,9 +52,10 @@ class Correction:
         return found._replace(shrinkage=torch.cat([found.shrinkage, torch.zeros(self.action.shape[1])]))
 
     def of_policy(self, fit: Fit, policy: PolicyActions) -> Corrected:
+        rows = self.log.start
         later = self.features.action(self.log.next_observation, policy.next, self.usual_next)
         change = (self.action - self.discount * later).double()
-        start = self.features.action(self.log.start, policy.start, self.usual_start).mean(0)
+        start = self.features.action(self.log.observation[rows], policy.now[rows], self.usual[rows]).mean(0)
         moments = torch.cat([self.state_moments, self.instruments.T @ change], 1)
         return self._solve(fit, moments, torch.cat([self.state_change, change], 1), torch.cat([self.start, start]))
 

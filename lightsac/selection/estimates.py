@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
-from tqdm import trange
+from tqdm import tqdm
 
 from lightsac.selection import fqe
 from lightsac.selection.behaviour import Behaviour
@@ -13,7 +13,8 @@ from lightsac.selection.correction import Corrected, Correction
 from lightsac.selection.features import Features
 from lightsac.selection.transitions import PolicyActions, Transitions
 
-MEMBERS = 3
+# One for each member of the ensemble, so that its spread holds what depends on this choice. See ControlVariates.
+CAUTIONS = (0.0, 0.5, 1.0)
 BLOCKS = 40  # of consecutive rows, whose errors count as independent
 # The share of the TD errors that is taken to be bias, which a longer log does not average out. It was set on the
 # benchmark's two development plants.
@@ -38,7 +39,9 @@ class Estimate:
         )
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(*(mine - theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Estimate(
+            *(mine - theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     @property
     def value(self) -> float:
@@ -63,8 +66,8 @@ def estimate(
 ) -> list[Estimate]:
     """The logged controller's estimate, then each policy's."""
     members = []
-    for _ in trange(MEMBERS, unit="fit", disable=None, leave=False):
+    for caution in tqdm(CAUTIONS, unit="fit", disable=None, leave=False):
         logged, *fits = fqe.fit(log, policies, gamma, updates, generator)
-        correction = Correction(Features(log, behaviour, generator), gamma)
+        correction = Correction(Features(log, behaviour, generator), gamma, caution)
         members.append([correction.of_log(logged), *map(correction.of_policy, fits, policies)])
     return [Estimate.of(list(corrected)) for corrected in zip(*members, strict=True)]

@@ -44,6 +44,8 @@ class Features:
         self.state_waves = normal(observations, STATE_WAVES)
         self.action_waves = normal(observations + actions, ACTION_WAVES)
         self.phases = 2 * math.pi * torch.rand(STATE_WAVES, generator=generator)
+        actions_taken = log.standardised(log.action) @ self.few_actions
+        self.history = log.history(torch.cat([log.observation @ self.few, actions_taken], 1))
         self.mean_action = regression(self.rich_state(log.observation), log.standardised(log.action))
 
     def state(self, observation: Tensor) -> Tensor:

@@ -17,9 +17,7 @@ class Fit(NamedTuple):
     td_error: Tensor  # in each row
 
 
-def fit(
-    log: Transitions, policies: list[PolicyActions], gamma: float, updates: int, generator: Generator
-) -> list[Fit]:
+def fit(log: Transitions, policies: list[PolicyActions], gamma: float, updates: int, generator: Generator) -> list[Fit]:
     """The logged controller's fit, then each policy's. All start alike and see the same batches, so that their
     errors cancel in a comparison. The logged controller's network gets no action: it learns a state value."""
     horizon, ends = 1 / (1 - gamma), bool(log.terminated.any())
@@ -51,5 +49,5 @@ def fit(
         for slow, fast in pairs:
             slow.lerp_(fast.detach(), TAU)
     errors = [td_error(target, rows, (-torch.inf, torch.inf)) for rows in torch.arange(len(log)).split(4096)]
-    values = q(target, log.start, for_each_network([policy.start for policy in policies])).mean(1)
+    values = q(target, log.observation[log.start], for_each_network([x.now[log.start] for x in policies])).mean(1)
     return [Fit(offset + unit * x.item(), unit * error) for x, error in zip(values, torch.cat(errors, 1), strict=True)]

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from lightsac.core.errors import UserError, notice
+from lightsac.core.errors import notice
 from lightsac.datasets.dataset import Dataset, take
 from lightsac.selection.transitions import PolicyActions, Transitions
 
 MAX_ROWS = 100_000
 STRETCH = 1_000  # a longer log is thinned in stretches of this many rows
-MAX_STARTS = 20_000
+KEPT_STARTS = 1_000  # and keeps the first rows of about this many episodes besides
 ENOUGH_EPISODES = 20  # fewer are taken for the pieces of a continuing log
 IMAGE_SIDE = 8
 CHUNK = 2_048
@@ -30,27 +30,26 @@ class LogSample:
         usable, rng = np.flatnonzero(data.usable), np.random.default_rng(0)
         firsts = usable[np.diff(data.episode[usable], prepend=-1) != 0]
         self.starts = starts or ("first" if len(firsts) >= ENOUGH_EPISODES else "all")
-        self.start_rows = firsts if self.starts == "first" else usable
-        if len(self.start_rows) > MAX_STARTS:
-            self.start_rows = np.sort(rng.choice(self.start_rows, MAX_STARTS, replace=False))
-        self.rows = rows = _thinned(usable, rng)
+        if self.starts == "first" and len(firsts) < ENOUGH_EPISODES:
+            notice(f"Returns are counted from only {len(firsts)} start states. --starts all uses every logged state.")
+        self.rows = rows = _thinned(usable, firsts, rng)
 
         now, later = self._vectors(log.observation, rows), self._vectors(log.next_observation, rows)
         mean, spread = now.mean(0), now.std(0, correction=0)
         spread = spread.where(spread > 1e-6 * mean.abs(), torch.inf)  # a constant says nothing
         terminated = torch.from_numpy(log.terminated[rows])
+        follows = (now[1:] == later[:-1]).all(1) & ~terminated[:-1]  # also where a continuing log is cut into days
         self.transitions = Transitions(
             observation=(now - mean) / spread,
             action=codec.encode_actions(take(log.action, rows)).clamp(-1, 1),
             reward=torch.from_numpy(log.reward[rows]).float(),
             next_observation=(later.where(~terminated[:, None], now) - mean) / spread,
             terminated=terminated,
-            first=torch.from_numpy((np.diff(rows, prepend=-2) > 1) | np.isin(rows, firsts)),
-            start=(self._vectors(log.observation, self.start_rows) - mean) / spread,
+            first=torch.cat([torch.tensor([True]), ~follows]),
+            start=torch.from_numpy(np.flatnonzero(np.isin(rows, firsts) | (self.starts == "all"))),
             branches=data.spec.branches,
+            has_images=bool(data.spec.images),
         )
-        if not all(x.isfinite().all() for x in vars(self.transitions).values() if isinstance(x, Tensor)):
-            raise UserError(f"{log.id} holds NaN or infinite values. Remove or mend those rows.")
 
     def actions_of(self, act: Act) -> PolicyActions:
         def ask(observations: Any, rows: np.ndarray) -> Tensor:
@@ -62,7 +61,7 @@ class LogSample:
         later, going_on = now.clone(), ~self.log.terminated[self.rows]
         if going_on.any():
             later[going_on] = ask(self.log.next_observation, self.rows[going_on])
-        return PolicyActions(now, later, ask(self.log.observation, self.start_rows))
+        return PolicyActions(now, later)
 
     def _vectors(self, observations: Any, rows: np.ndarray) -> Tensor:
         pieces = []
@@ -73,12 +72,15 @@ class LogSample:
         return torch.cat(pieces)
 
 
-def _thinned(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _thinned(rows: np.ndarray, firsts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if len(rows) <= MAX_ROWS:
         return rows
-    notice(f"The estimates use {MAX_ROWS:,} of the log's {len(rows):,} steps, in random stretches of {STRETCH:,}.")
+    notice(
+        f"The estimates use about {MAX_ROWS:,} of the log's {len(rows):,} steps, in random stretches of {STRETCH:,}."
+    )
     stretches = np.sort(rng.choice(len(rows) // STRETCH, MAX_ROWS // STRETCH, replace=False))
-    return rows[(stretches[:, None] * STRETCH + np.arange(STRETCH)).ravel()]
+    kept = rows[(stretches[:, None] * STRETCH + np.arange(STRETCH)).ravel()]
+    return np.union1d(kept, firsts[:: 1 + len(firsts) // KEPT_STARTS])
 
 
 def _chunks(observations: Any, rows: np.ndarray) -> Iterator[Any]:

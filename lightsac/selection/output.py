@@ -35,8 +35,10 @@ def remarks(found: Comparison) -> list[str]:
     best = found.recommended
     if best is not None:
         rivals = [name for name in found.rivals(best) if found.policies[name].coverage.sufficient]
+        some_left_out = not all(x.coverage.sufficient for x in found.policies.values())
+        among = ", of the policies that this log can judge" * some_left_out
         lines = [
-            f"Best: cannot tell {best} from {', '.join(rivals)}." if rivals else f"Best: {best}.",
+            f"Best: cannot tell {best} from {', '.join(rivals)}." if rivals else f"Best: {best}{among}.",
             f"{best} against the log's own behaviour: better.",
         ]
     elif all(x.gain.verdict == "worse" for x in found.policies.values()):

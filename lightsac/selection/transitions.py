@@ -5,31 +5,32 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
+from scipy.signal import lfilter
 from torch import Tensor
 
-HISTORY_WINDOWS = (1, 5, 20)
+HISTORY_STEPS = (1, 5, 20)
 
 
 class PolicyActions(NamedTuple):
-    """What a policy would do at each row's observation, at its successor, and at each start state."""
+    """What a policy would do at each row's observation, and at its successor."""
 
     now: Tensor
     next: Tensor
-    start: Tensor
 
 
 @dataclass(frozen=True)
 class Transitions:
     """Rows are in time order. An action is its continuous part in [-1, 1], then one one-hot block per branch."""
 
-    observation: Tensor  # standardised, like `next_observation` and `start`
+    observation: Tensor  # standardised, like `next_observation`
     action: Tensor
     reward: Tensor
     next_observation: Tensor
     terminated: Tensor
     first: Tensor  # the row before is not this row's predecessor
-    start: Tensor  # the observations that returns are counted from
+    start: Tensor  # the rows that returns are counted from
     branches: tuple[int, ...] = ()
+    has_images: bool = False
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -55,10 +56,13 @@ class Transitions:
             ends += [self.reward.min().item(), self.reward.max().item()]
         return min(ends), max(ends)
 
-    def history(self, signals: Tensor) -> Tensor:
-        """For each row, the means of `signals` over a few windows of the rows before it. Zero in a first row."""
-        rows = torch.arange(len(self))
+    def running_mean(self, signals: Tensor, steps: int) -> Tensor:
+        """For each row, an exponential mean of `signals` over about `steps` rows before it. Zero in a first row."""
+        kept, rows = 1 - 1 / steps, torch.arange(len(self))
+        through_gaps = torch.from_numpy(lfilter([0, 1 - kept], [1, -kept], signals.numpy(), axis=0)).float()
         earliest = (rows * self.first).cummax(0).values
-        sums = torch.cat([torch.zeros(1, signals.shape[1]), signals]).cumsum(0, dtype=torch.float64)
-        begins = [torch.maximum(rows - window, earliest) for window in HISTORY_WINDOWS]
-        return torch.cat([(sums[rows] - sums[at]) / (rows - at).clamp(min=1)[:, None] for at in begins], 1).float()
+        return through_gaps - (kept ** (rows - earliest))[:, None] * through_gaps[earliest]
+
+    def history(self, signals: Tensor) -> Tensor:
+        """What a controller with memory may have reacted to."""
+        return torch.cat([self.running_mean(signals, steps) for steps in HISTORY_STEPS], 1)

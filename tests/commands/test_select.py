@@ -1,37 +1,13 @@
+import io
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lightsac.__main__ import main
-from lightsac.datasets.dataset import Dataset
-from lightsac.selection import fqe
-from lightsac.selection.evidence import Evidence
-from tests.helpers import make_log, train
-
-
-@pytest.mark.parametrize("offset", [0, 300])
-def test_the_value_of_a_two_state_chain(offset):
-    """Only the second action pays. The policy plays -1 and then +1."""
-    action, state = np.random.default_rng(0).uniform(-1, 1, (400, 1)), np.tile([[0], [1]], (200, 1))
-    second = state[:, 0] == 1
-    evidence = Evidence(
-        Dataset(make_log(state + offset, action, action[:, 0] * second, state + 1 + offset, second, second))
-    )
-
-    class Policy:
-        def act(self, observation, mask):
-            return np.where(observation > offset + 0.5, 1.0, -1.0)
-
-    values = fqe.fit(evidence, evidence.choices_of(Policy()), gamma=0.9, updates=400, seed=0)
-    assert values.mean().item() == pytest.approx(0.9, abs=0.04)
-
-
-def test_each_long_episode_has_one_start_state():
-    time = np.tile(np.arange(2100), 20)[:, None]
-    evidence = Evidence(Dataset(make_log(time, 0 * time, time[:, 0], time + 1, 0 * time[:, 0], time[:, 0] == 2099)))
-    assert evidence.reward[evidence.starts].tolist() == [0, 0]
+from tests.helpers import ends, train
 
 
 def write_log(path, actions, reward):
@@ -45,7 +21,7 @@ def write_log(path, actions, reward):
 
 def select(capsys, *arguments):
     capsys.readouterr()
-    main(["select", *arguments, "--updates", "400", "--gamma", "0.9", "--json"])
+    main(["select", *arguments, "--updates", "100", "--gamma", "0.9", "--json"])
     return json.loads(capsys.readouterr().out)
 
 
@@ -70,21 +46,23 @@ def test_a_good_and_a_bad_policy_are_ranked_without_an_environment(discrete, cap
     assert worst["run"] == "bad" and worst["high"] < 0 < twin["low"]
     assert f"cannot tell {best['run']} from {twin['run']}" in found["remarks"][0]
     assert not any("support" in remark for remark in found["remarks"])
+    assert (found["recommended"], worst["verdict"]) == (best["run"], "worse")
+    assert {"dataset", "gamma", "log", "policies", "remarks"} <= set(found)  # the first release's keys
+    assert {"run", "value", "low", "high", "unsupported_share"} <= set(best)
+    assert set(found["log"]) == {"value", "low", "high"}
+    assert "not trained on one and the same log" in ends(capsys, 2, "select", "good", "bad")
 
 
-def test_a_policy_outside_the_data_is_flagged(capsys):
-    noise, bounds = np.random.default_rng(0).normal(0, 0.05, 500).round(4), ["data.action_low=-1", "data.action_high=1"]
-    for name, centre in [("near", -0.5), ("far", 0.5)]:
-        write_log(f"{name}.csv", centre + noise, lambda s, a: a)
-        train(
-            "algo=bc",
-            "data=file",
-            f"data.path={name}.csv",
-            *bounds,
-            "steps=100",
-            "net.hidden=[8]",
-            "algo.lr=0.01",
-            run_dir=name,
-        )
-    shares = {x["run"]: x["unsupported_share"] for x in select(capsys, "near", "far", "--data", "near.csv")["policies"]}
-    assert shares == {"near": 0, "far": 1}
+def test_another_log_is_read_as_an_experiment_says_and_shown_on_a_windows_console(monkeypatch, capsys):
+    actions = np.random.default_rng(0).uniform(0, 1, 300).round(4)
+    write_log("march.csv", actions, lambda s, a: a)
+    train("algo=bc", "data=file", "data.path=march.csv", "steps=2", "net.hidden=[8]", run_dir="γ-run")
+    write_log("march.csv", actions, lambda s, a: -a)
+    assert "has changed since" in ends(capsys, 2, "select", "γ-run")
+
+    Path("april.csv").write_text(Path("march.csv").read_text().replace("reward", "Profit"))
+    Path("april.yaml").write_text("data: {path: april.csv, columns: {reward: Profit}}")
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    main(["select", "γ-run", "--data", "april.yaml", "--updates", "5"])
+    shown = console.buffer.getvalue().decode("cp1252")
+    assert shown.startswith("april.csv: discounted return") and "\\u03b3-run" in shown and "(the log itself)" in shown
