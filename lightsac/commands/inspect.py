@@ -67,12 +67,6 @@ def main(argv: list[str]) -> None:
         _write_config(arguments.config, survey(Path(data).expanduser(), settings), data, settings, env_id)
 
 
-def read_log(name: str) -> "Log":
-    """From a file, a folder, an id or an experiment's YAML."""
-    data, settings, env_id = _read_experiment(name)
-    return _read(data, settings, env_id)
-
-
 def _check_outputs(arguments: argparse.Namespace) -> None:
     if arguments.html and arguments.html.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--html {arguments.html} must end in .html, so that no data is overwritten.")
