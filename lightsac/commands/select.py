@@ -2,14 +2,11 @@
 
 import argparse
 import json
-import sys
 
-from lightsac import build
-from lightsac.commands.inspect import read_log
+from lightsac.commands.saved_data import log_of
 from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
-from lightsac.config import resolve
 from lightsac.core.errors import UserError
-from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.readers.column_names import print_safely
 from lightsac.selection import output
 from lightsac.selection.comparison import compare
 from lightsac.selection.inputs import ENOUGH_EPISODES, LogSample
@@ -20,7 +17,7 @@ STARTS = {"first": "the first states of the episodes", "all": "drawn from the wh
 def main(argv: list[str]) -> None:
     options = _parse(argv)
     runs = {path: SavedRun.read(path) for path in options.runs}
-    data = Dataset(read_log(options.data)) if options.data else _shared_data(list(runs.values()))
+    data = log_of(list(runs.values()), options.data)
     for path, run in runs.items():
         run.policy.spec.require_same(data.spec, path, data.log.id, "Give its log with --data.", bounds=False)
         if run.policy.actor.state_size:
@@ -35,20 +32,14 @@ def main(argv: list[str]) -> None:
         print(json.dumps(about | output.plain(found)))
         return
     title = f"{data.log.id}: discounted return (gamma {options.gamma}) from {starts:,} start states"
-    text = "\n".join([f"{title}, {STARTS[sample.starts]}", "", *output.table(found), "", *output.remarks(found)])
-    encoding = sys.stdout.encoding or "utf-8"  # it may lack the letters of a run's name
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print_safely(f"{title}, {STARTS[sample.starts]}", "", *output.table(found), "", *output.remarks(found))
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     description = "Compare policies with each other and with the logged controller, by fitted Q evaluation."
     parser = argparse.ArgumentParser("lightsac select", description=description)
     parser.add_argument("runs", nargs="+", metavar="RUN", help=RUN_HELP)
-    parser.add_argument(
-        "--data",
-        metavar="PATH_OR_ID",
-        help="a log, or an experiment's YAML that says how to read one (default: the runs' own log)",
-    )
+    parser.add_argument("--data", metavar="PATH_OR_ID", help="default: the data that the runs were trained on")
     parser.add_argument("--gamma", type=float, default=0.99, help="the discount of the values (default: 0.99)")
     parser.add_argument(
         "--starts",
@@ -63,17 +54,3 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     if not 0 <= options.gamma < 1:
         raise UserError(f"--gamma {options.gamma} must be at least 0 and below 1.")
     return options
-
-
-def _shared_data(runs: list[SavedRun]) -> Dataset:
-    trained = [run for run in runs if run.about.get("dataset")]
-    hashes = {run.about["dataset"]["hash"] for run in trained}
-    if len(hashes) != 1:
-        raise UserError("The runs were not trained on one and the same log. Name the log to judge them by with --data.")
-    config = resolve(trained[0].about["config"])
-    data = build.dataset(config)
-    if data.hash not in hashes:
-        raise UserError(
-            f"{data.log.id} has changed since the runs were trained. To use it anyway, name it with --data."
-        )
-    return data

@@ -53,16 +53,14 @@ def test_a_good_and_a_bad_policy_are_ranked_without_an_environment(discrete, cap
     assert "not trained on one and the same log" in ends(capsys, 2, "select", "good", "bad")
 
 
-def test_another_log_is_read_as_an_experiment_says_and_shown_on_a_windows_console(monkeypatch, capsys):
+def test_a_changed_log_must_be_named_and_the_table_fits_a_windows_console(monkeypatch, capsys):
     actions = np.random.default_rng(0).uniform(0, 1, 300).round(4)
     write_log("march.csv", actions, lambda s, a: a)
     train("algo=bc", "data=file", "data.path=march.csv", "steps=2", "net.hidden=[8]", run_dir="γ-run")
     write_log("march.csv", actions, lambda s, a: -a)
     assert "has changed since" in ends(capsys, 2, "select", "γ-run")
 
-    Path("april.csv").write_text(Path("march.csv").read_text().replace("reward", "Profit"))
-    Path("april.yaml").write_text("data: {path: april.csv, columns: {reward: Profit}}")
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
-    main(["select", "γ-run", "--data", "april.yaml", "--updates", "5"])
+    main(["select", "γ-run", "--data", "march.csv", "--updates", "5"])
     shown = console.buffer.getvalue().decode("cp1252")
-    assert shown.startswith("april.csv: discounted return") and "\\u03b3-run" in shown and "(the log itself)" in shown
+    assert shown.startswith("march.csv: discounted return") and "\\u03b3-run" in shown and "(the log itself)" in shown
