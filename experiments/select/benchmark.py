@@ -1,4 +1,4 @@
-"""Runs `select`'s comparison on the simulated plants, and prints the table of docs/selection.md."""
+"""Runs `select`'s comparison on the simulated plants, and prints the tables of docs/selection.md."""
 
 import argparse
 import json
@@ -8,6 +8,7 @@ from typing import Any
 import cases
 import numpy as np
 from plants import PLANTS
+from scipy.stats import spearmanr
 
 from lightsac.datasets.dataset import Dataset
 from lightsac.selection import output
@@ -16,7 +17,7 @@ from lightsac.selection.inputs import LogSample
 
 RESULTS = Path(__file__).with_name("results")
 WIDTHS = ("narrow", "wide")
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2)  # the method was developed on seeds 0 and 1 of the building and the warehouse
 COLUMNS = (
     "Worse, called better",
     "Better, called better",
@@ -61,8 +62,8 @@ def counts(group: list[dict[str, Any]]) -> list[str]:
 
 
 def rank_correlation(found: dict[str, Any]) -> float:
-    true_places = np.argsort(np.argsort([-found["true"][x["run"]] for x in found["policies"]]))
-    return np.corrcoef(true_places, np.arange(len(true_places)))[0, 1]
+    true = [found["true"][x["run"]] for x in found["policies"]]
+    return spearmanr(true, -np.arange(len(true))).statistic
 
 
 def recommendation(found: dict[str, Any]) -> str:

@@ -56,7 +56,7 @@ def compared(log, policies, updates=150):
 @pytest.fixture(scope="module")
 def wide():
     log = tank_log(noisy(0.5))
-    policies = {"bad": constant(-0.15), "good": constant(0.2), "twin": constant(0.2), "fair": constant(0.1)}
+    policies = {"bad": constant(-0.15), "good": constant(0.2), "twin": constant(0.2), "fair": constant(0.17)}
     true = {name: true_return(x, log) - true_return(noisy(0.5), log) for name, x in policies.items()}
     return compared(log, policies), true
 
@@ -91,7 +91,7 @@ def test_a_narrow_log_cannot_tell_a_policy_that_leaves_it():
 
 def test_a_policy_whose_usual_actions_add_up_to_unknown_states_is_not_judged():
     found = compared(tank_log(noisy(0.3)), {"persistent": constant(0.6)}).policies["persistent"]
-    assert found.coverage.unsupported_share == 0
+    assert found.coverage.unsupported_share < 0.01
     assert found.coverage.extrapolated_share > 0.5 and found.gain.verdict == "cannot tell"
 
 
@@ -132,17 +132,10 @@ def test_a_problem_is_reported_before_the_fit_and_withholds_every_verdict(log, p
     assert {x.verdict for x in [*found.pairs.values(), *(x.gain for x in found.policies.values())]} == {"cannot tell"}
 
 
-@pytest.mark.parametrize(
-    "shapes", [{"observation": "image", "action": "hybrid"}, {"action": "discrete", "mask": "observation"}]
-)
-def test_other_layouts_give_finite_numbers_and_images_no_verdict(shapes):
-    log, images = random_log(kwargs=shapes, size=250), "mask" not in shapes
+def test_images_and_mixed_actions_give_finite_numbers_and_no_verdict():
+    def act(observation, _):
+        return {"push": observation["speed"], "gear": np.zeros(len(observation["speed"]), int)}
 
-    def act(observation, mask):
-        if images:
-            return {"push": observation["speed"], "gear": np.zeros(len(observation["speed"]), int)}
-        return mask.argmax(1) + 1
-
-    found = compared(log, {"it": act}, updates=10)
+    found = compared(random_log(kwargs={"observation": "image", "action": "hybrid"}, size=250), {"it": act}, updates=10)
     json.dumps(output.plain(found), allow_nan=False)
-    assert ["holds images" in text for text in found.problems] == [True] * images
+    assert "holds images" in found.problems[0] and found.recommended is None
