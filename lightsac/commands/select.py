@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from lightsac.commands.saved_data import log_of
+from lightsac.commands.saved_data import log_of, policy_on
 from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers.column_names import print_safely
@@ -18,12 +18,12 @@ def main(argv: list[str]) -> None:
     options = _parse(argv)
     runs = {path: SavedRun.read(path) for path in options.runs}
     data = log_of(list(runs.values()), options.data)
+    policies = {path: policy_on(run, data) for path, run in runs.items()}
     for path, run in runs.items():
-        run.policy.spec.require_same(data.spec, path, data.log.id, "Give its log with --data.", bounds=False)
         if run.policy.actor.state_size:
             raise UserError(f"{path} has memory or stacked frames, which fitted Q evaluation here does not model.")
     sample = LogSample(data, options.starts)
-    actions = {path: sample.actions_of(run.policy.act) for path, run in runs.items()}
+    actions = {path: sample.actions_of(policy.act) for path, policy in policies.items()}
     found = compare(sample.transitions, actions, options.gamma, options.updates, options.seed)
 
     starts = len(sample.transitions.start)
