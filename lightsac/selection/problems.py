@@ -5,7 +5,6 @@ import math
 import torch
 
 from lightsac.selection.features import Features, regression, with_constant
-from lightsac.selection.transitions import Transitions
 
 LEAST_STEPS = 200
 LEAST_HORIZONS = 10
