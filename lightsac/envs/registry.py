@@ -4,18 +4,28 @@ import contextlib
 import io
 import warnings
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from packaging.version import Version
 
 from lightsac.core.errors import UserError, require
 from lightsac.core.targets import find
 from lightsac.envs import locomotion, probes
+from lightsac.envs.pool import SeededPool
 
 locomotion.register()
 probes.register()
-_ROBOTICS = ("AdroitHand", "AntMaze", "PointMaze", "FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
+_NEEDS_OLD_MUJOCO = ("FrankaKitchen", "Fetch", "HandManipulate", "HandReach")
+# How their ids start, the modules that register them, and the extra that brings those.
+_SUITES = (
+    (("AdroitHand", "AntMaze", "PointMaze", *_NEEDS_OLD_MUJOCO), ["gymnasium_robotics"], "robotics"),
+    (("dm_control/",), ["dm_control", "shimmy"], "dmc"),
+    (("ogbench:",), ["ogbench"], "ogbench"),
+)
+_POOL = "envpool/"
 
 
 def name_of(id: str) -> str:
@@ -32,15 +42,20 @@ def time_limits(logged: str, used: str) -> list[int | None]:
 
 def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
     name = name_of(id)
-    if name.startswith(_ROBOTICS):
-        with contextlib.redirect_stderr(io.StringIO()):  # it prints release notes when imported
-            require("gymnasium_robotics", "robotics")
+    for prefixes, modules, extra in _SUITES:
+        for module in modules if name.startswith(prefixes) else ():
+            with contextlib.redirect_stderr(io.StringIO()):  # release notes, and complaints about a missing screen
+                require(module, extra)
+    if name.startswith(_POOL) and batch is None:
+        raise UserError(f"{name} is a batched simulator. Add env.batched=true, and env.count for its copies.")
     if ".__main__:" in name:
         raise UserError(f"Making {name} would run a program. Register the environment in another module.")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")  # D4RL's data needs v4
             named = _checked(_described(id)) if id.startswith("{") else id
+            if batch is not None and name.startswith(_POOL):
+                return SeededPool(name.removeprefix(_POOL), batch, kwargs)
             if batch is not None:
                 return gym.make_vec(named, batch, **kwargs)
             return gym.make(named, **{"disable_env_checker": True} | kwargs)
@@ -48,6 +63,14 @@ def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
         raise UserError(
             f"Cannot make the environment {name}: {error} "
             "Set env.id to a registered Gymnasium id, or to module:id for one that a module registers."
+        ) from error
+    except AssertionError as error:  # from 3.12 on, MuJoCo's joint types no longer equal NumPy's integers
+        if not name.rpartition(":")[2].startswith(_NEEDS_OLD_MUJOCO) or Version(version("mujoco")) < Version("3.12"):
+            raise
+        raise UserError(
+            f"Gymnasium-Robotics {version('gymnasium-robotics')} cannot start {name} with MuJoCo {version('mujoco')}. "
+            'Run: pip install "mujoco<3.12". Other MuJoCo tasks can move differently under that version, so give it a '
+            "virtual environment of its own."
         ) from error
     except TypeError as error:
         if not kwargs and not id.startswith("{"):
