@@ -18,6 +18,9 @@ pendulum)
 cartpole | sparse-halfcheetah | sampled-gradient)
     lightsac sweep="$name" run_dir="$runs"
     ;;
+hindsight) # needs the robotics extra
+    lightsac sweep=hindsight run_dir="$runs"
+    ;;
 hopper-medium)
     lightsac sweep=hopper-medium-baselines run_dir="$runs"
     lightsac experiment=hopper-medium-cql 'seeds=[0,1,2,3,4]' run_dir="$runs/cql"
@@ -28,6 +31,18 @@ hopper-medium)
                 --like "$runs/cql/seed-0"
         done
     fi
+    ;;
+halfcheetah)
+    lightsac -m algo=sac env=halfcheetah steps=100000 seed=0,1,2 run_dir="$runs"
+    ;;
+crossq)
+    lightsac -m algo=crossq env=halfcheetah steps=20000 'net.critic_hidden=[512,512]' seed=0,1,2 run_dir="$runs"
+    ;;
+cql-defaults)
+    lightsac -m algo=cql,bc data=local/hopper-medium steps=100000 seed=0,1,2 run_dir="$runs"
+    ;;
+hopper-rebrac)
+    lightsac experiment=hopper-medium algo=rebrac 'seeds=[0,1,2]' run_dir="$runs"
     ;;
 hopper-values)
     ablate() { lightsac -m experiment=hopper-medium "$@" 'seeds=[0,1,2]' run_dir="$runs"; }

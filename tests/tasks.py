@@ -23,6 +23,7 @@ ACTIONS = {
 OBSERVATIONS = {
     "box": spaces.Box(-1, 1, (3,)),
     "discrete": spaces.Discrete(4, start=2),
+    "board": spaces.Box(0, 1, (3, 3), np.uint8),
     "image": spaces.Dict(camera=spaces.Box(0, 255, (6, 6, 1), np.uint8), speed=spaces.Box(-1, 1, (1,))),
     "dict": spaces.Dict(goal=spaces.Box(-1, 1, (2,)), arm=spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (1,))])),
 }
@@ -56,6 +57,29 @@ class Shapes(gym.Env):
         if self.mask == "observation":
             return {"action_mask": self.legal, "observation": observation}, {}
         return observation, {"action_mask": self.legal} if self.mask else {}
+
+
+class GoalShapes(Shapes):
+    """The same beside a goal, which alone decides the reward."""
+
+    def __init__(self, **shape):
+        super().__init__(**shape)
+        goal = spaces.Box(0, 1, (1,))
+        self.observation_space = spaces.Dict(rest=self.observation_space, achieved_goal=goal, desired_goal=goal)
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.compute_reward(observation["achieved_goal"], observation["desired_goal"], {}), *rest
+
+    def observe(self):
+        (rest, info), goals = super().observe(), self.np_random.random((2, 1), np.float32)
+        return {"rest": rest, "achieved_goal": goals[0], "desired_goal": goals[1]}, info
+
+    def compute_reward(self, achieved, desired, info):
+        return -abs(achieved - desired).sum(-1)
+
+    def compute_terminated(self, achieved, desired, info):
+        return False
 
 
 class Counter(gym.Env):
@@ -126,6 +150,6 @@ def random_log(env: str = "tests.tasks:Shapes-v0", kwargs: dict | None = None, s
     return record(EnvFactory({"id": env, "kwargs": kwargs or {}}), None, seed=0, steps=size)
 
 
-for name, limit in {"Shapes": 12, "Counter": None, "Constant": 5}.items():
+for name, limit in {"Shapes": 12, "GoalShapes": 12, "Counter": None, "Constant": 5}.items():
     if f"{name}-v0" not in gym.registry:
         gym.register(f"{name}-v0", f"tests.tasks:{name}", max_episode_steps=limit)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -21,6 +22,7 @@ from lightsac.engine.descent import Trainable
 from lightsac.engine.optimizers import optimizer_for
 from lightsac.nets import stored
 from lightsac.nets.actor import Actor
+from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.temperature import Temperature
@@ -44,7 +46,7 @@ class Algorithm(UpdateModule):
         self.settings = parse(self.Settings, settings, "algo")
         self.features = set(self._features_in_use())
         self.require([])
-        self.save_hyperparameters(self._description())
+        self.save_hyperparameters(self._description(replace(self.spec, names=None, logged_range=None)))
         self.normaliser = stored.normaliser_for(self.spec, dict(self.settings))
         shift = getattr(self.settings, "reward_shift", 0.0)
         self.rewards = RewardStreams(
@@ -158,6 +160,17 @@ class Algorithm(UpdateModule):
     def observe_log(self, vectors: Tensor) -> None:
         self.normaliser.measure(vectors)
 
+    def observe_returns(self, returns: np.ndarray | None) -> None:
+        """Of the log's whole episodes, if the run has a log."""
+        if (wanted := getattr(self.settings, "return_range", None)) is None:
+            return
+        if returns is None or not np.ptp(returns):
+            raise UserError(
+                "algo.return_range needs a log whose episodes have different returns. Set algo.return_range=null, and "
+                "algo.reward_scale to the factor that you want."
+            )
+        self.rewards.scale = self.settings.reward_factor * wanted / float(np.ptp(returns))
+
     def prepare(self, batch: Batch) -> Batch:
         if self.normaliser.shift.dtype == torch.float64:
             batch = each(lambda x: x.double() if x.is_floating_point() else x, batch)
@@ -174,9 +187,10 @@ class Algorithm(UpdateModule):
 
     @torch.no_grad()
     def td_error(self, batch: Batch) -> Tensor | None:
-        if (target := self.backup(batch)) is None:
-            return None
-        return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
+        with in_mode(self, training=False):  # scoring must leave batch statistics alone
+            if (target := self.backup(batch)) is None:
+                return None
+            return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
 
     # Several seeds
 
@@ -201,6 +215,7 @@ class Algorithm(UpdateModule):
         checkpoint = checkpoints.of_weights(weights)
         self.on_save_checkpoint(checkpoint)
         checkpoint["lightsac"]["runs"] = 1
+        checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(run), type(self))
         return checkpoint
 
     # Lightning's hooks
@@ -221,7 +236,7 @@ class Algorithm(UpdateModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         own = {key: x for key, x in self.hparams.items() if isinstance(x, bool | int | float | str | None)}
-        checkpoint["hyper_parameters"] = own | self._description()
+        checkpoint["hyper_parameters"] = own | self._description(self.spec)
         checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(0), type(self))
 
     def whole_update(self, batch: Batch) -> Metrics:
@@ -232,8 +247,8 @@ class Algorithm(UpdateModule):
                 metrics |= self.descend(model, model.loss, batch.experience, batch.demonstrations)  # type: ignore[arg-type]
         return metrics
 
-    def _description(self) -> dict[str, Any]:
-        return {"spec": json.loads(json.dumps(self.spec.to_dict())), **self.settings.model_dump(mode="json")}
+    def _description(self, spec: Spec) -> dict[str, Any]:
+        return {"spec": json.loads(json.dumps(spec.to_dict())), **self.settings.model_dump(mode="json")}
 
     def _features_in_use(self) -> list[str]:
         settings = self.settings

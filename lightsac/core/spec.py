@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,13 +37,13 @@ class Part:
 
     @property
     def channels_last(self) -> bool:
-        return len(self.shape) == 3 and self.shape[2] < self.shape[0]
+        return len(self.shape) >= 3 and self.shape[-1] < self.shape[-3]
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        if self.channels_last:
-            return self.shape[2], *self.shape[:2]
-        return self.shape if len(self.shape) == 3 else (1, *self.shape)
+        """Stacked frames become channels."""
+        sides = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+        return math.prod(self.shape) // math.prod(sides), *sides
 
     def name(self, whole: str) -> str:
         return ".".join([whole, *map(str, self.path)])
@@ -62,6 +62,9 @@ class Spec:
     actions: tuple[Part, ...]
     masked: bool = False
     normalize: bool = False  # the policy standardises observations, in place of the task's NormalizeObservation
+    # Of a log: `Log.names`, and the lowest and the highest value of each entry of the observation's vector.
+    names: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+    logged_range: list[list[float]] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_spaces(cls, observation: spaces.Space, action: spaces.Space, masked: bool = False) -> "Spec":
@@ -83,7 +86,8 @@ class Spec:
             values: Any = {key: tuple(x) if isinstance(x, list) else x for key, x in fields.items()}
             return Part(**values)
 
-        return cls(**plain | {side: tuple(map(part, plain[side])) for side in ("observations", "actions")})
+        parts: dict[str, Any] = {side: tuple(map(part, plain[side])) for side in ("observations", "actions")}
+        return cls(**plain | parts)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -119,6 +123,12 @@ class Spec:
         """This task, with its observations read the way in which a policy was trained on them."""
         return replace(self, observations=trained.observations, normalize=trained.normalize)
 
+    def with_images_of(self, trained: "Spec | None") -> "Spec":
+        """A run keeps to what it took for an image, though the rule for that has changed since format 1."""
+        before = {(part.path, part.shape): part for part in (trained.observations if trained else ())}
+        pairs = ((now, before.get((now.path, now.shape), now)) for now in self.observations)
+        return replace(self, observations=tuple(old if "image" in (old.kind, now.kind) else now for now, old in pairs))
+
     def describe_observations(self) -> str:
         parts = [f"{part} divided by {part.brightest}, through a CNN" for part in self.images]
         return "; ".join(parts + [f"a vector of {self.vector_size}"] * bool(self.vector_size))
@@ -132,6 +142,11 @@ class Spec:
                     f"{mine} does not fit {theirs}: its {name} are [{'; '.join(map(str, ours))}], "
                     f"against [{'; '.join(map(str, others))}]. {fix}"
                 )
+        if self.names and other.names and (column := _misplaced(self.names, other.names)):
+            raise UserError(
+                f"{mine} does not fit {theirs}: {column} has another place, or other categories. List the columns "
+                "and the categories in the same order, in data.columns and data.categories."
+            )
 
 
 def without_mask(observation: Any) -> Any:
@@ -143,6 +158,15 @@ def without_mask(observation: Any) -> Any:
 def _alike(a: Part, b: Part, bounds: bool) -> bool:
     same_layout = (a.path, a.shape, a.sizes) == (b.path, b.shape, b.sizes)
     return same_layout and (np.allclose(a.low + a.high, b.low + b.high) or not (bounds or a.sizes))
+
+
+def _misplaced(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
+    def meaning(entry: dict[str, Any]) -> tuple:
+        return entry["tensor"], entry["index"], [text.casefold() for text in entry["categories"] or ()]
+
+    meanings = {(role, x["name"]): meaning(x) for role in ("observation", "action") for x in ours[role]}
+    others = ((role, x) for role in ("observation", "action") for x in theirs[role])
+    return next((x["name"] for role, x in others if meanings.get((role, x["name"]), meaning(x)) != meaning(x)), None)
 
 
 def _leaves(space: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, spaces.Space]]:
@@ -165,6 +189,7 @@ def observation_leaves(space: Any) -> list[tuple[KeyPath, spaces.Space]]:
 
 def _discrete_part(path: KeyPath, space: spaces.Space, role: str) -> Part:
     sizes: Any
+    first: Any
     if isinstance(space, spaces.Discrete):
         sizes, first = np.array(space.n), np.array(space.start)
     elif isinstance(space, spaces.MultiDiscrete):
@@ -184,10 +209,10 @@ def _observation_part(path: KeyPath, space: spaces.Space) -> Part:
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         return _discrete_part(path, space, "observation")
     shape = tuple(map(int, space.shape))
-    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) in (2, 3):
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) in (2, 3, 4):
         brightest = max(int(space.high.max()), 1)
         # A small board of a few values is read cell by cell, which a CNN's strides would blur.
-        if brightest == 255 or sorted(shape)[-2] >= SMALLEST_IMAGE:
+        if (brightest == 255 and len(shape) < 4) or sorted(shape)[-2] >= SMALLEST_IMAGE:
             return Part(path, "image", shape, brightest=brightest)
     return Part(path, "box", shape)
 

@@ -83,6 +83,7 @@ class DataModule(LightningDataModule):
             raise UserError(f"algo.batch_size is shared among {processes} processes. Make it a multiple of that.")
         if learner.runs != len(self.seeds):
             raise UserError(f"The model holds {learner.runs} seeds, and the DataModule {len(self.seeds)}.")
+        learner.observe_returns(self.dataset.whole_returns() if self.dataset else None)
 
     def planned_updates(self) -> float:
         limits = [self.trainer.max_steps, self.steps and self.updates_for(self.steps)]
@@ -138,6 +139,11 @@ class DataModule(LightningDataModule):
         if task is not None and settings.episodes and (self.eval_source or other):
             fix = "Evaluate in a task with the same observations and actions."
             task.spec.require_same(self.spec, task.name, "the training task", fix, bounds=False)
+        if task is not None and settings.episodes and task.spec.normalize and not self.spec.normalize:
+            raise UserError(
+                f"{task.name} has NormalizeObservation only in evaluation, so the policy would meet other values than "
+                "it was trained on. Name the task without it in env.id, and set algo.normalize_observations=true."
+            )
         self.evaluator.task = task if settings.episodes else None
         self.evaluator.reference = settings.reference or reference
 
@@ -148,6 +154,8 @@ class DataModule(LightningDataModule):
         if not hasattr(learner, "sampling"):
             raise UserError(f"{type(self).__name__} feeds a lightsac.Algorithm, not {type(learner).__name__}.")
         if stage != TrainerFn.FITTING:
+            if self.dataset is not None:  # held-out TD errors need the rewards as they were scaled in training
+                learner.observe_returns(self.dataset.whole_returns())  # type: ignore[operator]
             return
         self.check(learner, ranks.count())  # type: ignore[arg-type]
         self.between_steps, self.wants_pause, self.progress = [], None, 0.0

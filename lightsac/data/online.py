@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from lightsac.core import ranks
-from lightsac.core.arrays import Array, like
+from lightsac.core.arrays import Array, like, namespace
 from lightsac.core.batch import Batch, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
@@ -70,7 +70,7 @@ class ReplayDataModule(DataModule):
         return self.task.count * len(self.seeds)
 
     def features(self) -> list[str]:
-        return ["online"] + ["prioritized"] * self.settings.prioritized + ["mix"] * (self.mix is not None)
+        return ["online", *self.settings.changed("prioritized", "hindsight")] + ["mix"] * (self.mix is not None)
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         super().check(learner, processes)
@@ -93,6 +93,9 @@ class ReplayDataModule(DataModule):
             raise UserError("replay.capacity must hold a batch, and one step of every environment. Raise it.")
         if self.spec.normalize and not learner.spec.normalize:
             raise UserError(f"{self.task.name} has NormalizeObservation, and the model was built without. Remove it.")
+        if self.settings.hindsight and sampling.n_steps != (1,):  # an algorithm may have a second n of its own
+            learner.require(["hindsight", "n_step"])
+        self.goals = self.task.goal_rules() if self.settings.hindsight else None
 
     def first_update_at(self, learner: Learner) -> int:
         sampling = learner.sampling
@@ -124,7 +127,7 @@ class ReplayDataModule(DataModule):
             self.buffer = RolloutBuffer(learner, self.seeds, device, self.envs)
         else:
             mixed = (self.logged, self.mix) if self.logged and self.mix else None
-            self.buffer = ReplayBuffer(learner, self.seeds, device, self.envs, self.settings, mixed)
+            self.buffer = ReplayBuffer(learner, self.seeds, device, self.envs, self.settings, mixed, self.goals)
         self.sampler = self.buffer.sampler
 
     def advance(self) -> bool:
@@ -143,8 +146,8 @@ class ReplayDataModule(DataModule):
         else:
             self._store_what_happened(steps, outcome)
             taken = taken if outcome.real is None or ranks.count() > 1 else int(outcome.real.sum())
-        if not self.sampling.rollout:  # a rollout is observed as a whole, after its updates
-            self.learner.observe(steps)
+        if isinstance(self.buffer, ReplayBuffer):  # a rollout is observed as a whole, after its updates
+            self.learner.observe(self.buffer.as_sampled(steps))
         self.env_steps += taken
         self._changing = False
 
@@ -214,7 +217,8 @@ class ReplayDataModule(DataModule):
         """Not a step in which a batched simulator only reset, nor one whose final observation it withheld."""
         kept: Array = ~outcome.lost if outcome.real is None else outcome.real  # type: ignore[operator]
         replay = self.buffer.replay
-        self.buffer.store(each(lambda x: x[kept], steps), like(kept, replay.open_rows))
+        envs = namespace(kept).where(kept)[0]
+        self.buffer.store(each(lambda x: x[envs], steps), like(envs, replay.open_rows))
         replay.end_episodes(like(~kept, replay.open_rows))
 
     def _single_steps(self, sampler: Sampler) -> Batch:

@@ -8,7 +8,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from lightsac.core.arrays import Array, cast, copied, like, namespace
+from lightsac.core.arrays import Array, cast, copied, like, namespace, on_host_if_cpu
 from lightsac.core.codec import nest
 from lightsac.core.errors import BadReading
 from lightsac.core.randomness import PrivateGlobals
@@ -22,11 +22,15 @@ FINAL_KEYS = ("final_obs", "final_observation")
 
 
 class BatchedEnvs:
+    reading: Reading | None
+    resetting: Array | None  # those whose next step only resets
+
     def __init__(
         self, env: Any, spec: Spec, seed_of: Callable[[int], int], name: str, close: Callable[[], None]
     ) -> None:
         self.env, self.count, self.seed_of, self.name, self.close = env, env.num_envs, seed_of, name, close
-        self.boundary, self.mode = Boundary(spec, env.single_observation_space), autoreset_mode(env)
+        self.boundary = Boundary(spec, env.single_observation_space)
+        self.mode = declared_mode(env) or AutoresetMode.NEXT_STEP
         self.globals, self.task_reward, self.stateful = (
             PrivateGlobals(),
             wrappers.task_reward(env),
@@ -46,20 +50,15 @@ class BatchedEnvs:
         actions = [like(x, example) for x in actions]
         if self.task_reward:
             self.task_reward.paid = 0.0
+        given = nest(self.boundary.spec.actions, [self._as_given(x) for x in actions])
         with self.globals:
-            observation, reward, *flags, info = call(
-                self.env.step, 5, nest(self.boundary.spec.actions, list(map(copied, actions)))
-            )
-        reward = like(numbers(reward, "reward", self.count, self._where), example)
-        paid = (
-            like(numbers(self.task_reward.paid, "reward", self.count, self._where), example)
-            if self.task_reward
-            else reward
-        )
-        terminated, truncated = (like(numbers(x, "flag", self.count, self._where), example) != 0 for x in flags)
+            observation, reward, *flags, info = call(self.env.step, 5, given)
+        reward = self._numbers(reward, "reward", example)
+        paid = self._numbers(self.task_reward.paid, "reward", example) if self.task_reward else reward
+        terminated, truncated = (cast(self._numbers(x, "flag", example), "bool") for x in flags)
         real = None if self.resetting is None else ~self.resetting
-        terminated = terminated if real is None else terminated & real
-        last, info = terminated | (truncated if real is None else truncated & real), self._as_dict(info)
+        terminated, truncated = (x if real is None else x & real for x in (terminated, truncated))
+        last, info = terminated | truncated, self._as_dict(info)
         final = following = self._read(observation, info, terminated)
         success, lost, resetting = self._success(info, example), None, None
         if self.mode is AutoresetMode.SAME_STEP or any(key in info for key in FINAL_KEYS):
@@ -71,7 +70,7 @@ class BatchedEnvs:
             resetting = last if last.any() else None
         elif last.any():
             with self.globals:
-                following = self._read(*call(self.env.reset, 2, options={"reset_mask": copied(last)}))
+                following = self._read(*call(self.env.reset, 2, options={"reset_mask": self._as_given(last)}))
         self.reading, self.resetting = following, resetting
         self._remember(actions)
         return Outcome(final, reward, paid, terminated, last, success, real, lost)
@@ -106,8 +105,7 @@ class BatchedEnvs:
     def end_episodes(self) -> None:
         self.starts, self.steps = self.starts + 1, 0
         self.history: list[list[Array]] | None = []
-        self.reading: Reading | None = None
-        self.resetting: Array | None = None  # those whose next step only resets
+        self.reading = self.resetting = None
         self.before_reset = wrappers.states_of(self.stateful)
 
     def _remember(self, actions: list[Array]) -> None:
@@ -119,8 +117,17 @@ class BatchedEnvs:
     def _where(self, index: int = 0) -> str:
         return f"{self.name} (copy {index}), step {self.steps + (self.reading is not None):,} of the batch"
 
+    def _as_given(self, x: Array) -> Array:
+        """A copy, as the kind of array that the simulator returns."""
+        return like(copied(x), self.given)
+
+    def _numbers(self, values: Any, name: str, example: Array) -> Array:
+        return numbers(like(values, example), name, self.count, self._where)
+
     def _read(self, observation: Any, info: Any, terminated: Array | None = None) -> Reading:
         leaves, mask = self.boundary.copy(observation, self._as_dict(info).get(MASK_KEY), (self.count,), self._where)
+        self.given: Array = leaves[0]
+        leaves = [on_host_if_cpu(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         self.boundary.check(leaves, self._where)
         if not self.boundary.spec.masked:
             return Reading(leaves, None)
@@ -179,7 +186,7 @@ class BatchedEnvs:
         return merged
 
 
-def autoreset_mode(env: Any) -> AutoresetMode:
+def declared_mode(env: Any) -> AutoresetMode | None:
     # The attribute comes first, because vector environments of one task can share one metadata dict.
     mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+    return AutoresetMode(mode) if mode else None
