@@ -35,7 +35,6 @@ class Process:
 
 
 def _call(function, arguments, folder, variables, log):
-    multiprocessing.current_process().daemon = False  # or joblib would start no workers
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)

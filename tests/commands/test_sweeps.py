@@ -10,8 +10,7 @@ from lightsac.__main__ import main
 from lightsac.commands.train import job
 from lightsac.core.paths import SWEEPS, config_options
 from lightsac.replay.storage import Replay
-from tests.helpers import MEDDLE, SAC, checkpoint, ends, results, train, wait_for
-from tests.ranks import Process, command
+from tests.helpers import MEDDLE, SAC, checkpoint, ends, finish, results, start, train, wait_for
 
 POISON = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:1}]"
 
@@ -41,29 +40,24 @@ def test_an_interrupted_sweep_skips_resumes_and_starts(monkeypatch, capsys):
     assert statuses() == dict.fromkeys(range(4), "finished")
 
 
-def main_with_every_core(arguments):
-    del os.environ["OMP_NUM_THREADS"]
-    main(arguments)
-
-
 @pytest.mark.parametrize(
     "launcher",
     [["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"], ["hydra/launcher=submitit_local"]],
     ids=["joblib", "submitit"],
 )
 def test_a_failed_job_does_not_end_a_parallel_sweep(launcher):
-    arguments = ["-m", *SAC, POISON, *launcher, "seed=1,2", "steps=120", "run_dir=run"]
-    Process(main_with_every_core, arguments).finish(1)
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    finish(start("-m", *SAC, POISON, *launcher, "seed=1,2", "steps=120", "run_dir=run", env=environment), status=1)
     assert statuses() == {1: "failed", 2: "finished"}
     assert checkpoint(next(Path("run").glob("*seed-2*")))["lightsac"]["threads"] <= max(os.cpu_count() // 2, 1)
 
 
 def test_a_signal_to_a_parallel_sweep_saves_its_running_jobs():
     launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
-    sweep = command("-m", *SAC, *launcher, "compile=false", "seed=0,1,2", "run_dir=run")
+    sweep = start("-m", *SAC, *launcher, "compile=false", "seed=0,1,2", "run_dir=run")
     wait_for(lambda: len(statuses()) == 2)
-    os.kill(sweep.pid, signal.SIGTERM)
-    sweep.finish(143)
+    sweep.send_signal(signal.SIGTERM)
+    finish(sweep, status=143)
     assert statuses() == {0: "stopped", 1: "stopped"}
     assert len(list(Path("run").glob("*/checkpoints/last.ckpt"))) == 2
 
