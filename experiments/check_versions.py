@@ -123,7 +123,7 @@ class Installation:
     def commands(self, extra: str) -> list[str]:
         root = shlex.quote(str(ROOT))
         return [
-            f"uv pip install -q --exact --resolution {self.resolution} -r {root}/pyproject.toml"
+            f"uv pip install -q --exact --upgrade --resolution {self.resolution} -r {root}/pyproject.toml"
             + f" --extra {extra}" * bool(extra),
             f"uv pip install -q --no-deps {root}",
             *JOBS[extra],
