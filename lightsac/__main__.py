@@ -11,7 +11,7 @@ COMMANDS = {
     "evaluate": "score a run's policy in its environment, or film it",
     "collect": "record a policy's episodes as a Minari dataset",
     "inspect": "show how a log or dataset is read, and what is suspicious in it",
-    "select": "rank policies without a simulator, by fitted Q evaluation",
+    "select": "compare policies with each other and with a log's controller, without a simulator",
     "export": "write a policy as ONNX or a torch.export file",
     "report": "compare runs: a table, statistics and learning curves",
     "dashboard": "create a W&B workspace for lightsac's metrics",

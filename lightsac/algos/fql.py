@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
 from lightsac.algos.support import EVERYTHING
-from lightsac.core import randomness, ranks
+from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.nets.flow import Flow, OneStepPolicy
 from lightsac.nets.heads import Critic, target_of
@@ -79,7 +79,7 @@ class FQL(Algorithm):
         action = self.policy(batch.observation).unclipped(noise)
         distillation = batch.mean((action - cloned).square())
         q = self.critic(batch.observation, action.clamp(-1, 1)).mean(0)
-        size = ranks.mean(batch.mean(q.detach().abs())).clamp(min=1e-8) if self.settings.normalize_q else 1
+        size = batch.global_mean(q.abs()).clamp(min=1e-8) if self.settings.normalize_q else 1
         loss = self.settings.distillation_weight * distillation - batch.mean(q) / size
         return {"loss": loss, "distillation_error": distillation}
 

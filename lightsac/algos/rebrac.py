@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.core import randomness, ranks
+from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Sampling
 from lightsac.nets.heads import Critic, Policy, target_of
@@ -75,5 +75,5 @@ class ReBRAC(Algorithm):
         action = self.policy(batch.observation).mean
         q = self.critic(batch.observation, action).amin(0)
         cloning = batch.mean((action - batch.action).square())
-        distance, size = self.spec.continuous * cloning, ranks.mean(batch.mean(q.detach().abs())).clamp(min=1e-8)
+        distance, size = self.spec.continuous * cloning, batch.global_mean(q.abs()).clamp(min=1e-8)
         return {"loss": self.settings.policy_bc_weight * distance - batch.mean(q) / size, "cloning_error": cloning}

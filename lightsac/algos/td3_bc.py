@@ -5,7 +5,7 @@ from torch import Tensor
 
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
-from lightsac.core import randomness, ranks
+from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.settings.algo import TD3Settings
@@ -51,6 +51,6 @@ class TD3BC(Algorithm):
     def policy_loss(self, batch: Batch) -> Metrics:
         action = self.policy(batch.observation).mean
         q = self.critic(batch.observation, action)[0]
-        weight = self.settings.q_weight / ranks.mean(batch.mean(q.detach().abs())).clamp(min=1e-8)
+        weight = self.settings.q_weight / batch.global_mean(q.abs()).clamp(min=1e-8)
         cloning = batch.mean((action - batch.action).square())
         return {"loss": cloning - weight * batch.mean(q), "cloning_error": cloning}

@@ -65,6 +65,10 @@ class Batch(NamedTuple):
         count = ranks.mean(self.mask.flatten(1).sum(1).to(rows.dtype))
         return rows.where(self.mask, 0).flatten(1).sum(1) / count.clamp(min=1)
 
+    def global_mean(self, x: Tensor) -> Tensor:
+        """The same over every rank's part of the batch, with no gradient."""
+        return ranks.mean(self.mean(x.detach()))
+
     def minimum(self, x: Tensor) -> Tensor:
         """[..., 1] -> its least value over the whole batch, in a shape that broadcasts."""
         x = x if self.mask is None else x.where(self.mask[..., None], torch.inf)
