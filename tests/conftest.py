@@ -28,6 +28,18 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def shorter_runs(monkeypatch):
+    """Half of a tiny run goes into its picture and into Hydra's first look for a sweep. Subprocesses do both."""
+    from hydra._internal.hydra import Hydra
+
+    def get_mode(self, config_name, overrides, look=Hydra.get_mode):
+        return look(self, config_name, overrides) if any("sweep" in x or "mode" in x for x in overrides) else None
+
+    monkeypatch.setattr(Hydra, "get_mode", get_mode)
+    monkeypatch.setattr("lightsac.run.curve.draw", lambda *_: None)
+
+
 @pytest.fixture
 def samples():
     """The folder of real third-party files, which is not part of the project."""

@@ -108,8 +108,8 @@ class PrivateGlobals:
 
     def _swap(self) -> None:
         numpy, pytorch = self.numpy, self.torch
-        self.numpy, self.torch = np.random.get_bit_generator(), torch.default_generator.get_state()
-        np.random.set_bit_generator(numpy)
+        self.numpy, self.torch = np.random.get_bit_generator(), torch.default_generator.get_state()  # type: ignore[attr-defined]
+        np.random.set_bit_generator(numpy)  # type: ignore[attr-defined]
         torch.default_generator.set_state(pytorch)
         if python := self.python:
             self.python = random.getstate()

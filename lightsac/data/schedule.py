@@ -38,7 +38,7 @@ class StepSchedule(Callback):
         self.evaluation_is_owed, self.must_repeat = evaluate, False
         trainer.val_check_batch = 1 if evaluate else math.inf
         if self.log_every is not None:
-            trainer.log_every_n_steps = int(log)
+            trainer.log_every_n_steps = int(log)  # type: ignore[attr-defined]
             lightning_loop.set_logger_step(trainer, self.data.step)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:

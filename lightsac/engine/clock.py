@@ -7,7 +7,7 @@ import torch
 
 class Question(NamedTuple):
     kind: str  # "every" or "before"
-    count: int
+    updates: int
     offset: int = 0
 
 

@@ -157,8 +157,8 @@ class CompiledUpdate:
             rates = dict(zip(map(id, self.state.groups()), self.rates.unbind(), strict=True))
             self.descent.step = lambda optimizer: optimizers.traceable_step(optimizer, rates)
             with randomness.noise_from(GivenNoise(noise)):
-                _, values, td_error = self.update(batch)
-            return [values] if td_error is None else [values, td_error]
+                result = self.update(batch)
+            return [result.values] if result.td_error is None else [result.values, result.td_error]
 
         reason, run = None, None
         try:

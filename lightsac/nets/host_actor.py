@@ -16,10 +16,14 @@ from lightsac.nets.heads import Policy
 from lightsac.nets.layers import Affine
 
 MOST_ROWS = 64
-ACTIVATIONS = {torch.relu: lambda x: np.maximum(x, 0), torch.tanh: np.tanh}
+ACTIVATIONS: dict[Any, Any] = {torch.relu: lambda x: np.maximum(x, 0), torch.tanh: np.tanh}
 
 
 class HostActor:
+    weights: list[np.ndarray]
+    shift: np.ndarray
+    scale: np.ndarray
+
     def __init__(self, actor: Actor) -> None:
         policy: Any = actor.policy
         self.policy, self.normaliser, self.spec = policy, actor.normaliser, actor.spec

@@ -4,6 +4,7 @@ import math
 import platform
 import secrets
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -150,6 +151,7 @@ class Record:
         return path
 
 
+@cache
 def versions() -> dict[str, str]:
     wanted = ("lightsac", "torch", "lightning", "gymnasium", "mujoco", "minari", "numpy")
     found = {name: next((d.version for d in metadata.distributions(name=name)), "not installed") for name in wanted}

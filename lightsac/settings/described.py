@@ -23,7 +23,7 @@ class Key(NamedTuple):
 def keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[Key]:
     for name, field in model.model_fields.items():
         kinds = (field.annotation, *get_args(field.annotation))
-        section = next((kind for kind in kinds if hasattr(kind, "model_fields")), None)
+        section: Any = next((kind for kind in kinds if hasattr(kind, "model_fields")), None)
         if description := field.description or _inherited_description(model, name):
             default = "{}" if isinstance(field.default, BaseModel) else to_jsonable_python(field.default)
             yield Key(prefix + name, default, " ".join(description.split()))
