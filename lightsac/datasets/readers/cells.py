@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from lightsac.datasets.readers.column_names import fold, listed
 from lightsac.datasets.readers.header import PADDING
-from lightsac.datasets.readers.number_text import plain_numbers, spelled_numbers
+from lightsac.datasets.readers.number_text import DigitGroups, plain_numbers, spelled_numbers
 from lightsac.datasets.readers.shard import Cells
 from lightsac.datasets.readers.time_text import COUNTED, ORDERS, TimeSpelling, arrow_seconds
 
@@ -65,6 +65,7 @@ class ColumnReader:
     lenient: bool = False  # text among numbers is a dead cell, not a fault
     categories: list[str] | None = None
     date_format: str | None = None
+    decimal_is_set: bool = False  # by the user, so that the other mark can only group digits
 
     def __post_init__(self) -> None:
         self.count = 0
@@ -74,6 +75,7 @@ class ColumnReader:
         self.is_time = self._zoned = self._has_numbers = self._has_fractions = False
         self._words: dict[str, tuple[int, int]] = {}  # each text that is no number: its code, and its first row
         self._word_counts: Counter[str] = Counter()
+        self._groups = DigitGroups()
         self._word_cells: list[tuple[int, np.ndarray]] = []  # a block's first row, and its codes or -1
 
     def add(self, cells: Cells, decimal: str | None, room: int) -> Any:
@@ -119,6 +121,8 @@ class ColumnReader:
             ]
             self._word_cells.append((self.count, block := np.full(len(text), -1, np.int16)))
             block[unread] = np.array(codes)[places]
+        if decimal and not self.spelling and self.categories is None:
+            self._groups.add(self.count, text, decimal)
         self._store(numbers, _has_fractions(text.filter(~unread), numbers, decimal))
         if self._has_numbers or (self.role in ("flag", "reward") and not self.lenient):
             self._refuse_words()
@@ -144,6 +148,7 @@ class ColumnReader:
             self._refuse_words()
             if strange := self._strange_words():
                 column.note = f"holds texts that count as dead cells: {listed([word[:20] for word in strange], 4)}"
+            self._check_digit_groups(column)
             meanings = {word: self._truth().get(fold(word), np.nan) for word in self._words}
         table = np.array([*meanings.values(), np.nan])
         for start, codes in self._word_cells if column.values.ndim == 1 else ():
@@ -208,6 +213,20 @@ class ColumnReader:
         column.values, column.zoned = np.ascontiguousarray(orders[:, best]), spelling.zoned
         told = len(spelling.formats) == 2 and (spelling.dotted or (failures[:, 0] != failures[:, 1]).any())
         column.date_format = ORDERS[best] if told else self.date_format if self.used_date_format else None
+
+    def _check_digit_groups(self, column: Column) -> None:
+        if not (stray := self._groups.stray(column.values)):
+            return
+        row, text, decimal = stray
+        reading = f"{column.values[row]:.0f}, far from the column's other values"
+        if not self.decimal_is_set:
+            raise CellError(
+                row,
+                f"{text!r} can be a decimal or have a thousands separator. With the file's decimal {decimal} it is "
+                f"{reading}. Write one decimal mark throughout the file, or set data.decimal={decimal} if it is right",
+            )
+        note = f"holds {text}, which data.decimal={decimal} makes {reading}"
+        column.note = f"{column.note}. It {note}" if column.note else note
 
     def _code(self, word: str, row: int, count: int) -> int:
         if word not in self._words and len(self._words) >= 4 * MOST_CATEGORIES:

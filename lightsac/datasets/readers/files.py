@@ -72,6 +72,7 @@ def open_shards(path: Path, **settings: Any) -> list[Shard]:
             shards += _open(file, **given) if file.stat().st_size else []
     if not shards:
         raise UserError(f"{files[0]} is empty.")
+    shards[0].decimal_is_set = "decimal" in given
     if empty := [file.name for file in files if not file.stat().st_size]:
         shards[0].format_notes.append(f"Empty files are skipped: {listed(empty, 6)}.")
     if others:

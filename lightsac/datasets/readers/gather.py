@@ -45,7 +45,9 @@ class Gathering:
             )
         lenient, exact = settings.missing != "refuse", {*extra, *columns_of(layout, "step")}
         self.readers = {
-            (name, False): ColumnReader(use, name in exact, lenient, categories.get(name), settings.date_format)
+            (name, False): ColumnReader(
+                use, name in exact, lenient, categories.get(name), settings.date_format, shards[0].decimal_is_set
+            )
             for name, use in uses.items()
         } | {(name, True): ColumnReader("flag", lenient=lenient) for name in columns_of(layout, *FLAGS)}
 

@@ -129,3 +129,18 @@ def test_the_dialect_can_be_given(read):
 def test_a_cell_may_hold_a_vector(read, cell):
     log = read(f"obs,action,reward\n{cell.format(1)},0.5,1\n{cell.format(3)},0.25,1\n")
     assert log.observation.tolist() == [[1, 2.5], [3, 2.5]]
+
+
+@pytest.mark.parametrize(("decimal", "marks"), [("comma", ",."), ("point", ".,")])
+def test_a_decimal_with_the_other_mark_is_not_taken_for_thousands(read, decimal, marks):
+    def observed(cells, **settings):
+        text = "obs;action;reward\n" + "".join(f"{cell};0,5;1,5\n" for cell in cells.split())
+        return read(text.translate(str.maketrans(",.", marks)), **settings)
+
+    for cells in ("2,64 2,1 2.345 2,9", "2,64 -999,9 2.340 2.810 2.120", "2 3 2.345", "0,5 480,2 2.345"):
+        with pytest.raises(UserError, match=f"line 4, column obs: '2.34.' can be a decimal.*data.decimal={decimal}"):
+            observed(cells)
+    for cells in ("980 12 1.150 25.000", "0 0 1.150", "2,5 1.234,5 1.150", "1.200 3.400 1.150", "980,5 990 1.150"):
+        assert observed(cells).observation[2] == 1150
+    log = observed("2,64 2,1 2.345", decimal=decimal)
+    assert log.observation[2] == 2345 and "makes 2345, far from" in " ".join(log.notes)
