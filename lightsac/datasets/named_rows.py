@@ -1,5 +1,6 @@
 """A running plant's readings, by the names of its log's columns, as the arrays that a policy takes."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.datasets.readers import derive
 from lightsac.datasets.readers.cells import CellError, Column, ColumnReader, category_key
 from lightsac.datasets.readers.column_names import ColumnIndex, listed
-from lightsac.datasets.readers.number_text import spelled_numbers
+from lightsac.datasets.readers.number_text import EITHER_WAY, spelled_numbers
 
 
 class RowReader:
@@ -96,10 +97,7 @@ class RowReader:
             return _times(name, cells, **about["time"])
         if categories := about.get("categories"):
             return _codes(name, cells, categories)
-        try:
-            return Column(cells.astype(np.float64))
-        except (TypeError, ValueError):
-            raise UserError(f"{name} must be a number, not {_shown(cells)}.") from None
+        return _numbers(name, cells)
 
     def _alive(self, name: str, columns: dict[str, Column], is_computed: bool = False) -> np.ndarray:
         if columns[name].values.ndim > 1:
@@ -121,6 +119,20 @@ def _as_rows(given: dict[str, Any]) -> tuple[dict[str, np.ndarray], bool]:
     if len(lengths := {len(values) for values in cells.values()}) > 1 or 0 in lengths:
         raise UserError(f"A batch needs equally many values in each column, and one at least, not {sorted(lengths)}.")
     return cells, single
+
+
+def _numbers(name: str, cells: np.ndarray) -> Column:
+    """One reading has no neighbours to tell its decimal mark by."""
+    for cell in cells.ravel().tolist() if cells.dtype.kind in "OSU" else ():
+        text = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+        if isinstance(text, str) and re.match(EITHER_WAY, text):
+            raise UserError(
+                f"{name} is the text {text!r}, which can be a decimal or have a thousands separator. Give a number."
+            )
+    try:
+        return Column(cells.astype(np.float64))
+    except (TypeError, ValueError):
+        raise UserError(f"{name} must be a number, not {_shown(cells)}.") from None
 
 
 def _codes(name: str, cells: np.ndarray, categories: list[str]) -> Column:

@@ -74,6 +74,8 @@ def test_other_spellings_of_one_reading(plant, change):
         (NOW | {"zone temp": 20}, "twice"),
         (NOW | {"Zone Temp": -9999}, "nullif.* has no value"),
         (NOW | {"Zone Temp": "warm"}, "must be a number"),
+        (NOW | {"Zone Temp": "1.200"}, "'1.200', which can be a decimal or have a thousands separator"),
+        (NOW | {"Zone Temp": "2,500"}, "'2,500', which can be a decimal or have a thousands separator"),
         (NOW | {"Zone Temp": [20, 21]}, "Zone Temp"),
         (NOW | {"Mode": None}, "Mode has no value"),
         (NOW | {"Mode": "Holiday"}, "'Holiday', and the policy knows only Boost, Eco, Night"),
@@ -219,3 +221,13 @@ def test_a_folder_that_cannot_be_written_is_named(plant, monkeypatch, capsys):
     monkeypatch.setattr(Path, "open", refuse)
     said = ends(capsys, 2, "export", "policy.ckpt", "--format", "torch")
     assert "Cannot write policy.pt2: Permission denied. Pick another place with --out" in said
+
+
+@pytest.mark.parametrize("code", [-999.9, 1e30])
+def test_a_sentinel_is_dead_in_32_bits_too(code):
+    table = {"obs": np.float32([1, 2, code, 3, 4]), "action": np.linspace(0, 1, 5), "reward": np.ones(5)}
+    policy, log = saved(table, derive={"obs": f"nullif(obs, {code})"}, missing="cut")
+    assert np.abs(log.observation).max() <= 4
+    for reading in (code, np.float32(code), float(np.float32(code))):
+        with pytest.raises(lightsac.UserError, match="has no value"):
+            policy.act({"obs": reading})

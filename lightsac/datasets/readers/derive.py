@@ -204,9 +204,10 @@ def _evaluate(
             dead |= column.dead()
             undefined |= False if column.undefined is None else column.undefined
     reader = ColumnReader("observation", exact=True, categories=categories)
+    rounded = _rounded_constants(formula)
     for start in range(0, count, _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
-        table = {f"c{place}": _as_arrow(column, block) for place, column in enumerate(operands)}
+        table = {f"c{place}": _as_arrow(column, block, rounded) for place, column in enumerate(operands)}
         try:
             cells = query(f"{formula.sql} FROM t", pa.table(table | {"dead": dead[block]}))[0].combine_chunks()
         except duckdb.Error as error:
@@ -238,8 +239,23 @@ def _shift(column: Column, rows: int, stretch: np.ndarray | None) -> Column:
     return Column(values, column.categories, column.is_time, column.has_fractions, undefined)
 
 
-def _as_arrow(column: Column, block: slice) -> pa.Array:
+def _rounded_constants(formula: Formula) -> dict[float, float]:
+    """What float32 makes of each, so that a sensor's -999.9000244140625 still equals the expression's -999.9."""
+    constants = {float(text) for text in re.findall(r"\b\d+(?:\.\d+)?(?:e[-+]?\d+)?", formula.sql)}
+    return {
+        float(single): constant
+        for constant in constants
+        if (constant % 1 or 1e20 <= constant <= 3.4028235e38)  # whole numbers below that may be counts or times
+        and float(str(single := np.float32(constant))) == constant
+        and float(single) != constant
+    }
+
+
+def _as_arrow(column: Column, block: slice, rounded: dict[float, float]) -> pa.Array:
     values = column.values[block].astype(np.float64, copy=False)
+    for single, constant in rounded.items():
+        if (hit := np.abs(values) == single).any():
+            values = np.where(hit, np.copysign(constant, values), values)
     dead = ~np.isfinite(values)
     if column.categories is not None:
         return pa.array(column.categories).take(pa.array(np.where(dead, 0, values).astype(np.int32), mask=dead))
