@@ -13,6 +13,7 @@ from lightsac.core.names import signals
 from lightsac.core.spec import Spec
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.readers.column_names import listed
+from lightsac.datasets.translation import changed_period
 from lightsac.nets.stored import weights_under
 from lightsac.settings.algo import AlgorithmSettings
 
@@ -72,6 +73,11 @@ def fit_to_log(trained: Spec, model: Algorithm, data: Dataset, name: str) -> lis
     An observation that has left its range would be clipped to a constant, so it is standardised anew.
     """
     notes = []
+    if change := changed_period(trained, model.spec, name):
+        notes.append(
+            f"{change} What it learned of an action's effect no longer holds, and the new policy must be called at the "
+            "new period. To keep the old one, export the log at that period."
+        )
     for before, now, signal in zip(_bounds(trained), _bounds(model.spec), _amounts(model.spec), strict=True):
         if not np.allclose(before, now):
             notes.append(

@@ -12,7 +12,7 @@ from lightsac.core.targets import locate, returns
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources.lookup import find_source
-from lightsac.datasets.translation import TranslatedPolicy
+from lightsac.datasets.translation import TranslatedPolicy, changed_period
 
 FILE_SOURCE = "lightsac.datasets.sources.file.load"
 
@@ -44,6 +44,8 @@ def log_of(runs: list[SavedRun], named: str | None) -> Dataset:
 
 def policy_on(run: SavedRun, data: Dataset) -> Any:
     """Its `act` takes the log's observations and gives the log's actions, in whichever order the run had them."""
+    if change := changed_period(run.policy.spec, data.spec, run.path):
+        raise UserError(f"{change} Its actions cannot be judged by it. Give a log of the same period with --data.")
     if run.policy.spec.names and data.spec.names:
         return TranslatedPolicy(run.policy, data.spec)
     run.policy.spec.require_same(data.spec, run.path, data.log.id, "Give its log with --data.", bounds=False)

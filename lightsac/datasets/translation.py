@@ -4,6 +4,7 @@ Their columns may stand in another order, and their categories and their guessed
 """
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from lightsac.core.names import Signal, parts_of, signals
 from lightsac.core.spec import MASK_KEY, Part, Spec
 from lightsac.datasets.readers.cells import category_key
 from lightsac.datasets.readers.column_names import fold, listed
+from lightsac.datasets.readers.time_text import shown_duration
 from lightsac.policy import TrainedPolicy
 
 
@@ -94,6 +96,14 @@ def continued(trained: Spec, log: Spec, guessed_bounds: bool) -> Spec:
     if names and trained.names:
         _keep_known_categories(names, trained.names)
     return replace(log, observations=parts["observation"], actions=parts["action"], names=names)
+
+
+def changed_period(trained: Spec, log: Spec, name: str) -> str | None:
+    """What to say if the log was sampled at another rate than the policy `name` acts at. A clock's jitter is none."""
+    before, now = ((spec.names or {}).get("period") for spec in (trained, log))
+    if not before or not now or math.isclose(before, now, rel_tol=0.1):
+        return None
+    return f"{name} learned to act every {shown_duration(before)}, and this log has a row every {shown_duration(now)}."
 
 
 def _layout(spec: Spec) -> list[tuple]:

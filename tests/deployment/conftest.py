@@ -14,7 +14,9 @@ def no_curves(monkeypatch):
 def write_month():
     """A plant whose valve and fan follow its readings exactly. Returns the rows that it wrote."""
 
-    def write_month(file, order=None, modes=("Eco", "Boost", "Night"), temps=(16, 24), price=(0.2, 0.2), rows=120):
+    def write_month(
+        file, order=None, modes=("Eco", "Boost", "Night"), temps=(16, 24), price=(0.2, 0.2), rows=120, minutes=15
+    ):
         random, start, month = np.random.default_rng(0), datetime(2025, 3, 14), []
         for step in range(rows):
             temp, cost, mode = (
@@ -24,7 +26,7 @@ def write_month():
             )
             month.append(
                 {
-                    "Timestamp": f"{start + timedelta(minutes=15 * step):%d/%m/%Y %H:%M}",
+                    "Timestamp": f"{start + timedelta(minutes=minutes * step):%d/%m/%Y %H:%M}",
                     "Zone Temp (°C)": temp,
                     "Price": cost,
                     "Mode": mode,

@@ -131,3 +131,13 @@ def test_a_log_in_another_order_is_translated_or_refused_and_never_misread(write
     )
     np.testing.assert_array_equal(found["numbers"], expected["numbers"])
     np.testing.assert_array_equal(found["categories"], 1 - expected["categories"])
+
+
+def test_another_sampling_period_is_told_of_and_not_judged_by(write_month, capsys):
+    write_month("march.csv", minutes=5)
+    write_month("april.csv")
+    train(*MARCH, "steps=1", run_dir="march")
+    change = "march learned to act every 5 min, and this log has a row every 15 min"
+    assert change in ends(capsys, 2, "select", "march", "--data=april.csv")
+    train(*APRIL, "steps=1", "init_from=march")
+    assert change in capsys.readouterr().err
