@@ -6,8 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from lightsac.datasets.log import Log
+from lightsac.datasets.readers.sql import literal
 
 _SENTINEL = re.compile(r"-?(9{3,}(\.9+|\.25)?|3276[78]|6553[456]|3276\.[78]|6553\.5|.*e\+(09|[1-3]\d))|-99(\.9+)?")
+_ERROR_WORD = re.compile(
+    r"bad([ _]?(input|quality|value|data|total|comm\w*|sensor\w*|not\w*|config\w*|out\w*))?|(i/o[ _])?time[ _]?out"
+    r"|(comms?|communication|calc|scan|sensor|device)[ _](fail\w*|error|off|timeout)|no[ _](data|sample|result|value)"
+    r"|not[ _]connect(ed)?|intf[ _]shut|pt[ _]created|arc[ _]off-?line|(over|under)[ _]range|invalid([ _]data)?|\?+",
+    re.IGNORECASE,
+)
 _SHORTEST_FROZEN = 10
 _MOST_COMPARED = 20_000  # rows, spread over the log
 _MOST_WARNINGS = 12
@@ -57,6 +64,11 @@ def sentinels(values: np.ndarray) -> dict[float, int]:
     return found
 
 
+def error_words(categories: list[str] | None) -> list[str]:
+    """What historians write for "no reading". Among texts, nothing else tells it from a state of the plant."""
+    return [word for word in categories or () if _ERROR_WORD.fullmatch(word)]
+
+
 def frozen_run(values: np.ndarray) -> tuple[int, int] | None:
     """The first row and the length of the longest standstill, in a signal that otherwise keeps moving."""
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
@@ -99,8 +111,24 @@ def sentinel_warning(name: str, code: float, count: int) -> str:
     )
 
 
+def error_word_warning(name: str, words: list[str]) -> str:
+    return (
+        f"{name} has {', '.join(map(repr, words))} among its categories, as loggers write for no reading. Make those "
+        f"dead cells with {name}: {without_words(name, words)} under data.derive, and set data.missing. If they are "
+        "states of the plant, list all categories in data.categories."
+    )
+
+
+def without_words(name: str, words: list[str]) -> str:
+    return "nullif(" * len(words) + _quoted(name) + "".join(f", {literal(word)})" for word in words)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def without_sentinels(name: str, codes: list[float]) -> str:
-    expression = quoted = '"' + name.replace('"', '""') + '"'
+    expression = quoted = _quoted(name)
     for code in codes:
         exact = abs(code) < 1e7  # larger ones are rounded on their way through float32
         expression = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from lightsac.datasets.audit.signals import without_sentinels
+from lightsac.datasets.audit.signals import without_sentinels, without_words
 from lightsac.datasets.audit.survey import Survey, live_values
 from lightsac.datasets.readers.column_names import printable, split_unit
 from lightsac.datasets.readers.roles import UNFILLED, columns_of
@@ -71,6 +71,8 @@ def _reason_to_leave_out(found: Survey, name: str) -> str | None:
         return f"moves with {found.echoes[name]}"
     if np.isnan(values).mean() > 0.5:
         return "mostly dead"
+    if name in found.error_words and found.error_words[name] == found.rows.columns[name].categories:
+        return "dead"
     return "constant" if np.nanmin(values) == np.nanmax(values) else None
 
 
@@ -79,6 +81,11 @@ def _derive(found: Survey, has_reward: bool) -> dict[str, list[str]]:
         name: [f"{_value(name, key=True)}: {_value(without_sentinels(name, list(codes)))}"]
         for name, codes in found.sentinels.items()
         if name not in found.echoes and not _reason_to_leave_out(found, name)
+    }
+    lines |= {
+        name: [f"{_value(name, key=True)}: {_value(without_words(name, words))}  # unless the plant has such states"]
+        for name, words in found.error_words.items()
+        if not _reason_to_leave_out(found, name)
     }
     if not has_reward:
         numbers = [
@@ -98,7 +105,7 @@ def _other_settings(found: Survey) -> dict[str, list[str]]:
     lines, rows = {}, found.rows
     if any("data.date_format" in reason for reason in found.unreadable.values()):
         lines["date_format"] = [f"date_format: {UNFILLED}  # day_first, month_first, or a pattern"]
-    if found.sentinels or any(column.dead().any() for column in found.signals().values()):
+    if found.sentinels or found.error_words or any(column.dead().any() for column in found.signals().values()):
         lines["missing"] = ["missing: cut  # a dead cell ends the episode; previous holds the last value instead"]
     if found.times is not None and rows.period and np.ptp(found.times) > 3 * DAY and DAY / rows.period >= 12:
         lines["time_limit"] = [f"time_limit: {round(DAY / rows.period)}  # a day, so that some can be held out"]

@@ -37,6 +37,7 @@ class Survey:
     gaps: np.ndarray  # after which rows
     actions: list[str] = field(default_factory=list)  # named, or guessed from their names
     sentinels: dict[str, dict[float, int]] = field(default_factory=dict)
+    error_words: dict[str, list[str]] = field(default_factory=dict)
     frozen: dict[str, tuple[int, int]] = field(default_factory=dict)
     echoes: dict[str, str] = field(default_factory=dict)
 
@@ -92,6 +93,11 @@ def survey(path: Path, settings: dict[str, Any]) -> Survey:
     if "step" not in marks:
         layout.pop("step", None)
     _examine(found)
+    found.error_words = {
+        name: words
+        for name, column in found.signals().items()
+        if name not in categories and (words := signals.error_words(column.categories))
+    }
     return found
 
 
@@ -99,6 +105,8 @@ def survey_facts(found: Survey) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     rows, times = found.rows, found.times
     warnings = [
+        *rows.warnings,
+        *(signals.error_word_warning(name, words) for name, words in found.error_words.items()),
         *(signals.sentinel_warning(name, *code) for name, codes in found.sentinels.items() for code in codes.items()),
         *(
             signals.frozen_warning(name, rows.columns[name].values[start], length, found.moment(start))

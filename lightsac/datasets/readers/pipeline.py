@@ -9,7 +9,7 @@ from gymnasium import Space
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY
 from lightsac.datasets.audit.flags import end_warnings
-from lightsac.datasets.audit.signals import signal_warnings
+from lightsac.datasets.audit.signals import error_word_warning, error_words, signal_warnings
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers import dead_cells, derive, episodes, order, roles, spaces
 from lightsac.datasets.readers.actions import action_space, bounds_are_guessed, bounds_notes
@@ -21,6 +21,7 @@ from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.shard import Shard
 from lightsac.datasets.readers.signal_names import kind_of, signal_names
+from lightsac.datasets.readers.sql import literal
 from lightsac.datasets.readers.time_column import find_time_columns
 
 _SIDE_ARRAYS = ("infos/", "metadata/")  # D4RL's extras, which nobody expects to be used
@@ -283,10 +284,21 @@ class LogReader:
         if unused := [name for name in self.names if name not in used and not name.startswith(_SIDE_ARRAYS)]:
             skipped = bool(rows.notes) and rows.notes[0].startswith("Lines skipped")
             rows.notes.insert(skipped, f"Columns not used: {listed(unused, 12)}. data.columns assigns them.")
-        log.warnings = list(map(printable, roles.shared_columns(rows.layout) + signal_warnings(log)))
+        warnings = [*rows.warnings, *roles.shared_columns(rows.layout), *self._word_warnings(rows)]
+        log.warnings = list(map(printable, warnings + signal_warnings(log)))
         notes = rows.notes + self.notes + bounds_notes(log.action, actions) + end_warnings(log) + log.warnings
         log.notes = list(map(printable, notes))
         return log
+
+    def _word_warnings(self, rows: Rows) -> list[str]:
+        """Also of columns that only an expression reads, unless it deals with the word."""
+        expressions, used = " ".join(column.expression for column in self.derived.values()), columns_of(rows.layout)
+        found = {
+            name: [word for word in error_words(column.categories) if name in used or literal(word) not in expressions]
+            for name, column in rows.described.items()
+            if name not in self.categories
+        }
+        return [error_word_warning(name, words) for name, words in found.items() if words]
 
     def _masked(
         self, rows: Rows, pair: list[Any], observations: Space, actions: Space

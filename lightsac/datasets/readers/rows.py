@@ -28,6 +28,7 @@ class Rows:
     has_times: bool = False  # the steps are seconds
     period: float | None = None  # the usual distance between steps
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what doubts the data itself
 
     def __len__(self) -> int:
         return self.count

@@ -10,6 +10,7 @@ import pytest
 from gymnasium import spaces
 
 from lightsac.core.errors import UserError
+from lightsac.datasets.audit.survey import survey, survey_facts
 from lightsac.datasets.readers import delimited, gather, text
 from lightsac.datasets.sources import resolve
 
@@ -234,3 +235,14 @@ def test_a_wide_table_keeps_its_order(read):
     header = ",".join(f"obs_{index}" for index in range(1500)) + ",action,reward\n"
     log = read(header + "".join(",".join(map(str, row)) + ",0.5,1\n" for row in values))
     assert (log.observation == values).all()
+
+
+def test_error_words_among_categories_are_named_with_their_fix(read):
+    content = timed(quarters(6), ["Auto", "Bad", "Hand", "Auto", "I/O Timeout", "Auto"])
+    fix = """nullif(nullif("obs", 'Bad'), 'I/O Timeout')"""
+    log = read(content)
+    assert fix in log.warnings[0] and fix in notes(log)
+    assert survey_facts(survey(Path("log.csv"), {}))["warnings"] == log.warnings
+    mended = read(content, derive={"obs": fix}, missing="cut")
+    assert not mended.warnings and mended.names["observation"][0]["categories"] == ["Auto", "Hand"]
+    assert not read(content, categories={"obs": ["Auto", "Hand", "Bad", "I/O Timeout"]}).warnings
