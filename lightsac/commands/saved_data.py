@@ -11,6 +11,7 @@ from lightsac.core.keys import current_name
 from lightsac.core.targets import locate, returns
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
+from lightsac.datasets.readers.column_names import listed
 from lightsac.datasets.sources.lookup import find_source
 from lightsac.datasets.translation import TranslatedPolicy, changed_period
 
@@ -47,7 +48,7 @@ def policy_on(run: SavedRun, data: Dataset) -> Any:
     if change := changed_period(run.policy.spec, data.spec, run.path):
         raise UserError(f"{change} Its actions cannot be judged by it. Give a log of the same period with --data.")
     if run.policy.spec.names and data.spec.names:
-        return TranslatedPolicy(run.policy, data.spec)
+        return TranslatedPolicy(run.policy, data.spec, run.path)
     run.policy.spec.require_same(data.spec, run.path, data.log.id, "Give its log with --data.", bounds=False)
     return run.policy
 
@@ -58,7 +59,7 @@ def _named(name: str, trained: list[SavedRun]) -> Dataset:
     if run is None or name.lower().endswith((".yaml", ".yml")) or find_source(name)[0] != "file":
         return Dataset(read_log(name))
     try:
-        return build.dataset(resolve(run.about["config"] | {"data": _data(run) | {"path": name}}))
+        data = build.dataset(resolve(run.about["config"] | {"data": _data(run) | {"path": name}}))
     except UserError as error:
         try:
             data = Dataset(read_log(name))
@@ -66,6 +67,21 @@ def _named(name: str, trained: list[SavedRun]) -> Dataset:
             raise error from None
         notice(f"{name} is read without the settings of {run.path}, which do not fit it. {error}")
         return data
+    for other in (other for other in trained if _data(other)["_target_"] == FILE_SOURCE):
+        ours, theirs = _definitions(run), _definitions(other)
+        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+            notice(
+                f"{other.path} was trained with another {listed(differing, 6)}. All runs are judged by the reward and "
+                f"the columns of {run.path}. To use others, put their run first, or give --data an experiment's YAML."
+            )
+    return data
+
+
+def _definitions(run: SavedRun) -> dict[str, Any]:
+    """The settings that say what the reward and the derived columns are."""
+    data = _data(run)
+    derived = {f"data.derive.{name}": str(sql).split() for name, sql in (data.get("derive") or {}).items()}
+    return derived | {"data.columns.reward": (data.get("columns") or {}).get("reward")}
 
 
 def _data(run: SavedRun) -> dict[str, Any]:

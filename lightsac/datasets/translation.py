@@ -16,10 +16,17 @@ from lightsac.core.codec import Codec, leaf_of, nest
 from lightsac.core.errors import UserError, notice
 from lightsac.core.names import Signal, parts_of, signals
 from lightsac.core.spec import MASK_KEY, Part, Spec
+from lightsac.datasets.audit.signals import without_words
 from lightsac.datasets.readers.cells import category_key
 from lightsac.datasets.readers.column_names import fold, listed
 from lightsac.datasets.readers.time_text import shown_duration
 from lightsac.policy import TrainedPolicy
+
+
+class UnknownCategoryError(UserError):
+    def __init__(self, signal: Signal, texts: list[str]) -> None:
+        super().__init__(f"{signal.name} is {texts[0]!r}, which only one of the log and the policy knows.")
+        self.signal, self.texts = signal, texts
 
 
 class Translation:
@@ -50,8 +57,8 @@ class Translation:
             if old.categories:
                 codes = np.array(_codes(old, new))[values.astype(int)]
                 if (codes < 0).any():
-                    text = old.shown(values[codes.argmin()])
-                    raise UserError(f"{old.name} is {text!r}, which only one of the log and the policy knows.")
+                    unknown = [text for text, code in zip(old.categories, _codes(old, new), strict=True) if code < 0]
+                    raise UnknownCategoryError(old, unknown)
                 values = codes
             made[new.tensor].reshape(rows, -1)[:, new.index] = values
         return list(made.values())
@@ -60,17 +67,34 @@ class Translation:
 class TranslatedPolicy:
     """Takes batches of a log's observations, and lays its answers out as the log's actions."""
 
-    def __init__(self, policy: TrainedPolicy, log: Spec) -> None:
-        self.policy, self.codec = policy, Codec(log)
-        self.inward, self.outward = (
-            Translation(log, policy.spec, "observation"),
-            Translation(policy.spec, log, "action"),
-        )
+    def __init__(self, policy: TrainedPolicy, log: Spec, name: str = "The policy") -> None:
+        self.policy, self.codec, self.name = policy, Codec(log), name
+        try:
+            self.inward = Translation(log, policy.spec, "observation")
+            self.outward = Translation(policy.spec, log, "action")
+        except UserError as error:
+            raise UserError(f"{name} does not fit the log. {error}") from None
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         spec, (leaves, legal) = self.policy.spec, self.codec.split(observation, mask)
-        action = self.policy.act(nest(spec.observations, self.inward(leaves)), legal)
-        return nest(self.codec.spec.actions, self.outward([leaf_of(action, part, "action") for part in spec.actions]))
+        try:
+            action = self.policy.act(nest(spec.observations, self.inward(leaves)), legal)
+        except UnknownCategoryError as error:
+            column = error.signal.name
+            raise UserError(
+                f"{self.name} has no action for the rows in which {column} is {listed(error.texts, 6)}, since its own "
+                "log had none. To compare on the other rows, give --data a copy of the experiment's YAML that names "
+                f"this log, with data.missing=cut and this under data.derive: {column}: "
+                f"{without_words(column, error.texts, error.signal.expression)}"
+            ) from None
+        try:
+            answers = self.outward([leaf_of(action, part, "action") for part in spec.actions])
+        except UnknownCategoryError as error:
+            raise UserError(
+                f"{self.name} sets {error.signal.name} to a choice that the log never holds "
+                f"({listed(error.texts, 6)}), so the log cannot judge it. Give a log that holds it with --data."
+            ) from None
+        return nest(self.codec.spec.actions, answers)
 
 
 def continued(trained: Spec, log: Spec, guessed_bounds: bool) -> Spec:

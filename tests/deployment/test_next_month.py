@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import lightsac
 from lightsac.__main__ import main
@@ -141,3 +142,18 @@ def test_another_sampling_period_is_told_of_and_not_judged_by(write_month, capsy
     assert change in ends(capsys, 2, "select", "march", "--data=april.csv")
     train(*APRIL, "steps=1", "init_from=march")
     assert change in capsys.readouterr().err
+
+
+def test_select_tells_of_another_reward_and_how_to_compare_despite_a_new_category(write_month, capsys):
+    write_month("march.csv")
+    write_month("april.csv", modes=["Eco"] * 9 + ["Away"])
+    train(*MARCH, "steps=1", run_dir="march")
+    train(*APRIL, "steps=1", "+data.derive.reward=Price", run_dir="april")
+    said = ends(capsys, 2, "select", "march", "april", "--data=april.csv")
+    assert "april was trained with another data.derive.reward" in said and "the columns of march" in said
+    assert "march has no action for the rows in which Mode is Away" in said
+    fix = yaml.safe_load(said.rpartition("under data.derive: ")[2])
+    data = {"path": "april.csv", "columns": COLUMNS, "missing": "cut", "derive": fix}
+    Path("known.yaml").write_text(yaml.safe_dump({"data": data}))
+    main(["select", "march", "april", "--data=known.yaml", "--updates=2"])
+    assert "(the log itself)" in capsys.readouterr().out

@@ -119,8 +119,8 @@ def error_word_warning(name: str, words: list[str]) -> str:
     )
 
 
-def without_words(name: str, words: list[str]) -> str:
-    return "nullif(" * len(words) + _quoted(name) + "".join(f", {literal(word)})" for word in words)
+def without_words(name: str, words: list[str], expression: str | None = None) -> str:
+    return "nullif(" * len(words) + (expression or _quoted(name)) + "".join(f", {literal(word)})" for word in words)
 
 
 def _quoted(name: str) -> str:
