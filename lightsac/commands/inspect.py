@@ -42,7 +42,7 @@ def main(argv: list[str]) -> None:
     arguments = parser.parse_intermixed_args(argv)
     data, settings, env_id = _read_experiment(arguments.data)
     env_id = _apply_settings(arguments.settings, settings) or env_id
-    data = settings.pop("path", data)
+    data = _one_path(settings.pop("path", data))
     _check_outputs(arguments)
 
     from lightsac.datasets.readers.roles import MissingRoleError
@@ -171,9 +171,15 @@ def _read_experiment(name: str) -> tuple[str, dict[str, Any], str | None]:
     settings = {
         key: value for key, value in settings.items() if key not in ("_target_", "mix", "holdout") and value != "???"
     }
-    if not isinstance(source := settings.pop("path", None) or settings.pop("id", None), str):
+    if not isinstance(source := _one_path(settings.pop("path", None)) or settings.pop("id", None), str):
         raise UserError(f"{name} names no data. It needs data.path, or data.id for a Minari dataset.")
     return source, settings, env.get("id") if isinstance(env, dict) else None
+
+
+def _one_path(path: Any) -> Any:
+    from lightsac.datasets.sources.file import one_path
+
+    return one_path(path)
 
 
 def _apply_settings(items: list[str], settings: dict[str, Any]) -> str | None:

@@ -96,7 +96,7 @@ class ColumnReader:
             if self.categories is not None:
                 return self.add_text(text, np.full(len(text), np.nan), decimal)
             if not self._has_numbers and not self.spelling:
-                self._find_spelling(text)
+                self.find_spelling(text)
             if self.spelling:
                 return self.add_text(text, self.spelling.seconds(text), decimal)
             with _counting_from(self.count):
@@ -187,7 +187,7 @@ class ColumnReader:
             self._values = larger
         return self._values
 
-    def _find_spelling(self, text: pa.Array) -> None:
+    def find_spelling(self, text: pa.Array) -> None:
         for cell in text.filter(pc.match_substring_regex(text, r"\d"))[:3].to_pylist():
             for date_format in [self.date_format] if self.role == "step" else [self.date_format, None]:
                 if spelling := TimeSpelling.of(cell, date_format):

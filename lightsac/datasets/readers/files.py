@@ -1,6 +1,7 @@
 """Which reader a file gets, and which files of a folder are its shards."""
 
 import csv
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,20 +64,25 @@ def open_shards(path: Path, **settings: Any) -> list[Shard]:
     with reading(path):
         shards = libraries.open_lerobot(path)
     files, others = ([shard.path for shard in shards], []) if shards else _files(path)
-    if idle := sorted(set(given) - _SETTINGS.get(_FORMATS[_suffix(files[0])], set())):
+    if idle := sorted(set(given).difference(*map(_settings_of, files))):
         raise UserError(f"data.{idle[0]} does not apply to {_suffix(files[0])} files. Leave it out.")
     if shards:
         return shards
     for file in files:
         with reading(file):
-            shards += _open(file, **given) if file.stat().st_size else []
+            own = {key: value for key, value in given.items() if key in _settings_of(file)}
+            shards += _open(file, **own) if file.stat().st_size else []
     if not shards:
         raise UserError(f"{files[0]} is empty.")
     shards[0].decimal_is_set = "decimal" in given
     if empty := [file.name for file in files if not file.stat().st_size]:
         shards[0].format_notes.append(f"Empty files are skipped: {listed(empty, 6)}.")
     if others:
-        shards[0].format_notes.append(f"Files of another format are not used: {listed(others, 6)}.")
+        shards[0].left_out = (
+            f"Files of another format are not used: {listed(others, 6)}. If they hold rows of the log, these are "
+            f"missing: save them as {_suffix(next(file for file in files if _suffix(file) not in _SIDE_FILES[1]))}. "
+            "Otherwise move them out of the folder."
+        )
     return shards
 
 
@@ -115,6 +121,14 @@ def _open(file: Path, encoding: str | None = None, **settings: Any) -> list[Shar
             return [{"hdf5": libraries.open_hdf5, "npz": libraries.open_npz, "arrow": libraries.open_arrow}[name](file)]
 
 
+def _settings_of(file: Path) -> set[str]:
+    return _SETTINGS.get(_FORMATS[_suffix(file)], set())
+
+
+def _stem(file: Path) -> str:
+    return str((file.with_suffix("") if file.suffix in _COMPRESSED else file).with_suffix(""))
+
+
 def _suffix(path: Path) -> str:
     inner = Path(path.stem).suffix.lower()
     return inner if path.suffix in _COMPRESSED and _FORMATS.get(inner) in ("delimited", "json") else path.suffix.lower()
@@ -142,4 +156,17 @@ def _files(path: Path) -> tuple[list[Path], list[str]]:
         raise UserError(f"{path} holds no {_KNOWN} files.")
     if other := next((file for file in files if _FORMATS[_suffix(file)] != _FORMATS[_suffix(files[0])]), None):
         raise UserError(f"{path} mixes formats ({files[0].name}, {other.name}). Name one file, or a folder of shards.")
-    return files, [file.name for file in copies] if main else []
+    if not main:
+        return files, []
+    stems = set(map(_stem, main))
+    series = {re.sub(r"\d+", "0", stem) for stem in stems} if _FORMATS[_suffix(main[0])] == "delimited" else set()
+    # One that is named like the others, but for its number or date, is a day of the log and not a copy of one.
+    days = {
+        file
+        for file in metadata + copies
+        if _FORMATS[_suffix(file)] in ("delimited", "workbook")
+        and _stem(file) not in stems
+        and re.sub(r"\d+", "0", _stem(file)) in series
+    }
+    left_out = [file.name for file in copies if file not in days and _stem(file) not in stems]
+    return sorted([*main, *days], key=natural_order), left_out

@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError, require_memory
 from lightsac.datasets.readers.cells import CellError, Column, ColumnReader, id_codes
@@ -55,6 +56,7 @@ class Gathering:
         rows, wanted = self.rows, list(dict.fromkeys([*(name for name, _ in self.readers), *self.ids]))
         present = [self._present(shard, wanted) for shard in rows.shards]
         expected = sum(shard.expected_rows(names) for shard, names in zip(rows.shards, present, strict=True))
+        self._learn_spellings()
         room = 0
         for block, decimal in _joined(self._blocks(wanted, present)):
             count = rows.count + len(block[wanted[0]])
@@ -70,6 +72,18 @@ class Gathering:
         self._finish()
         pa.default_memory_pool().release_unused()
         return rows
+
+    def _learn_spellings(self) -> None:
+        """Among text files, a workbook's times are read too, though they come as ISO 8601."""
+        shards = self.rows.shards
+        if any(shard.is_sheet for shard in shards) and (
+            text := next((shard for shard in shards if not shard.is_sheet), None)
+        ):
+            for (name, _), reader in self.readers.items():
+                if name in text.columns and reader.categories is None:
+                    reader.find_spelling(pc.utf8_trim_whitespace(text.first_cells(name)))
+                if reader.spelling:
+                    reader.spelling.beside_workbooks = not reader.spelling.zoned
 
     def _blocks(self, wanted: list[str], present: list[list[str]]) -> Iterator[tuple[CellBlock, str | None]]:
         """Each with its decimal mark."""
@@ -131,6 +145,7 @@ class Gathering:
         if places := list(dict.fromkeys(shard.path.name for shard in rows.shards if shard.skipped.total())):
             reasons = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
             rows.notes.insert(0, f"Lines skipped in {listed(places, 3)}: {reasons}.")
+        rows.warnings += [shard.left_out for shard in rows.shards if shard.left_out]
         rows.notes += [note for shard in rows.shards for note in shard.format_notes][:12]
 
     @contextmanager

@@ -20,6 +20,8 @@ class Shard(ABC):
     columns: list[str]
     decimal: str | None = None  # the decimal mark of numbers stored as text, once it is known
     decimal_is_set = False  # by the user
+    left_out: str | None = None  # a warning of tables beside it that are not read
+    is_sheet = False
     is_table = True  # its columns have an order, and all have the same length
     # Where the format itself says:
     action_kind: str | None = None

@@ -29,6 +29,7 @@ _CLEAR_DATES = [
     *(f"%d-%b-{year}" for year in _YEARS),
     *(mark.join(("%Y", "%m", "%d")) for mark in "-/."),
 ]
+_OF_WORKBOOKS = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%d"]  # whatever the cell shows
 _LOOKS_LIKE_A_TIME = re.compile(r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\d\W+[A-Za-z]{3,9}\W+\d|[A-Za-z]{3} \d\d?,? \d")
 
 
@@ -41,6 +42,7 @@ class TimeSpelling:
     usual: int  # the place of the first cell's format. It is tried first, since each that fails costs time
     zoned: bool  # the times say their zone, and are turned into UTC
     proven: int | None = None  # the order, once a date has ruled out the other
+    beside_workbooks: bool = False
 
     @classmethod
     def of(cls, cell: str, date_format: str | None) -> "TimeSpelling | None":
@@ -77,7 +79,8 @@ class TimeSpelling:
             self.proven = 1 - int(failing[0])
         if (left := np.isnan(seconds).all(axis=1)).any():
             others = cells.filter(left).dictionary_encode()
-            seconds[left] = _parsed(others.dictionary, self.formats)[others.indices.to_numpy()]
+            formats = [some + _OF_WORKBOOKS * self.beside_workbooks for some in self.formats]
+            seconds[left] = _parsed(others.dictionary, formats)[others.indices.to_numpy()]
         return seconds
 
 

@@ -37,6 +37,8 @@ class SheetText(TextFile):
 
 
 class SheetShard(DelimitedShard):
+    is_sheet = True
+
     def __init__(self, text: SheetText, name: str, header_line: int | None) -> None:
         super().__init__(text, ",", text.decimal, header_line)
         self.name, self.size = name, (text.numbers, text.expected_lines)

@@ -1,10 +1,12 @@
 """`data=file`: a user's own log, as a table or as named arrays."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from gymnasium import Space
+from pydantic import BeforeValidator
 
+from lightsac.core.errors import UserError
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.files import open_shards
 from lightsac.datasets.readers.pipeline import LogReader
@@ -12,8 +14,17 @@ from lightsac.datasets.readers.roles import Columns
 from lightsac.datasets.readers.settings import ReadingSettings
 
 
+def one_path(path: Any) -> Any:
+    if isinstance(path, list | tuple):
+        raise UserError(
+            "data.path takes one file or one folder, and not a list. Put the files, or links to them, in one folder. "
+            "Its subfolders are read too."
+        )
+    return path
+
+
 def load(
-    path: str,
+    path: Annotated[str, BeforeValidator(one_path)],
     columns: Columns | None = None,
     action_kind: Literal["continuous", "discrete"] | None = None,
     action_low: float | list[float] | None = None,
@@ -48,7 +59,7 @@ def load(
         date_format=date_format,
         categories=categories,
     )
-    file = Path(path).expanduser()
+    file = Path(one_path(path)).expanduser()
     shards = open_shards(
         file, delimiter=delimiter, decimal=decimal, header_line=header_line, encoding=encoding, sheet=sheet
     )

@@ -246,3 +246,21 @@ def test_error_words_among_categories_are_named_with_their_fix(read):
     mended = read(content, derive={"obs": fix}, missing="cut")
     assert not mended.warnings and mended.names["observation"][0]["categories"] == ["Auto", "Hand"]
     assert not read(content, categories={"obs": ["Auto", "Hand", "Bad", "I/O Timeout"]}).warnings
+
+
+@pytest.mark.parametrize("saved_in_excel", [0, 1])
+def test_a_day_in_a_workbook_is_read_with_the_others_and_a_copy_is_not(saved_in_excel):
+    Path("export").mkdir()
+    for day in range(3):
+        rows = [(datetime(2025, 3, 1 + day, 12 * half), day + half / 2 + 0.125, 0.5, 1) for half in range(2)]
+        book = openpyxl.Workbook()
+        for row in [HEADER.strip().split(","), *rows]:
+            book.active.append(row)
+        book.save(f"export/day {day}.xlsx")
+        if day != saved_in_excel:
+            lines = [f"{time:%d.%m.%Y %H:%M};{str(value).replace('.', ',')};0,5;1\n" for time, value, *_ in rows]
+            Path(f"export/day {day}.csv").write_text(HEADER.replace(",", ";") + "".join(lines))
+    book.save("export/summary.xlsx")
+    log = resolve("export", delimiter=";", **BY_TIME)
+    assert log.observation.tolist() == [step / 2 + 0.125 for step in range(6)] and log.last.sum() == 1
+    assert "not used: summary.xlsx. If" in log.warnings[0] and "save them as .csv" in log.warnings[0]
