@@ -1,7 +1,7 @@
 """Signs that a sensor's values are not readings: sentinels, frozen runs, and echoes of the action."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -29,7 +29,8 @@ def named_signals(log: Log, role: str) -> Iterator[tuple[dict, np.ndarray]]:
         yield entry, values.reshape(len(values), -1)[:, entry["index"]]
 
 
-def signal_warnings(log: Log) -> list[str]:
+def signal_warnings(log: Log, moment: Callable[[int], str]) -> list[str]:
+    """`moment` says when a step was."""
     observations, actions = (
         {entry["name"]: values for entry, values in named_signals(log, role) if not entry["categories"]}
         for role in ("observation", "action")
@@ -39,7 +40,7 @@ def signal_warnings(log: Log) -> list[str]:
         values = np.ascontiguousarray(values)
         warnings += [sentinel_warning(name, code, count) for code, count in sentinels(values).items()]
         if name in observations and (run := frozen_run(values)):
-            warnings.append(frozen_warning(name, values[run[0]], run[1], f"step {run[0]:,}"))
+            warnings.append(frozen_warning(name, values[run[0]], run[1], moment(run[0])))
     # A value that follows from the past alone cannot leak, however slowly the action moves.
     past = {
         entry["name"] for entry, _ in named_signals(log, "observation") if "lag" in (entry["expression"] or "").lower()

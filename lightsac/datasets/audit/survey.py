@@ -18,7 +18,7 @@ from lightsac.datasets.readers.roles import FLAGS, FLAT, UNFILLED, Layout, colum
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.time_column import find_time_columns
-from lightsac.datasets.readers.time_text import shown_duration, shown_time
+from lightsac.datasets.readers.time_text import shown_duration
 
 _COMMAND = re.compile(
     r"(^|_)(cmd|command|op|mv|output|valve|damper|throttle|torque|control|stellwert|ventil)(_?\d+)?(_|$)"
@@ -52,7 +52,7 @@ class Survey:
         return {name: one for name, one in columns if one.values.ndim == 1 and not one.is_time and name not in marks}
 
     def moment(self, row: int) -> str:
-        return f"row {row:,}" if self.times is None else shown_time(self.times[row])
+        return self.rows.moment(row, "row")
 
 
 def survey(path: Path, settings: dict[str, Any]) -> Survey:
@@ -121,8 +121,8 @@ def survey_facts(found: Survey) -> dict[str, Any]:
         "files": len({shard.path for shard in rows.shards}),
         "rows": len(rows),
         "time_column": " + ".join(columns_of(found.layout, "step")) or None,
-        "start": None if times is None else shown_time(times.min()),
-        "end": None if times is None else shown_time(times.max()),
+        "start": None if times is None else rows.clock(times.min()),
+        "end": None if times is None else rows.clock(times.max()),
         "period": None if times is None else rows.period,
         "gaps": [{"after": found.moment(row), "length": float(steps[row + 1] - steps[row])} for row in found.gaps],
         "signals": [_describe(found, name, column) for name, column in rows.columns.items() if not column.is_time],

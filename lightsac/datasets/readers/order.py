@@ -7,9 +7,8 @@ from lightsac.datasets.readers.column_names import plain
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
-from lightsac.datasets.readers.time_text import duration_seconds, shown_duration, shown_time
+from lightsac.datasets.readers.time_text import HOUR, duration_seconds, shown_duration, shown_time
 
-HOUR = 3600
 _OUTAGE = 20  # under irregular sampling, a pause of this many of the longer intervals is one
 
 
@@ -82,12 +81,18 @@ def sort_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
             order, kept = unique, len(unique)
         # Otherwise the count restarts, and then only the file's order tells episodes apart.
     if order is not None:
-        if (order[1:] < order[:-1]).any():
+        if (order[1:] < order[:-1]).any() and not _moves_whole_files(rows, order):
             by = " and ".join(rows.layout[role][FLAT][0] for role in ("episode", "step") if role in rows.layout)
             rows.notes.append(f"Rows are interleaved or out of order, and are sorted by {by}.")
         if not kept:
             raise UserError(f"{rows.shards[0].path}: every time repeats. Set data.columns.episode to the source.")
         rows.move(order)
+
+
+def _moves_whole_files(rows: Rows, order: np.ndarray) -> bool:
+    """As when their names hold dates that begin with the day."""
+    same = np.diff(rows.shard_of_each()[order]) == 0
+    return np.count_nonzero(~same) < len(rows.shards) and bool((order[1:] > order[:-1])[same].all())
 
 
 def is_clock(rows: Rows) -> bool:
@@ -132,7 +137,7 @@ def step_breaks(
             gaps,
             f"episodes are cut where steps are missing: at gaps of more than {shown_duration(longest)} in "
             f"{rows.layout['step'][FLAT][0]} (data.max_gap). The longest is {shown_duration(change[at])}, after "
-            f"{shown_time(steps[at])}",
+            f"{rows.clock(steps[at])}",
         )
     else:
         rows.note_count(gaps, "episodes are cut where steps are missing")
@@ -205,6 +210,7 @@ def _undo_the_repeated_hour(rows: Rows, order: np.ndarray) -> None:
         later = steps >= hour + HOUR
         later[np.concatenate(second_passes[hour])] = True
         steps[later] += HOUR
+        rows.repeated_hours.append(hour)
         rows.notes.append(f"The hour from {shown_time(hour)} comes twice, as summer time ends. Both are kept, in turn.")
 
 

@@ -178,7 +178,7 @@ class LogReader:
             episodes.apply_time_limit(rows, ends, limit, runs_on=True)
         if self.env_spaces is None:
             spaces.set_categories_apart(rows)
-        rows.marks.clear()
+        rows.marks = {"step": rows.marks["step"]} if rows.has_times else {}
         rows.join([role for role in _VALUE_ROLES if role in rows.layout])
         return episodes.keep_steps(rows, ends, limit)
 
@@ -285,7 +285,7 @@ class LogReader:
             skipped = bool(rows.notes) and rows.notes[0].startswith("Lines skipped")
             rows.notes.insert(skipped, f"Columns not used: {listed(unused, 12)}. data.columns assigns them.")
         warnings = [*rows.warnings, *roles.shared_columns(rows.layout), *self._word_warnings(rows)]
-        log.warnings = list(map(printable, warnings + signal_warnings(log)))
+        log.warnings = list(map(printable, warnings + signal_warnings(log, lambda row: rows.moment(row, "step"))))
         notes = rows.notes + self.notes + bounds_notes(log.action, actions) + end_warnings(log) + log.warnings
         log.notes = list(map(printable, notes))
         return log

@@ -10,6 +10,7 @@ from lightsac.core.spec import KeyPath
 from lightsac.datasets.readers.cells import Column
 from lightsac.datasets.readers.roles import FLAT, Layout, columns_of
 from lightsac.datasets.readers.shard import Shard
+from lightsac.datasets.readers.time_text import HOUR, shown_time
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Rows:
     origin: np.ndarray | None = None  # each row's place in the files, once rows have moved
     described: dict[str, Column] = field(default_factory=dict)  # the columns after `join`, without their rows
     has_times: bool = False  # the steps are seconds
+    repeated_hours: list[float] = field(default_factory=list)  # after each, the steps are an hour ahead of the clock
     period: float | None = None  # the usual distance between steps
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # what doubts the data itself
@@ -47,6 +49,17 @@ class Rows:
                 arrays[key] = arrays[key][order]
         self.origin = order if self.origin is None else self.origin[order]
         self.count = len(order)
+
+    def clock(self, step: float) -> str:
+        """A step as the log's clock showed it."""
+        for hour in sorted(self.repeated_hours):
+            step -= HOUR * (step >= hour + HOUR)
+        return shown_time(step)
+
+    def moment(self, row: int, unit: str) -> str:
+        """Its time, or else its number."""
+        timed = self.has_times and np.isfinite(self.marks["step"][row])
+        return self.clock(self.marks["step"][row]) if timed else f"{unit} {row:,}"
 
     def shard_of_each(self) -> np.ndarray:
         shard = np.repeat(np.arange(len(self.shards), dtype=np.int32), np.diff(self.shard_starts))

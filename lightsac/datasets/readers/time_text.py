@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers.sql import literal, query, scalar
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 ORDERS = ("day_first", "month_first")
 COUNTED = {"unix": (1.0, 0), "unix_ms": (1e-3, 0), "excel": (DAY, -25_569 * DAY)}  # seconds per unit, and at zero
 

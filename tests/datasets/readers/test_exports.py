@@ -264,3 +264,16 @@ def test_a_day_in_a_workbook_is_read_with_the_others_and_a_copy_is_not(saved_in_
     log = resolve("export", delimiter=";", **BY_TIME)
     assert log.observation.tolist() == [step / 2 + 0.125 for step in range(6)] and log.last.sum() == 1
     assert "not used: summary.xlsx. If" in log.warnings[0] and "save them as .csv" in log.warnings[0]
+
+
+def test_times_are_shown_as_logged_after_the_repeated_hour_and_whole_files_are_in_order():
+    times = quarters(120, datetime(2025, 10, 26))
+    times = times[:12] + times[8:100] + times[104:]
+    values = [7.5 if 64 <= row < 84 else row for row in range(len(times))]
+    Path("export").mkdir()
+    Path("export/b.csv").write_text(timed(times[:50], values[:50]))
+    Path("export/a.csv").write_text(timed(times[50:], values[50:]))
+    facts, log = survey_facts(survey(Path("export"), {})), resolve("export", **BY_TIME)
+    assert (facts["end"], facts["gaps"][0]["after"]) == (str(times[-1]), str(times[103]))
+    assert f"after {times[103]}" in notes(log) and "out of order" not in notes(log)
+    assert f"20 rows from {times[64]}" in log.warnings[0] and log.warnings == facts["warnings"]
