@@ -37,6 +37,9 @@ _SETTINGS = {
     "workbook": {"sheet", "decimal", "header_line"},
 }
 _KNOWN = ".csv, .tsv, .xlsx, .parquet, .jsonl, .npz or .hdf5"
+ONE_PATH = (
+    "data.path takes one file or one folder, and not a list. Put the files in one folder. Its subfolders are read too."
+)
 _COMPRESSED = (".gz", ".bz2", ".zst")
 _DAMAGE = (
     OSError,
@@ -54,6 +57,8 @@ _SIDE_FILES = ((".txt", ".json"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".
 
 def open_shards(path: Path, **settings: Any) -> list[Shard]:
     if not path.exists():
+        if re.fullmatch(r"\[.*\]", str(path)):  # the command line keeps a path as text
+            raise UserError(ONE_PATH)
         siblings = [file.name for file in path.parent.glob("*")]
         raise UserError(f"There is no file {path.absolute()}.{did_you_mean(path.name, siblings)}")
     given = {key: value for key, value in settings.items() if value is not None}
@@ -77,6 +82,8 @@ def open_shards(path: Path, **settings: Any) -> list[Shard]:
     shards[0].decimal_is_set = "decimal" in given
     if empty := [file.name for file in files if not file.stat().st_size]:
         shards[0].format_notes.append(f"Empty files are skipped: {listed(empty, 6)}.")
+    if 0 < len(sheets := [file.name for file in files if _FORMATS[_suffix(file)] == "workbook"]) < len(files):
+        shards[0].format_notes.append(f"Workbooks are read with the text files: {listed(sheets, 6)}.")
     if others:
         shards[0].left_out = (
             f"Files of another format are not used: {listed(others, 6)}. If they hold rows of the log, these are "
@@ -159,14 +166,14 @@ def _files(path: Path) -> tuple[list[Path], list[str]]:
     if not main:
         return files, []
     stems = set(map(_stem, main))
-    series = {re.sub(r"\d+", "0", stem) for stem in stems} if _FORMATS[_suffix(main[0])] == "delimited" else set()
+    series = {re.sub(r"\d", "0", stem) for stem in stems} if _FORMATS[_suffix(main[0])] == "delimited" else set()
     # One that is named like the others, but for its number or date, is a day of the log and not a copy of one.
     days = {
         file
         for file in metadata + copies
         if _FORMATS[_suffix(file)] in ("delimited", "workbook")
         and _stem(file) not in stems
-        and re.sub(r"\d+", "0", _stem(file)) in series
+        and re.sub(r"\d", "0", _stem(file)) in series
     }
     left_out = [file.name for file in copies if file not in days and _stem(file) not in stems]
     return sorted([*main, *days], key=natural_order), left_out

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from lightsac.core.errors import UserError
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.files import open_shards
+from lightsac.datasets.readers.files import ONE_PATH, open_shards
 from lightsac.datasets.readers.pipeline import LogReader
 from lightsac.datasets.readers.roles import Columns
 from lightsac.datasets.readers.settings import ReadingSettings
@@ -16,10 +16,7 @@ from lightsac.datasets.readers.settings import ReadingSettings
 
 def one_path(path: Any) -> Any:
     if isinstance(path, list | tuple):
-        raise UserError(
-            "data.path takes one file or one folder, and not a list. Put the files, or links to them, in one folder. "
-            "Its subfolders are read too."
-        )
+        raise UserError(ONE_PATH)
     return path
 
 

@@ -262,7 +262,7 @@ def test_a_day_in_a_workbook_is_read_with_the_others_and_a_copy_is_not(saved_in_
             Path(f"export/day {day}.csv").write_text(HEADER.replace(",", ";") + "".join(lines))
     book.save("export/summary.xlsx")
     log = resolve("export", delimiter=";", **BY_TIME)
-    assert log.observation.tolist() == [step / 2 + 0.125 for step in range(6)] and log.last.sum() == 1
+    assert log.observation[:, 0].tolist() == [step / 2 + 0.125 for step in range(6)] and log.last.sum() == 1
     assert "not used: summary.xlsx. If" in log.warnings[0] and "save them as .csv" in log.warnings[0]
 
 
