@@ -71,6 +71,7 @@ def reference() -> str:
     }
     everything = [key for own in algorithms.values() for key in own]
     usual = {key.name: key for key in sorted(everything, key=everything.count) if everything.count(key) > 2}
+    usual = {name: key for name, key in usual.items() if name.startswith("algo.")}
     shared = [usual[name] for name in dict.fromkeys(key.name for key in everything) if name in usual]
     pages.append(table("## `algo.` keys that several algorithms have", shared))
     for name, own in algorithms.items():
