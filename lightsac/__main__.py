@@ -37,6 +37,8 @@ def dispatch(argv: list[str]) -> None:
 
 
 def main(argv: list[str] | None = None) -> None:
+    if argv is None and os.getcwd() not in sys.path:  # `lightsac` finds a user's modules as `python -m lightsac` does
+        sys.path.append(os.getcwd())
     try:
         dispatch(sys.argv[1:] if argv is None else argv)
     except UserError as error:

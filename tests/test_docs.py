@@ -55,7 +55,7 @@ def test_an_outside_algorithm_network_callback_wrapper_and_source(monkeypatch, c
 
     ddpg, *_ = run_page("extending.md", shorten, monkeypatch)
     assert f"return {results('runs/ddpg')['return_mean']:,.1f}" in capsys.readouterr().out.partition("Saved in")[2]
-    assert "action_penalty" in Path("report/report.md").read_text()
+    assert re.search(r"(?s)\| ddpg .*\| sac ", Path("report/report.md").read_text())
     assert float(metrics("runs/ddpg")[-1]["policy/weight_norm"]) > 0
     assert (results("runs/tank")["dataset"]["id"], results("runs/gated")["updates"]) == ("tank", 20)
     main([*ddpg, "steps=60"])

@@ -13,6 +13,7 @@ from lightsac.core import checkpoint as checkpoints
 from lightsac.core import lightning_loop, migration, randomness, ranks
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.errors import UserError, notice
+from lightsac.core.keys import flatten
 from lightsac.core.randomness import Noise, Use, derive
 from lightsac.data.base import DataModule
 from lightsac.engine import inductor
@@ -179,6 +180,7 @@ class UpdateModule(LightningModule):
         if self._trainer is not None and self._trainer.state.fn == "fit" and "training" in about:
             self._resumed, self.is_compiled = about["training"], about["training"]["compiled"]
             self.window.load_state_dict(about["training"]["window"])
+            self._note_changed_settings(checkpoint["hyper_parameters"])
             lightning_loop.resume_in_mid_epoch(checkpoint)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -190,10 +192,25 @@ class UpdateModule(LightningModule):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_descent": None, "_run_update": None, "_data": None}
 
+    def _note_changed_settings(self, saved: dict[str, Any]) -> None:
+        before, now = flatten(saved), flatten(self.settings.model_dump(mode="json"))
+        if changes := [f"{key}: {before[key]} -> {x}" for key, x in now.items() if before.get(key, x) != x]:
+            notice(
+                f"The checkpoint was trained with other settings ({'; '.join(changes)}). Its learning rates and "
+                "optimisers stay in force, and the other settings apply from here."
+            )
+
     def _eager_update(self, batch: Batch) -> UpdateResult:
         self._inner_logs.append({})
         try:
             metrics = self.whole_update(batch) | self._inner_logs[0]
+        except TypeError as error:
+            if "not Observation" in str(error):
+                error.add_note(
+                    "An update hands its networks an observation, whose .vector is the tensor. The policy of SAC or "
+                    "CQL must also return a lightsac.ActionDistribution: see docs/extending.md."
+                )
+            raise
         finally:
             self._inner_logs.clear()
         return UpdateResult.of(metrics, self.runs, self.clock.progress)

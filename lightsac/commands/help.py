@@ -1,4 +1,4 @@
-"""`lightsac --help`, and `lightsac help TOPIC` for an algorithm's settings or a section of keys. No torch is loaded."""
+"""`lightsac --help`, and `lightsac help TOPIC` for an algorithm's settings or a section of keys."""
 
 import re
 import textwrap
@@ -6,6 +6,7 @@ import textwrap
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.keys import is_under
 from lightsac.core.paths import CONF, config_options
+from lightsac.core.targets import find
 
 EXAMPLES = """\
 lightsac trains reinforcement-learning policies, online or from logged data.
@@ -34,12 +35,16 @@ def overview(commands: dict[str, str]) -> str:
 
 def on(topic: str) -> str:
     from lightsac.config import documented_keys
+    from lightsac.settings.described import keys_of
 
     algorithms, keys = config_options()["algo"], documented_keys()
     if (name := topic.removeprefix("algo=")) in algorithms:
         return _preset(name, algorithms)
     if topic.startswith("algo."):
         topic = "algo"
+    elif topic.rpartition(".")[2][:1].isupper() and "." in topic:  # a user's own class
+        settings = find(topic, "algo", find("lightsac.Algorithm", "lightsac")).Settings
+        topic, keys = "algo", [key for key in keys_of(settings, "algo.") if key.name.count(".") == 1]
     if not (found := [key for key in keys if is_under(key.name, [topic.partition("=")[0]])]):
         topics = [*algorithms, *dict.fromkeys(key.name.partition(".")[0] for key in keys)]
         hint = did_you_mean(topic, topics + [key.name for key in keys])

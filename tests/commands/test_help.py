@@ -67,6 +67,19 @@ def test_a_users_preset_can_start_from_a_class(capsys):
     assert (config["algo"]["name"], config["algo"]["policy_lr"], config["net"]["hidden"]) == ("own", 3e-4, [128, 128])
 
 
+@pytest.mark.parametrize("choice", ["algo=sac", "env=pendulum"])
+def test_an_experiment_cannot_overrule_a_typed_choice_in_silence(choice, capsys):
+    Path("mine/experiment").mkdir(parents=True)
+    own = "# @package _global_\nalgo: {_target_: lightsac.TQC}\nenv: {id: Hopper-v5}"
+    Path("mine/experiment/own.yaml").write_text(own)
+    assert f"would overrule {choice}" in ends(capsys, 2, "--config-dir", "mine", "experiment=own", choice)
+
+
+def test_help_explains_a_class_by_its_name(capsys):
+    main(["help", "lightsac.CQL"])
+    assert "algo.penalty_weight=5.0\n    How hard" in capsys.readouterr().out
+
+
 def test_the_yaml_files_and_the_reference_are_up_to_date():
     assert set(algorithm_files()) == set(ALGORITHMS)
     generated = runpy.run_path(str(Path(__file__).parents[2] / "docs/generate.py"))["generated"]()

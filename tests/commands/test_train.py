@@ -66,6 +66,8 @@ def test_the_headline_is_the_last_score_on_the_reference_scale(monkeypatch):
         ("net.hiden=[3]", "net.hiden"),
         ("trainer.precison=64", "trainer.precison"),
         ("algo=sacc", "Did you mean sac"),
+        ("lr=1e-3", "Did you mean algo.lr"),
+        ("callbacks=early_stopping callbacks.early_stopping.monitor=eval/return", "eval/return_mean"),
         ("algo.gamma=1.5", "algo.gamma=1.5"),
         ("algo.lr=abc", "algo.lr='abc'"),
         ("algo.lr=true", "algo.lr"),

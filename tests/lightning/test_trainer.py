@@ -91,6 +91,15 @@ def test_ckpt_path_resumes_bit_for_bit(name, saved_by):
     torch.testing.assert_close(run(11, path=f"saved/step={step}.ckpt")[0], whole, rtol=0, atol=0)
 
 
+def test_resuming_with_other_settings_says_what_holds(capsys):
+    data = lightsac.OfflineDataModule(random_log())
+    fit(lightsac.BC(data.spec, lr=0.01, **SMALL), data, 1).save_checkpoint("saved.ckpt")
+    plain_trainer(2).fit(lightsac.BC(data.spec, lr=0.01, **SMALL), data, ckpt_path="saved.ckpt")
+    assert "other settings" not in capsys.readouterr().err
+    plain_trainer(2).fit(lightsac.BC(data.spec, lr=0.1, **SMALL), data, ckpt_path="saved.ckpt")
+    assert "lr: 0.01 -> 0.1" in capsys.readouterr().err
+
+
 def test_held_out_episodes_are_the_validation_set():
     data = lightsac.OfflineDataModule(random_log(), holdout=0.2)
     trainer = fit(lightsac.IQL(data.spec, **SMALL), data, 4, val_check_interval=2)

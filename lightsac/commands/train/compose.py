@@ -16,10 +16,14 @@ from omegaconf.errors import OmegaConfBaseException
 
 from lightsac.commands.train import arguments, defaults, sweep
 from lightsac.commands.train.typos import refuse_typos
-from lightsac.config import Config, resolve
+from lightsac.config import Config, documented_keys, resolve
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
+from lightsac.core.keys import current_name
 from lightsac.core.paths import CONF, config_options
 from lightsac.run.folder import RunFolder
+from lightsac.settings.algo import EntropySettings
+
+IDENTITIES = (("algo", "_target_"), ("env", "id"), ("data", "_target_"))
 
 
 @dataclass
@@ -93,6 +97,7 @@ def _config(
     if isinstance(raw.get("algo"), dict) and hydra_config.runtime.choices.get("algo"):
         raw["algo"].setdefault("name", hydra_config.runtime.choices["algo"])
     refuse_typos(raw)
+    _refuse_overruled_choices(raw, hydra_config, overrides)
     if raw.get("init_from"):
         from lightsac.commands.train.inherit import inherit
 
@@ -100,17 +105,35 @@ def _config(
     return resolve(raw, needs_task)
 
 
+def _refuse_overruled_choices(raw: dict[str, Any], hydra_config: Any, overrides: list[str]) -> None:
+    """An experiment is merged after the groups. One that names its own class or task would undo a typed choice."""
+    experiment, typed = hydra_config.runtime.choices.get("experiment"), set(map(arguments.key_of, overrides))
+    for group, key in IDENTITIES if experiment else ():
+        if group in typed and f"{group}.{key}" not in typed and (choice := hydra_config.runtime.choices.get(group)):
+            wanted = hydra.compose(hydra_config.job.config_name, [f"{group}={choice}"])[group].get(key)
+            if wanted is not None and (found := current_name(str(raw[group].get(key)))) != wanted:
+                raise UserError(
+                    f"experiment={experiment} sets {group}.{key}={found}, which would overrule {group}={choice}. Move "
+                    f"its {group} section to a file {group}/NAME.yaml, and list `- override /{group}: NAME` under "
+                    "its defaults."
+                )
+
+
 def _explain(error: Exception) -> str:
     text = str(error).partition("Config search path")[0].strip()
     groups = config_options()
     if found := re.search(r"Could not override '([^']+)'", text):
         known = [*Config.model_fields, *groups]
-        return f"Unknown key {found[1]}.{did_you_mean(found[1], known)} Known keys: {', '.join(dict.fromkeys(known))}."
+        nested = [f"algo.{key}" for key in EntropySettings.model_fields] + [key.name for key in documented_keys()]
+        same = [key for key in nested if key.endswith(f".{found[1]}")]
+        hint = f" Did you mean {' or '.join(same)}?" if same else did_you_mean(found[1], known)
+        return f"Unknown key {found[1]}.{hint} Known keys: {', '.join(dict.fromkeys(known))}."
     if found := re.search(r"Could not find 'hydra/\w+/(joblib|submitit|optuna)", text):
         return f"That needs the '{found[1]}' extra. In the lightsac checkout, run: pip install \".[{found[1]}]\""
     if (found := re.search(r"Could not find '(\w+)/([^']+)'", text)) and found[1] in groups:
         group, option = found.groups()
         other = {
+            "algo": " For a class of your own, use algo._target_=my_module.MyClass.",
             "env": " For any Gymnasium id, use env.id=ID.",
             "data": " Also: data=minari data.id=ID, data=file data.path=FILE.",
         }

@@ -30,7 +30,7 @@ def print_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[st
     if isinstance(data, ReplayDataModule) and config.steps < (first := data.first_update_at(parts.model)):
         notice(
             f"The first update comes at step {first:,}, so this run makes none. "
-            "Raise steps, or lower learning_starts or algo.rollout."
+            f"Raise steps, or lower {'algo.rollout' if parts.model.sampling.rollout else 'learning_starts'}."
         )
     if task and task.aids:
         notice(f"{' and '.join(task.aids)} aid learning only. Returns are the task's own.")

@@ -19,6 +19,10 @@ from lightsac.core.errors import UserError, did_you_mean, notice
 from lightsac.core.targets import construct, locate
 from lightsac.settings.trainer import INSTEAD, TRAINER_KEYS
 
+SCORES = (
+    *("eval/return_mean", "eval/return_std", "eval/success_rate", "eval/normalized_score"),
+    *("holdout/td_error", "holdout/action_error"),
+)
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed", "64-true")
 
 
@@ -76,7 +80,18 @@ def callbacks(config: Config) -> list[Callback]:
             saves = issubclass(locate(target, f"callbacks.{name}", Callback)[0], ModelCheckpoint)
             place = {"dirpath": Path(config.run_dir, "checkpoints", name).expanduser()} if saves else {}
             found.append(_built(target, f"callbacks.{name}", Callback, place))
+    _check_monitors(config, found)
     return found
+
+
+def _check_monitors(config: Config, found: list[Callback]) -> None:
+    """Lightning would object only at the first evaluation. A user's own classes may log any name."""
+    if all(type(x).__module__.startswith("lightning.") for x in found) and config.algo["_target_"].startswith(
+        "lightsac."
+    ):
+        for name in (str(getattr(x, "monitor", None)) for x in found):
+            if name.startswith(("eval/", "holdout/")) and name not in SCORES:
+                raise UserError(f"A callback monitors {name}, which is never logged. Scores: {', '.join(SCORES)}.")
 
 
 def loggers(config: Config) -> list[Logger]:
