@@ -1,6 +1,8 @@
 """Records what a release offers and stores. Run it with that release first on the path:
 
 cd tests/stored/release-1 && PYTHONPATH=CHECKOUT_OF_THE_RELEASE python ../../release/record.py
+
+With --runs it records only the stored runs, which is all that a new format needs.
 """
 
 import argparse
@@ -8,6 +10,7 @@ import inspect
 import json
 import re
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -134,7 +137,8 @@ def record_manual():
 
 if __name__ == "__main__":
     write_log()
-    for name, content in [("runs", record_runs()), ("interface", record_interface()), ("manual", record_manual())]:
-        Path(f"{name}.json").write_text(json.dumps(content) + "\n")
+    offered = {} if "--runs" in sys.argv else {"interface": record_interface, "manual": record_manual}
+    for name, record in ({"runs": record_runs} | offered).items():
+        Path(f"{name}.json").write_text(json.dumps(record()) + "\n")
     for picture in [*Path().rglob("curve.png"), *Path().rglob(".lock")]:
         picture.unlink()

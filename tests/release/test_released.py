@@ -1,4 +1,4 @@
-"""What the first release offered and stored keeps working. `record.py` made the fixtures with that release."""
+"""What the first release offered, and what each format stored, keeps working. `record.py` made the fixtures."""
 
 import argparse
 import inspect
@@ -22,18 +22,20 @@ from tests.manual import assert_it_composes, commands, run_blocks
 from tests.release.record import RUNS, actions, caught
 
 STORED = Path(__file__).parents[1] / "stored" / "release-1"
-EXPECTED, INTERFACE, MANUAL = (json.loads((STORED / f"{x}.json").read_text()) for x in ("runs", "interface", "manual"))
+INTERFACE, MANUAL = (json.loads((STORED / f"{x}.json").read_text()) for x in ("interface", "manual"))
 RUN_WHOLE = ("tutorial.md", "extending.md", "python.md")
 
 
-@pytest.fixture
-def stored():
-    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+@pytest.fixture(params=["release-1", "format-2"])
+def stored(request):
+    """What each stored run did when it was recorded."""
+    shutil.copytree(STORED.with_name(request.param), ".", dirs_exist_ok=True)
+    return json.loads(Path("runs.json").read_text())
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_acts_reports_and_goes_on_as_it_would_have(name, stored, capsys):
-    folder, expected = Path(name, "seed-1" if name == "seeds" else ""), EXPECTED[name]
+    folder, expected = Path(name, "seed-1" if name == "seeds" else ""), stored[name]
     before, rows = results(folder), metrics(folder)
     np.testing.assert_allclose(actions(folder), expected["actions"], atol=1e-6)
     main(["evaluate", str(folder), "--json"])
@@ -58,7 +60,7 @@ def test_a_stored_run_starts_a_new_one(stored):
 
 
 def test_a_plain_trainers_checkpoint_loads_and_goes_on(stored):
-    np.testing.assert_allclose(actions("trainer.ckpt"), EXPECTED["trainer.ckpt"]["actions"], atol=1e-6)
+    np.testing.assert_allclose(actions("trainer.ckpt"), stored["trainer.ckpt"]["actions"], atol=1e-6)
     model = lightsac.SAC.load_from_checkpoint("trainer.ckpt")
     trainer = lightning.Trainer(max_steps=15, logger=False, enable_checkpointing=False, accelerator="cpu")
     data = lightsac.ReplayDataModule("Pendulum-v1", learning_starts=20, seed=0)
