@@ -92,7 +92,7 @@ def sort_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
 def _moves_whole_files(rows: Rows, order: np.ndarray) -> bool:
     """As when their names hold dates that begin with the day."""
     same = np.diff(rows.shard_of_each()[order]) == 0
-    return np.count_nonzero(~same) < len(rows.shards) and bool((order[1:] > order[:-1])[same].all())
+    return bool(np.count_nonzero(~same) < len(rows.shards) and (order[1:] > order[:-1])[same].all())
 
 
 def is_clock(rows: Rows) -> bool:
