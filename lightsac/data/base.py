@@ -83,6 +83,8 @@ class DataModule(LightningDataModule):
             raise UserError(f"algo.batch_size is shared among {processes} processes. Make it a multiple of that.")
         if learner.runs != len(self.seeds):
             raise UserError(f"The model holds {learner.runs} seeds, and the DataModule {len(self.seeds)}.")
+        if self.evaluator.task is not None:
+            self.evaluator.task.check()
         learner.observe_returns(self.dataset.whole_returns() if self.dataset else None)
 
     def planned_updates(self) -> float:

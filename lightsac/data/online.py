@@ -74,6 +74,7 @@ class ReplayDataModule(DataModule):
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         super().check(learner, processes)
+        self.task.check(len(self.seeds))
         sampling = learner.sampling
         if self.dataset is None:
             if self.mix is not None or sampling.demonstrations:

@@ -22,6 +22,7 @@ from lightsac.envs.boundary import Boundary, call
 from lightsac.envs.goals import GoalRules
 from lightsac.envs.interface import Environments
 from lightsac.envs.separate import SeparateEnvs
+from lightsac.envs.trial import Trial, try_out
 from lightsac.settings.env import EnvSettings
 from lightsac.settings.options import parse
 
@@ -48,6 +49,7 @@ class EnvFactory:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
         self.count, self.is_batched = self.settings.count, False
         self._spare: Any = None
+        self._has_guarded_wrappers = False
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
         self._example: Array = HOST  # the kind of array that it returns
 
@@ -84,12 +86,24 @@ class EnvFactory:
 
     def goal_rules(self) -> GoalRules:
         spec = self.spec
-        return GoalRules(self._goal_task, spec, self._example, self.name)
+        rules = GoalRules(self._goal_task, spec, self._example, self.name)
+        rules.try_on(self._trial)
+        return rules
+
+    def check(self, runs: int = 1) -> None:
+        """Refuses now what would otherwise show only when acting starts."""
+        is_vector = self._inspection[2]
+        if runs > 1 and (self.is_instance or is_vector):
+            given = "env.batched=true" if self.settings.batched else "a VectorEnv" if is_vector else "one Env object"
+            raise UserError(
+                f"Several seeds in one process need new single environments, which {given} does not give. Run the "
+                "seeds as a sweep with -m seed=0,1, or use env.count with an id or a function that makes an Env."
+            )
+        if self._has_guarded_wrappers:
+            _ = self._trial
 
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
         """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
-        if len(seeds) > 1 and (self.is_instance or self._inspection[2]):
-            raise UserError("Several seeds need new single environments. Give an id, or a function that makes an Env.")
         places = [(seed, process, index) for index in range(self.count) for seed in seeds]
         made = [
             self._make(seed, index, spec.normalize, training=True) for seed, _, index in places[: self._to_make(places)]
@@ -128,6 +142,7 @@ class EnvFactory:
         else:
             with randomness.isolated(derive(seed, Use.CONSTRUCTION, index)):
                 env = self._task(training, extra)
+                self._has_guarded_wrappers = sum(map(wrappers.guard_the_score, _chains(env))) > 0
                 if training and self.wrappers["train_wrappers"]:
                     env = self._wrapped(wrappers.with_task_reward(env), "train_wrappers")
         for inner in _chains(env):
@@ -202,6 +217,20 @@ class EnvFactory:
         self._goal_task = chains[0] if ("desired_goal",) in [part.path for part in spec.observations] else None
         self._put_away(env, keep=is_vector)  # a batched simulator is slow to start, and some start only once
         return spec, spaces, is_vector
+
+    @cached_property
+    def _trial(self) -> Trial:
+        """It leaves the wrappers' statistics as they were. A real machine is only reset."""
+        spec, _, is_vector = self._inspection
+        env = self._make(0, 0, spec.normalize, training=True)
+        stateful = [layer for inner in _chains(env) for layer in wrappers.stateful(inner)]
+        before = wrappers.states_of(stateful)
+        try:
+            envs = self._stepped([env], spec, [lambda _: 0] * len(_chains(env)))
+            return try_out(envs, spec, may_step=self.settings.resume == "replay")
+        finally:
+            wrappers.restore(stateful, before)
+            self._put_away(env, keep=is_vector)
 
     def _put_away(self, env: Any, keep: bool) -> None:
         if keep:

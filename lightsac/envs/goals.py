@@ -10,9 +10,12 @@ from lightsac.core.arrays import Array, cast, like
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
 from lightsac.envs import wrappers
+from lightsac.envs.trial import Trial
 
 KEYS = ("achieved_goal", "desired_goal")
-RULES = ("compute_reward", "compute_terminated")
+ANSWERS = {"compute_reward": "reward", "compute_terminated": "flag"}
+RULES = tuple(ANSWERS)
+TRIAL_ROWS = 7  # unlike the usual sizes of a goal, and of a simulator's batch
 ROUNDING = 1e-3  # replay holds float32, so a goal this close to the edge of success may lie on either side
 
 
@@ -34,23 +37,22 @@ class GoalRules:
         (self.shape, self.achieved), (_, self.desired) = (boxes[(key,)] for key in KEYS)
         self.dtype = str(wrappers.spaces_of(env)[0][KEYS[0]].dtype)  # type: ignore[index]
         self.name, self.example = name, example
-        self.compute_reward, self.compute_terminated = (_rule(env, rule, name) for rule in RULES)
+        self.rules = {rule: _rule(env, rule, name) for rule in RULES}
         self.is_batched = hasattr(env, "num_envs")
 
     def judge(self, achieved: Tensor, desired: Tensor) -> tuple[Tensor, Tensor]:
         goals = [cast(like(x, self.example), self.dtype).reshape(-1, *self.shape) for x in (achieved, desired)]
-        try:
-            reward = self.compute_reward(*goals, {})
-            if self.is_batched:
-                terminated = self.compute_terminated(*goals, {})
-            else:  # given a batch, the mazes take one norm over all of it
-                terminated = [bool(self.compute_terminated(*pair, {})) for pair in zip(*goals, strict=True)]
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{self._needs()} With an empty info, {self.name} raises {error!r}.") from error
-        reward, terminated = like(reward, achieved).float(), like(terminated, achieved).bool()
-        if reward.numel() != len(achieved) or terminated.numel() != len(achieved):
-            raise UserError(f"{self._needs()} For {len(achieved)} rows, {self.name} gives {reward.numel()} rewards.")
-        return reward.flatten(), terminated.flatten()
+        reward, terminated = (self._ask(rule, goals, achieved) for rule in RULES)
+        return reward.float(), terminated.bool()
+
+    def try_on(self, trial: Trial) -> None:
+        vector, outcome = trial
+        achieved, desired = vector[:, self.achieved], vector[:, self.desired]
+        rows = torch.arange(TRIAL_ROWS) % len(vector)
+        self.judge(achieved[rows], desired[rows])
+        if outcome is not None and (going := ~like(outcome.last, vector)).any():  # an ended copy may have been reset
+            reward, terminated = like(outcome.reward, vector).float(), like(outcome.terminated, vector)
+            self.verify(*(x[going] for x in (achieved, desired, reward, terminated)))
 
     def verify(self, achieved: Tensor, desired: Tensor, reward: Tensor, terminated: Tensor) -> None:
         wrong = torch.ones_like(terminated)
@@ -66,11 +68,25 @@ class GoalRules:
             "be wrong. Make the two follow step(), through any wrapper that changes goals or rewards."
         )
 
-    def _needs(self) -> str:
-        return (
-            "replay.hindsight calls compute_reward(achieved, desired, {}) on a batch of goals, and needs one reward "
-            "for each row, from the goals alone."
-        )
+    def _ask(self, rule: str, goals: list[Array], example: Tensor) -> Tensor:
+        method, rows = self.rules[rule], len(example)
+        try:
+            if self.is_batched or rule == RULES[0]:
+                answers = method(*goals, {})
+            else:  # given a batch, the mazes take one norm over all of it
+                answers = [bool(method(*pair, {})) for pair in zip(*goals, strict=True)]
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{_needs(rule)} With an empty info, {self.name} raises {error!r}.") from error
+        if len(answers := like(answers, example).flatten()) != rows:
+            raise UserError(f"{_needs(rule)} For {rows} rows, {self.name} gives {len(answers)} {ANSWERS[rule]}s.")
+        return answers
+
+
+def _needs(rule: str) -> str:
+    return (
+        f"replay.hindsight calls {rule}(achieved, desired, {{}}), and needs one {ANSWERS[rule]} for each row of a "
+        "batch of goals, from the goals alone."
+    )
 
 
 def _rule(env: Any, rule: str, name: str) -> Any:

@@ -11,7 +11,7 @@ from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from lightsac.core.arrays import copied
+from lightsac.core.arrays import HOST, copied, like
 from lightsac.core.errors import UserError
 
 NORMALISES_REWARD = wrappers.NormalizeReward, wrappers.vector.NormalizeReward
@@ -40,6 +40,36 @@ class BatchedTaskReward(VectorWrapper):
     def step(self, actions: Any) -> Any:
         results = self.env.step(actions)
         self.paid = self.paid + results[1]
+        return results
+
+
+class MeteredStep:
+    """Stands in for a layer's `step`, and adds up its rewards. A wrapper would hide that layer from the next one."""
+
+    def __init__(self, layer: Any) -> None:
+        self.step = layer.step
+        self.paid: Any = 0.0
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        results = self.step(*arguments, **options)
+        self.paid = self.paid + results[1]
+        return results
+
+
+class _GuardedStep(MeteredStep):
+    """Of a wrapper that must pass on the rewards that it gets, or their sum if it repeats the action."""
+
+    def __init__(self, layer: Any, refusal: str) -> None:
+        super().__init__(layer)
+        self.layer, self.refusal = layer, refusal
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        beneath = self.layer.env.step
+        beneath.paid = 0.0
+        results = super().__call__(*arguments, **options)
+        got, gave = (np.ravel(like(x, HOST)) for x in (beneath.paid, results[1]))
+        if not np.allclose(got, gave, equal_nan=True):
+            raise UserError(self.refusal)
         return results
 
 
@@ -75,8 +105,7 @@ def task_reward(env: Any) -> Any:
 
 
 def set_aids_aside(env: Any) -> list[str]:
-    """Reads the score beneath the innermost reward aid. What lies outside it sees no real reward, so it is an aid too.
-    Returns the names of the reward wrappers that are left out of the score."""
+    """Reads the score beneath the innermost reward aid. Returns the names of the reward wrappers outside that point."""
     chain = [*layers(env)]
     aids = [index for index, layer in enumerate(chain) if isinstance(_at_work(layer), REWARD_AIDS)]
     if not aids:
@@ -84,6 +113,36 @@ def set_aids_aside(env: Any) -> list[str]:
     if task_reward(innermost := chain[aids[-1]]) is None:
         innermost.env = with_task_reward(innermost.env)
     return [type(layer).__name__ for layer in reversed(chain[: aids[-1] + 1]) if "Reward" in type(layer).__name__]
+
+
+def guard_the_score(task: Any) -> bool:
+    """The score is read beneath the aids, so no wrapper of the task outside one may change rewards.
+    Returns whether there is a wrapper of which only its steps can tell."""
+    aid, guarded = None, False
+    for layer in reversed([*layers(task)]):
+        if isinstance(_at_work(layer), REWARD_AIDS):
+            aid = type(_at_work(layer)).__name__
+        elif aid:
+            name = type(layer).__name__
+            refusal = (
+                f"{name} changes the rewards that {aid} gives it. Returns are read beneath {aid}, which only aids "
+                f"learning, so they would leave {name} out. Put {aid} last, or in env.train_wrappers. If {name} only "
+                "aids learning too, put both there."
+            )
+            if isinstance(layer, gym.RewardWrapper | gym.vector.VectorRewardWrapper):
+                raise UserError(refusal)
+            if is_gymnasiums(layer) or isinstance(layer, ActionRepeat | TaskReward | BatchedTaskReward):
+                continue
+            if not isinstance(layer.env.step, MeteredStep):
+                layer.env.step = MeteredStep(layer.env)
+            if not isinstance(layer.step, _GuardedStep):
+                layer.step = _GuardedStep(layer, refusal)
+            guarded = True
+    return guarded
+
+
+def is_gymnasiums(layer: Any) -> bool:
+    return type(layer).__module__.startswith("gymnasium.")
 
 
 def records_video(env: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 import lightsac
 from lightsac.envs import batched
-from tests.helpers import GPU, SMALL, fit, online, plain_trainer
+from tests.helpers import GPU, SMALL, TINY, ends, fit, online, plain_trainer
 
 CONVENTIONS = ["next step", "final_obs", "final_observation", "lost"]
 
@@ -154,3 +155,8 @@ def test_gymnasiums_own_batched_task_is_evaluated_in_a_few_copies():
     column = data.buffer.replay.column
     assert (column("reward") == 1).all() and column("terminated").any()  # a reset pays 0
     assert data.evaluator.scores(model)[0]["eval/return_mean"] > 5 and data.evaluator.envs[0].count == 16
+
+
+def test_several_seeds_are_refused_before_a_checkpoint_is_written(capsys):
+    said = ends(capsys, 2, "algo=sac", "env=cartpole", "env.batched=true", "seeds=[0,1]", "run_dir=run", *TINY)
+    assert "env.batched" in said and "-m seed=0,1" in said and not [*Path().rglob("*.ckpt")]

@@ -9,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import lightsac
 from lightsac.core.codec import Codec
-from lightsac.core.errors import BadReading, Diverged
+from lightsac.core.errors import BadReading, Diverged, UserError
 from lightsac.core.spec import Spec
 from lightsac.datasets.recording import record
 from lightsac.envs.factory import EnvFactory
@@ -87,6 +87,45 @@ def test_an_aid_to_learning_never_reaches_a_reported_return(name):
     _, data, scores = trained({"id": Costly, **AIDS[name]})
     assert scores["eval/return_mean"] == scores["train/return"] == -50
     assert (data.buffer.replay.column("reward") != -10).all()
+
+
+class Fee(gym.Wrapper):
+    def __init__(self, env, fee=1, from_step=1):
+        super().__init__(env)
+        self.fee, self.from_step = fee, from_step
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - self.fee * (observation[0] >= self.from_step), *rest
+
+
+CLIP, TENFOLD = (AIDS["clip"]["wrappers"][0], lambda env: wrappers.TransformReward(env, lambda reward: 10 * reward))
+
+
+@pytest.mark.parametrize("outside", [[Fee], [TENFOLD], [Fee, wrappers.NormalizeReward]])
+def test_a_reward_of_the_task_outside_an_aid_is_refused_before_the_run_starts(outside):
+    with pytest.raises(UserError, match="Put ClipReward last"):
+        data = online({"id": Costly, "wrappers": [CLIP, *outside]})
+        data.check(lightsac.SAC(data.spec, **SMALL))
+
+
+def test_a_wrapper_outside_an_aid_works_until_it_changes_a_reward():
+    def task(**fee):
+        return Fee(wrappers.RepeatAction(wrappers.NormalizeReward(Fee(Costly())), 2), **fee)
+
+    assert trained({"id": lambda: task(fee=0), "train_wrappers": [Fee]})[2]["eval/return_mean"] == -55
+    with pytest.raises(UserError, match="Put NormalizeReward last"):
+        trained(task(from_step=5))
+
+
+def test_the_trial_step_leaves_no_trace_in_a_batch_that_was_given_as_an_object():
+    def rewards(outer):
+        env = outer(wrappers.vector.NormalizeReward(SyncVectorEnv([Costly] * 2)))
+        _, data, scores = trained(env)
+        assert scores["eval/return_mean"] == -50
+        return data.buffer.replay.column("reward")
+
+    assert torch.equal(rewards(type("Own", (gym.vector.VectorWrapper,), {})), rewards(gym.vector.VectorWrapper))
 
 
 def test_a_wrapper_that_defines_the_task_applies_to_both_and_another_task_can_be_scored():

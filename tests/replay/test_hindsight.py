@@ -158,18 +158,22 @@ REFUSED = {
     "ActionRepeat changes the rewards": {"id": Reach, "action_repeat": 2},
     "gave the reward -0.5 and terminated=False, where compute_reward gives -1": lambda: Bonus(Reach()),
     "Use env.count": lambda: gym.vector.VectorWrapper(SyncVectorEnv([Reach] * 2)),
+    "calls compute_terminated.* gives 1 flags": type(
+        "One",
+        (BatchOfLabelled,),
+        {"compute_reward": lambda _, x, *rest: x[:, 0], "compute_terminated": lambda *_: False},
+    ),
     "gives 1 rewards": reach_with(compute_reward=lambda *_: -1.0),
     "With an empty info": type("Informed", (Labelled,), {"compute_reward": lambda *given: given[3]["cost"]}),
 }
 
 
 @pytest.mark.parametrize("reason", REFUSED)
-def test_a_task_that_cannot_be_relabelled_is_refused_before_any_update(reason):
+def test_a_task_that_cannot_be_relabelled_is_refused_before_the_run_starts(reason):
     data = online(REFUSED[reason], replay={"hindsight": "future"})
     model = lightsac.SAC(data.spec, compile=False, **SMALL)
     with pytest.raises(UserError, match=reason):
-        fit(model, data, 1)
-    assert model.updates == 0
+        data.check(model)
 
 
 def test_a_goal_that_rounding_moved_across_the_edge_is_no_mismatch():
