@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
+from gymnasium import Space
 from lightning import LightningDataModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor
@@ -78,7 +80,11 @@ class DataModule(LightningDataModule):
     def check(self, learner: Learner, processes: int = 1) -> None:
         """Refuse, before anything is trained, what this data and that algorithm cannot do together."""
         learner.require(self.features() + ["ddp"] * (processes > 1))
-        learner.spec.require_same(self.spec, "The model", "the DataModule", "Build the model from data.spec.")
+        fix = (
+            "Build the model from data.spec. To go on from a log in an environment, read the log with that "
+            "environment's spaces: OfflineDataModule(..., spaces=(env.observation_space, env.action_space))."
+        )
+        learner.spec.require_same(self.spec, "The model", "the DataModule", fix)
         if learner.sampling.batch_size % processes:
             raise UserError(f"algo.batch_size is shared among {processes} processes. Make it a multiple of that.")
         if learner.runs != len(self.seeds):
@@ -129,15 +135,23 @@ class DataModule(LightningDataModule):
     def load_local_state(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
+    @cached_property
+    def eval_task(self) -> EnvFactory | None:
+        """The one that `eval.env` names by itself."""
+        if self.eval_source is not None:
+            return EnvFactory(self.eval_source)
+        other = self.eval_settings.env
+        return EnvFactory(other.model_dump(exclude_none=True)) if other is not None and other.id is not None else None
+
     def evaluate_in(self, task: EnvFactory | None, reference: tuple[float, float] | None = None) -> None:
         """`task` is the one that is trained on, from which `eval.env` may differ."""
         settings, other = self.eval_settings, self.eval_settings.env
         if self.eval_source is not None:
-            task, reference = EnvFactory(self.eval_source), None
+            task, reference = self.eval_task, None
         elif other is not None and task is not None:
             task, reference = task.with_settings(other.applied_to(task.settings)), None
-        elif other is not None and other.id is not None:
-            task = EnvFactory(other.model_dump(exclude_none=True))
+        elif other is not None:
+            task = self.eval_task
         if task is not None and settings.episodes and (self.eval_source or other):
             fix = "Evaluate in a task with the same observations and actions."
             task.spec.require_same(self.spec, task.name, "the training task", fix, bounds=False)
@@ -260,7 +274,8 @@ class OneBatch:
         yield self.score
 
 
-def as_dataset(data: Data) -> Dataset:
+def as_dataset(data: Data, spaces: tuple[Space, Space] | None, **reading: Any) -> Dataset:
+    """`spaces` are an environment's. Without them, they are guessed from data that has none of its own."""
     if isinstance(data, Dataset):
         return data
-    return Dataset(data if isinstance(data, Log) else resolve(data))
+    return Dataset(data if isinstance(data, Log) else resolve(data, spaces=spaces, **reading))

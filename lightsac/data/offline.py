@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import Space
 
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
@@ -15,7 +16,6 @@ from lightsac.data.base import Data, DataModule, as_dataset
 from lightsac.data.logged_task import logged_task, reference_returns
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
-from lightsac.datasets.sources import resolve
 from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
 
@@ -24,7 +24,8 @@ class OfflineDataModule(DataModule):
     """`data` is a Minari id, a name such as "hopper-medium", a path, a `Log`, a dict of arrays or a data frame.
 
     `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys. `reading` are the
-    other `data.` keys, such as `columns` and `derive`.
+    other `data.` keys, such as `columns` and `derive`. `spaces` are an environment's observation and action spaces,
+    with which the data is read; by default those of `eval["env"]`.
     """
 
     unit = "updates"
@@ -39,6 +40,7 @@ class OfflineDataModule(DataModule):
         steps: int | None = None,
         seed: int | Sequence[int] | None = None,
         eval: Mapping[str, Any] | None = None,
+        spaces: tuple[Space, Space] | None = None,
         **reading: Any,
     ) -> None:
         super().__init__(steps, seed, eval)
@@ -47,9 +49,16 @@ class OfflineDataModule(DataModule):
             raise UserError("replay.capacity has no effect offline, where all the data is held. Leave it out.")
         if not 0 <= holdout < 1:
             raise UserError(f"holdout={holdout} must be a share of the episodes, from 0 to below 1.")
-        if reading and isinstance(data, Log | Dataset):
-            raise UserError(f"{next(iter(reading))}= says how to read data, and a Log is already read. Leave it out.")
-        self.dataset = dataset = as_dataset(resolve(data, **reading) if reading else data)
+        if spaces is not None and not (
+            isinstance(spaces, tuple | list) and [isinstance(x, Space) for x in spaces] == [True, True]
+        ):
+            raise UserError(f"Give spaces=(env.observation_space, env.action_space), not {spaces!r}.")
+        if isinstance(data, Log | Dataset):
+            if key := next(iter(reading), "spaces" if spaces else None):
+                raise UserError(f"{key}= says how to read data, and a Log is already read. Leave it out.")
+        elif spaces is None and self.eval_settings.episodes and self.eval_task is not None:
+            spaces = self.eval_task.spaces
+        self.dataset = dataset = as_dataset(data, spaces, **reading)
         self.spec, self.held_out_episodes = dataset.spec, dataset.held_out(holdout)
         if (held_out := self.held_out_episodes).any():
             self.evaluator.held_out = cache(lambda device: dataset.replay(held_out, device))

@@ -49,7 +49,7 @@ class ReplayDataModule(DataModule):
         self.settings = parse(ReplaySettings, replay or {}, "replay")
         self.spec, self.repeat = self.task.spec, self.task.settings.action_repeat
         self.learning_starts, self.mix = learning_starts, mix
-        self.dataset = None if data is None else as_dataset(data)
+        self.dataset = None if data is None else as_dataset(data, self.task.spaces)
         self.env_steps = 0  # actions taken
         self.collector: Collector | None = None
         self._resting: dict[str, Any] | None = None  # the collector's state while its environments are closed
