@@ -9,7 +9,7 @@ import torch
 from lightsac.core import ranks
 from lightsac.core.arrays import Array, like, namespace
 from lightsac.core.batch import Batch, Steps, each
-from lightsac.core.errors import UserError
+from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
 from lightsac.data.base import Data, DataModule, as_dataset
 from lightsac.envs.collector import Collector
@@ -53,6 +53,7 @@ class ReplayDataModule(DataModule):
         self.env_steps = 0  # actions taken
         self.collector: Collector | None = None
         self._resting: dict[str, Any] | None = None  # the collector's state while its environments are closed
+        self._has_lost_steps = False
         self.evaluate_in(self.task)
         self.evaluator.borrowing = self._lending
 
@@ -216,6 +217,12 @@ class ReplayDataModule(DataModule):
 
     def _store_what_happened(self, steps: Steps, outcome: Outcome) -> None:
         """Not a step in which a batched simulator only reset, nor one whose final observation it withheld."""
+        if outcome.lost is not None and not self._has_lost_steps and outcome.lost.any():
+            self._has_lost_steps = True
+            notice(
+                f"{self.task.name} resets in the same step and gives no final observation, so the last step of each "
+                'truncated episode is dropped. To learn from it, give info["final_obs"].'
+            )
         kept: Array = ~outcome.lost if outcome.real is None else outcome.real  # type: ignore[operator]
         replay = self.buffer.replay
         envs = namespace(kept).where(kept)[0]

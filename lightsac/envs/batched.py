@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightsac.core.arrays import Array, cast, copied, like, namespace, on_host_if_cpu
 from lightsac.core.codec import nest
-from lightsac.core.errors import BadReading
+from lightsac.core.errors import BadReading, UserError
 from lightsac.core.randomness import PrivateGlobals
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.envs import wrappers
@@ -19,6 +19,7 @@ from lightsac.envs.interface import Outcome, Reading
 
 HISTORY_BYTES = 1 << 26  # of actions. A simulator's own resets take no seed, so resuming replays it from its start
 FINAL_KEYS = ("final_obs", "final_observation")
+CHECKED_RESETS = 8  # steps that should only reset, which show whether a simulator really resets on the next step
 
 
 class BatchedEnvs:
@@ -36,6 +37,9 @@ class BatchedEnvs:
             wrappers.task_reward(env),
             wrappers.stateful(env),
         )
+        self.simulator = [*wrappers.layers(env)][-1]
+        # Gymnasium's own declare the truth, though those in JAX pay on the step that resets.
+        self.resets_to_check = 0 if wrappers.is_gymnasiums(self.simulator) else CHECKED_RESETS
         self.rewind()
 
     def observe(self) -> Reading:
@@ -51,8 +55,8 @@ class BatchedEnvs:
         if self.task_reward:
             self.task_reward.paid = 0.0
         given = nest(self.boundary.spec.actions, [self._as_given(x) for x in actions])
-        with self.globals:
-            observation, reward, *flags, info = call(self.env.step, 5, given)
+        step = self._checked_reset if self.resets_to_check and self.resetting is not None else self._step
+        observation, reward, *flags, info = step(given)
         reward = self._numbers(reward, "reward", example)
         paid = self._numbers(self.task_reward.paid, "reward", example) if self.task_reward else reward
         terminated, truncated = (cast(self._numbers(x, "flag", example), "bool") for x in flags)
@@ -107,6 +111,26 @@ class BatchedEnvs:
         self.history: list[list[Array]] | None = []
         self.reading = self.resetting = None
         self.before_reset = wrappers.states_of(self.stateful)
+
+    def _step(self, actions: Any) -> tuple[Any, ...]:
+        with self.globals:
+            return call(self.env.step, 5, actions)
+
+    def _checked_reset(self, actions: Any) -> tuple[Any, ...]:
+        """A step that only resets flags no ending and pays nothing, though a wrapper may add to its reward."""
+        with wrappers.metered(self.simulator) as meter:
+            results = self._step(actions)
+        own, outer = (self._numbers(x, "reward", self.resetting) != 0 for x in (meter.paid, results[1]))
+        terminated, truncated = (self._numbers(x, "flag", self.resetting) != 0 for x in results[2:4])
+        if (((own & outer) | terminated | truncated) & self.resetting).any():
+            raise UserError(
+                f"{self.name} pays a reward or flags an ending on the step after an ending, which under NEXT_STEP "
+                'only resets, so real steps would be dropped. If it resets at once, set metadata["autoreset_mode"] '
+                'to SAME_STEP and give info["final_obs"]. Otherwise let that step pay 0 and flag nothing. Then start '
+                "a new run."
+            )
+        self.resets_to_check -= 1
+        return results
 
     def _remember(self, actions: list[Array]) -> None:
         self.steps += 1
@@ -189,4 +213,8 @@ class BatchedEnvs:
 def declared_mode(env: Any) -> AutoresetMode | None:
     # The attribute comes first, because vector environments of one task can share one metadata dict.
     mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-    return AutoresetMode(mode) if mode else None
+    modes = {spelling: known for known in AutoresetMode for spelling in (known, known.name, known.value)}
+    if mode and mode not in modes:
+        names = ", ".join(AutoresetMode.__members__)
+        raise UserError(f"The autoreset_mode is {mode!r}. Use one of gymnasium.vector.AutoresetMode: {names}.")
+    return modes[mode] if mode else None

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -54,6 +55,17 @@ class MeteredStep:
         results = self.step(*arguments, **options)
         self.paid = self.paid + results[1]
         return results
+
+
+@contextmanager
+def metered(layer: Any) -> Iterator[MeteredStep]:
+    own = vars(layer).get("step")
+    layer.step = MeteredStep(layer)
+    try:
+        yield layer.step
+    finally:
+        del layer.step
+        vars(layer).update({"step": own} if own else {})
 
 
 class _GuardedStep(MeteredStep):

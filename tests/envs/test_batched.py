@@ -8,11 +8,14 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.wrappers.vector import TransformReward
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.overrides import TorchFunctionMode
 
 import lightsac
+from lightsac.core.errors import UserError
 from lightsac.envs import batched
+from lightsac.envs.factory import EnvFactory
 from tests.helpers import GPU, SMALL, TINY, ends, fit, online, plain_trainer
 
 CONVENTIONS = ["next step", "final_obs", "final_observation", "lost"]
@@ -68,8 +71,9 @@ def started(convention, updates=6, accelerator="cpu", algorithm=lightsac.SAC, co
 
 @pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cpu", id="views"), pytest.param("cuda", marks=GPU)])
 @pytest.mark.parametrize("convention", CONVENTIONS)
-def test_only_real_steps_are_stored_and_the_score_is_the_tasks(convention, accelerator):
+def test_only_real_steps_are_stored_and_the_score_is_the_tasks(convention, accelerator, capsys):
     _, data, scores = started(convention, accelerator=accelerator)
+    assert capsys.readouterr().err.count("truncated episode is dropped") == (convention == "lost")
     replay = data.buffer.replay
     now, then, reward, terminated = map(replay.column, ("vector", "next_vector", "reward", "terminated"))
     time, length, goes_on = now[:, 0], now[:, 1], terminated[:, 0] == 0
@@ -160,3 +164,26 @@ def test_gymnasiums_own_batched_task_is_evaluated_in_a_few_copies():
 def test_several_seeds_are_refused_before_a_checkpoint_is_written(capsys):
     said = ends(capsys, 2, "algo=sac", "env=cartpole", "env.batched=true", "seeds=[0,1]", "run_dir=run", *TINY)
     assert "env.batched" in said and "-m seed=0,1" in said and not [*Path().rglob("*.ckpt")]
+
+
+def played(simulator, mode=None):
+    simulator.metadata = {"autoreset_mode": mode} if mode else simulator.metadata
+    task = EnvFactory(simulator)
+    envs = task.training(task.spec, [0], 0)
+    return [envs.step([torch.zeros(3, 1)]) for _ in range(6)]
+
+
+def test_a_simulator_that_resets_sooner_than_it_says_is_refused():
+    with pytest.raises(UserError, match="to SAME_STEP"):
+        played(Simulator("lost"), AutoresetMode.NEXT_STEP)
+
+
+def test_a_wrapper_may_pay_on_the_step_that_only_resets():
+    third = played(TransformReward(Simulator("next step"), lambda reward: reward - 7))[2]
+    assert third.reward[0] == -7 and third.real.tolist() == [False, True, True]
+
+
+def test_the_mode_may_be_given_by_its_name():
+    assert all(outcome.real is None for outcome in played(Simulator("lost"), "SAME_STEP"))
+    with pytest.raises(UserError, match="NEXT_STEP, SAME_STEP, DISABLED"):
+        played(Simulator("lost"), "at once")
