@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from lightsac.core import randomness, ranks
-from lightsac.core.errors import UserError
+from lightsac.core.errors import BadReading, UserError
 from lightsac.core.learner import Learner
 from lightsac.core.randomness import Use, derive
 from lightsac.envs import episodes
@@ -55,9 +55,10 @@ class Evaluator:
         with randomness.isolated(derive(seed, Use.EVALUATION)), self.borrowing() if self.task.lends else nullcontext():
             if run not in self.envs:
                 self.envs[run] = self._open(self.task, learner, seed)
-            played = episodes.evaluate(
-                self.envs[run], TrainedPolicy(actor), self.settings.episodes, self.settings.max_steps
-            )
+            with _saying_that_it_was_evaluation():
+                played = episodes.evaluate(
+                    self.envs[run], TrainedPolicy(actor), self.settings.episodes, self.settings.max_steps
+                )
         return {f"eval/{name}": value for name, value in episodes.scores(played, self.reference).items()}
 
     def _open(self, task: EnvFactory, learner: Learner, seed: int) -> Environments:
@@ -71,6 +72,17 @@ class Evaluator:
                 f"Evaluation opens a second {task.name}, and that failed ({type(error).__name__}: {error}). "
                 "If only one can be open at a time, turn evaluation off with eval.episodes=0."
             ) from error
+
+
+@contextmanager
+def _saying_that_it_was_evaluation() -> Iterator[None]:
+    try:
+        yield
+    except BadReading as error:
+        raise BadReading(f"In evaluation, {error}") from error
+    except Exception as error:  # the environment's own, which keeps its type
+        error.add_note("This happened in evaluation.")
+        raise
 
 
 @contextmanager

@@ -164,16 +164,20 @@ class BatchedEnvs:
 
     def _before_reset(self, after: Reading, info: Any, last: Array, terminated: Array) -> tuple[Reading, Array | None]:
         """The final observations of a simulator that has already reset, and where they are lost."""
-        if (final := next((info[key] for key in FINAL_KEYS if key in info), None)) is None:
+        key = next((key for key in FINAL_KEYS if key in info), None)
+        if (final := info.get(key)) is None:
             return after, last & ~terminated  # a true ending needs none
         masks = info.get("final_info", {}).get(MASK_KEY)
         leaves, mask = [copied(leaf) for leaf in after.leaves], None if after.mask is None else copied(after.mask)
         one_by_one = isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object)
+        where = lambda index=0: f"{self._where(index)}, in info['{key}'], which needs a row for every copy"  # noqa: E731
+        if one_by_one and len(final) != self.count:
+            raise BadReading(f"{where()}: there are {len(final)} for {self.count}. Give None where nothing ended.")
         for rows in np.flatnonzero(last.tolist()) if one_by_one else [last]:
             if one_by_one:
-                found = self.boundary.copy(final[rows], None if masks is None else masks[rows], (), self._where)
+                found = self.boundary.copy(final[rows], None if masks is None else masks[rows], (), where)
             else:
-                whole = self.boundary.copy(final, masks, (self.count,), self._where)
+                whole = self.boundary.copy(final, masks, (self.count,), where)
                 found = Reading(
                     [x[like(rows, x)] for x in whole.leaves], None if whole.mask is None else whole.mask[rows]
                 )

@@ -26,6 +26,7 @@ _SUITES = (
     (("ogbench:",), ["ogbench"], "ogbench"),
 )
 _POOL = "envpool/"
+_ONLY_BATCHED = "{} is a batched simulator. Add env.batched=true, and env.count for its copies."
 
 
 def name_of(id: str) -> str:
@@ -47,7 +48,7 @@ def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
             with contextlib.redirect_stderr(io.StringIO()):  # release notes, and complaints about a missing screen
                 require(module, extra)
     if name.startswith(_POOL) and batch is None:
-        raise UserError(f"{name} is a batched simulator. Add env.batched=true, and env.count for its copies.")
+        raise UserError(_ONLY_BATCHED.format(name))
     if ".__main__:" in name:
         raise UserError(f"Making {name} would run a program. Register the environment in another module.")
     try:
@@ -60,6 +61,9 @@ def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
                 return gym.make_vec(named, batch, **kwargs)
             return gym.make(named, **{"disable_env_checker": True} | kwargs)
     except (gym.error.Error, ImportError) as error:
+        known = gym.registry.get(name.rpartition(":")[2])
+        if batch is None and known is not None and known.entry_point is None:
+            raise UserError(_ONLY_BATCHED.format(name)) from error
         raise UserError(
             f"Cannot make the environment {name}: {error} "
             "Set env.id to a registered Gymnasium id, or to module:id for one that a module registers."

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec, registry
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.wrappers.vector import TransformReward
 from lightning.pytorch.callbacks import ModelCheckpoint
@@ -187,3 +188,19 @@ def test_the_mode_may_be_given_by_its_name():
     assert all(outcome.real is None for outcome in played(Simulator("lost"), "SAME_STEP"))
     with pytest.raises(UserError, match="NEXT_STEP, SAME_STEP, DISABLED"):
         played(Simulator("lost"), "at once")
+
+
+@pytest.mark.parametrize("final", [{"policy": torch.zeros(1, 3)}, [{"policy": torch.zeros(3)}]])
+def test_final_observations_of_only_the_ended_copies_are_blamed_by_name(final):
+    class Compact(Simulator):
+        def step(self, actions):
+            return *super().step(actions)[:4], {"final_obs": final}
+
+    with pytest.raises(UserError, match=r"final_obs.*a row for every copy"):
+        played(Compact("lost"))
+
+
+def test_an_id_that_is_only_batched_names_the_setting(monkeypatch):
+    monkeypatch.setitem(registry, "OnlyBatched-v0", EnvSpec("OnlyBatched-v0", vector_entry_point=Simulator))
+    with pytest.raises(UserError, match=r"env\.batched=true"):
+        online("OnlyBatched-v0")

@@ -258,3 +258,9 @@ def test_acting_in_numpy_is_acting_in_pytorch(name, activation):
     np.testing.assert_allclose(host(example.vector.numpy(), legal.numpy(), noise.numpy()), expected.detach(), atol=1e-5)
     model.policy.mlp.register_forward_hook(lambda *_: None)
     assert not host.applies(example._replace(vector=example.vector[0].numpy()))
+
+
+@pytest.mark.parametrize(("reward", "error"), [(lambda _: np.nan, BadReading), (lambda _: 1 / 0, ZeroDivisionError)])
+def test_a_failure_in_evaluation_says_so(reward, error):
+    with pytest.raises(error, match="n evaluation"):
+        trained(Costly, eval={"env": lambda: wrappers.TransformReward(Costly(), reward)})
