@@ -19,6 +19,8 @@ def _by_name(value: Any) -> Any:
     """In Python, a class can stand where a config has its import path."""
     if isinstance(value, type):
         return {"_target_": name_of(value)}
+    if isinstance(value, str) and "." in value:
+        raise ValueError(f"write an import path as {{_target_:{value}}}, with any arguments after it")
     if isinstance(value, Mapping) and isinstance(value.get("_target_"), type):
         return {**value, "_target_": name_of(value["_target_"])}
     return value

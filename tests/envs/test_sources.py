@@ -264,3 +264,8 @@ def test_acting_in_numpy_is_acting_in_pytorch(name, activation):
 def test_a_failure_in_evaluation_says_so(reward, error):
     with pytest.raises(error, match="n evaluation"):
         trained(Costly, eval={"env": lambda: wrappers.TransformReward(Costly(), reward)})
+
+
+def test_a_wrapper_that_is_given_by_its_path_alone_is_shown_the_form():
+    with pytest.raises(UserError, match=r"\{_target_:boat\.Fuel\}"):
+        EnvFactory({"id": Costly, "wrappers": ["boat.Fuel"]})
