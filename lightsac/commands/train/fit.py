@@ -56,7 +56,8 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
         if not checkpoint.is_up_to_date:
             raise RunEnded(f"Stopped by {error}. {_what_is_kept(checkpoint, to_go_on)}") from None
     except (OSError, BadReading) as error:
-        raise RunEnded(f"Stopped: {str(error).rstrip('.')}. {_what_is_kept(checkpoint, to_go_on)}") from error
+        said = " ".join([f"{str(error).rstrip('.')}.", *getattr(error, "__notes__", ())])
+        raise RunEnded(f"Stopped: {said} {_what_is_kept(checkpoint, to_go_on)}") from error
     except BaseException as error:
         if not checkpoint.is_up_to_date:
             _fail(recorder, error)
