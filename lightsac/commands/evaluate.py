@@ -9,6 +9,7 @@ from lightsac.commands.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, who
 from lightsac.core import randomness
 from lightsac.core.randomness import Use, derive
 from lightsac.envs import episodes
+from lightsac.envs.separate import SeparateEnvs
 from lightsac.run import video
 from lightsac.settings.run import EvalSettings
 
@@ -43,7 +44,11 @@ def main(argv: list[str]) -> None:
     returns = [episode.earned for episode in played]
     scores = episodes.scores(played, None if options.env else run.about.get("reference"))
     if options.json:
-        print(json.dumps({"env": task.name, "normalized_score": None, **scores, "returns": returns}))
+        # A batched simulator's own resets take no seed.
+        seeds = [*map(envs.envs[0].seed_of, range(number))] if isinstance(envs, SeparateEnvs) else None
+        print(
+            json.dumps({"env": task.name, "normalized_score": None, **scores, "returns": returns, "reset_seeds": seeds})
+        )
         return
     print(f"{task.name}, {number} episodes: {episodes.describe_scores({f'eval/{k}': x for k, x in scores.items()})}")
     if film:

@@ -204,3 +204,13 @@ def test_an_id_that_is_only_batched_names_the_setting(monkeypatch):
     monkeypatch.setitem(registry, "OnlyBatched-v0", EnvSpec("OnlyBatched-v0", vector_entry_point=Simulator))
     with pytest.raises(UserError, match=r"env\.batched=true"):
         online("OnlyBatched-v0")
+
+
+def test_the_manuals_own_simulator_trains():
+    page = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text("utf-8")
+    exec(page.partition("### Your own VectorEnv")[2].split("```")[1].removeprefix("python"), {})
+    data = online({"id": "Drift-v0", "batched": True, "count": 4}, learning_starts=220)
+    fit(lightsac.SAC(data.spec, compile=False, **SMALL), data, 1)
+    column = data.buffer.replay.column
+    torch.testing.assert_close(column("reward"), -column("next_vector").abs())
+    assert column("terminated").any()

@@ -1,5 +1,7 @@
 """Whatever a Gymnasium user has: any kind of source, any wrapper, any space. The data is what happened."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import lightsac
+from lightsac.__main__ import main
 from lightsac.core.codec import Codec
 from lightsac.core.errors import BadReading, Diverged, UserError
 from lightsac.core.spec import Spec
@@ -269,3 +272,17 @@ def test_a_failure_in_evaluation_says_so(reward, error):
 def test_a_wrapper_that_is_given_by_its_path_alone_is_shown_the_form():
     with pytest.raises(UserError, match=r"\{_target_:boat\.Fuel\}"):
         EnvFactory({"id": Costly, "wrappers": ["boat.Fuel"]})
+
+
+def test_the_listed_reset_seeds_repeat_the_returns_in_a_plain_loop(capsys):
+    data = online("Pendulum-v1")
+    fit(lightsac.SAC(data.spec, compile=False, **SMALL), data, 1).save_checkpoint("policy.ckpt")
+    main(["evaluate", "policy.ckpt", "--env=Pendulum-v1", "--episodes=2", "--json"])
+    said, policy = json.loads(capsys.readouterr().out), lightsac.load_policy("policy.ckpt")
+    for seed, reported in zip(said["reset_seeds"], said["returns"], strict=True):
+        env = gym.make("Pendulum-v1")
+        observation, earned = env.reset(seed=seed)[0], 0.0
+        for _ in range(200):
+            observation, reward, *_ = env.step(policy.act(observation))
+            earned += reward
+        assert earned == pytest.approx(reported)
