@@ -16,6 +16,7 @@ from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.envs import wrappers
 from lightsac.envs.boundary import SUCCESS_KEYS, Boundary, call, numbers
 from lightsac.envs.interface import Outcome, Reading
+from lightsac.envs.pool import SeededPool
 
 HISTORY_BYTES = 1 << 26  # of actions. A simulator's own resets take no seed, so resuming replays it from its start
 FINAL_KEYS = ("final_obs", "final_observation")
@@ -38,8 +39,7 @@ class BatchedEnvs:
             wrappers.stateful(env),
         )
         self.simulator = [*wrappers.layers(env)][-1]
-        # Gymnasium's own declare the truth, though those in JAX pay on the step that resets.
-        self.resets_to_check = 0 if wrappers.is_gymnasiums(self.simulator) else CHECKED_RESETS
+        self.resets_to_check = 0 if resets_as_declared(env) else CHECKED_RESETS
         self.rewind()
 
     def observe(self) -> Reading:
@@ -212,6 +212,12 @@ class BatchedEnvs:
                 blank = np.zeros_like(values[given.argmax()])
                 merged |= {key: np.array([blank if x is None else x for x in values]), f"_{key}": given}
         return merged
+
+
+def resets_as_declared(env: Any) -> bool:
+    """Known of EnvPool and of Gymnasium's own simulators, which therefore are not checked."""
+    simulator = [*wrappers.layers(env)][-1]
+    return isinstance(simulator, SeededPool) or wrappers.is_gymnasiums(simulator)
 
 
 def declared_mode(env: Any) -> AutoresetMode | None:

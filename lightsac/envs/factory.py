@@ -17,7 +17,7 @@ from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.targets import construct
 from lightsac.envs import registry, wrappers
-from lightsac.envs.batched import BatchedEnvs, declared_mode
+from lightsac.envs.batched import BatchedEnvs, declared_mode, resets_as_declared
 from lightsac.envs.boundary import Boundary, call
 from lightsac.envs.goals import GoalRules
 from lightsac.envs.interface import Environments
@@ -28,6 +28,7 @@ from lightsac.settings.options import parse
 
 EnvSource = str | Mapping[str, Any] | EnvSettings | Callable[..., Any] | gym.Env | gym.vector.VectorEnv
 WRAPPER_KEYS = ("wrappers", "train_wrappers")
+TRIAL_STEPS = 32  # of a batched simulator at most, in the hope of seeing how it resets
 EVALUATION_COPIES = 16  # of a batched simulator at most, since all of them step until the last episode has ended
 
 
@@ -49,7 +50,7 @@ class EnvFactory:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
         self.count, self.is_batched = self.settings.count, False
         self._spare: Any = None
-        self._has_guarded_wrappers = False
+        self._has_guarded_wrappers = self._is_users_simulator = False
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
         self._example: Array = HOST  # the kind of array that it returns
 
@@ -99,7 +100,7 @@ class EnvFactory:
                 f"Several seeds in one process need new single environments, which {given} does not give. Run the "
                 "seeds as a sweep with -m seed=0,1, or use env.count with an id or a function that makes an Env."
             )
-        if self._has_guarded_wrappers:
+        if self._has_guarded_wrappers or self._is_users_simulator:
             _ = self._trial
 
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
@@ -195,6 +196,7 @@ class EnvFactory:
             self.is_batched = is_vector and type(env) is not SyncVectorEnv
             if self.is_batched:
                 wrappers.refuse_aids_inside(env)
+                self._is_users_simulator = not resets_as_declared(env)
                 if declared_mode(env) is None:
                     notice(
                         f"{self.name} does not say when it resets, so Gymnasium's default is assumed: on the step "
@@ -227,7 +229,8 @@ class EnvFactory:
         before = wrappers.states_of(stateful)
         try:
             envs = self._stepped([env], spec, [lambda _: 0] * len(_chains(env)))
-            return try_out(envs, spec, may_step=self.settings.resume == "replay")
+            steps = 0 if self.settings.resume == "restart" else TRIAL_STEPS if self._is_users_simulator else 1
+            return try_out(envs, spec, steps)
         finally:
             wrappers.restore(stateful, before)
             self._put_away(env, keep=is_vector)

@@ -1,10 +1,11 @@
-"""One step before training, so that what only a step can show is refused before a run has written anything."""
+"""Steps before training, so that what only steps can show is refused before a run has written anything."""
 
 from typing import NamedTuple
 
 import torch
 
-from lightsac.core.arrays import like
+from lightsac.core.arrays import Array, like
+from lightsac.core.batch import Observation
 from lightsac.core.codec import Codec
 from lightsac.core.spec import Spec
 from lightsac.envs.interface import Environments, Outcome
@@ -14,17 +15,24 @@ PUSH = 0.5  # not zero, at which a cost of acting would vanish
 
 
 class Trial(NamedTuple):
-    vector: torch.Tensor  # of the last observation
+    vector: torch.Tensor  # of the observation after the first step, or else of the first one
     outcome: Outcome | None  # None where no step may be taken
 
 
-def try_out(envs: Environments, spec: Spec, may_step: bool) -> Trial:
-    codec = Codec(spec)
-    vector, _, legal = codec.pack(*envs.observe())[:3]
-    if not may_step:
-        return Trial(torch.as_tensor(vector), None)
-    scores = torch.ones(envs.count, sum(spec.branches)) if legal is None else torch.as_tensor(legal).float().cpu()
+def try_out(envs: Environments, spec: Spec, steps: int) -> Trial:
+    """Takes that many steps at most, and only one beyond the first ending."""
+    codec, first, ended = Codec(spec), None, False
+    for _ in range(steps):
+        outcome = envs.step(codec.unpack(_some_action(codec.pack(*envs.observe()), spec, envs.count)))
+        first = first or outcome
+        if ended:
+            break
+        ended = bool(outcome.last.any())
+    return Trial(torch.as_tensor(codec.pack(*(first.reading if first else envs.observe())).vector), first)
+
+
+def _some_action(observation: Observation, spec: Spec, count: int) -> Array:
+    legal = observation.legal
+    scores = torch.ones(count, sum(spec.branches)) if legal is None else torch.as_tensor(legal).float().cpu()
     choices = map(one_hot_of_best, scores.split(list(spec.branches), -1) if spec.branches else ())
-    action = torch.cat([torch.full((envs.count, spec.continuous), PUSH), *choices], -1)
-    outcome = envs.step(codec.unpack(like(action, vector)))
-    return Trial(torch.as_tensor(codec.pack(*outcome.reading).vector), outcome)
+    return like(torch.cat([torch.full((count, spec.continuous), PUSH), *choices], -1), observation.vector)

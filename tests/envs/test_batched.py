@@ -175,8 +175,11 @@ def played(simulator, mode=None):
 
 
 def test_a_simulator_that_resets_sooner_than_it_says_is_refused():
+    simulator = Simulator("lost")
     with pytest.raises(UserError, match="to SAME_STEP"):
-        played(Simulator("lost"), AutoresetMode.NEXT_STEP)
+        played(simulator, AutoresetMode.NEXT_STEP)
+    with pytest.raises(UserError, match="to SAME_STEP"):
+        EnvFactory(simulator).check()
 
 
 def test_a_wrapper_may_pay_on_the_step_that_only_resets():
