@@ -17,16 +17,18 @@ from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.targets import construct
 from lightsac.envs import registry, wrappers
-from lightsac.envs.batched import BatchedEnvs, declared_mode
+from lightsac.envs.batched import BatchedEnvs, declared_mode, resets_as_declared
 from lightsac.envs.boundary import Boundary, call
 from lightsac.envs.goals import GoalRules
 from lightsac.envs.interface import Environments
 from lightsac.envs.separate import SeparateEnvs
+from lightsac.envs.trial import Trial, try_out
 from lightsac.settings.env import EnvSettings
 from lightsac.settings.options import parse
 
 EnvSource = str | Mapping[str, Any] | EnvSettings | Callable[..., Any] | gym.Env | gym.vector.VectorEnv
 WRAPPER_KEYS = ("wrappers", "train_wrappers")
+TRIAL_STEPS = 32  # of a batched simulator at most, in the hope of seeing how it resets
 EVALUATION_COPIES = 16  # of a batched simulator at most, since all of them step until the last episode has ended
 
 
@@ -48,6 +50,7 @@ class EnvFactory:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
         self.count, self.is_batched = self.settings.count, False
         self._spare: Any = None
+        self._has_guarded_wrappers = self._is_users_simulator = False
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
         self._example: Array = HOST  # the kind of array that it returns
 
@@ -84,12 +87,24 @@ class EnvFactory:
 
     def goal_rules(self) -> GoalRules:
         spec = self.spec
-        return GoalRules(self._goal_task, spec, self._example, self.name)
+        rules = GoalRules(self._goal_task, spec, self._example, self.name)
+        rules.try_on(self._trial)
+        return rules
+
+    def check(self, runs: int = 1) -> None:
+        """Refuses now what would otherwise show only when acting starts."""
+        is_vector = self._inspection[2]
+        if runs > 1 and (self.is_instance or is_vector):
+            given = "env.batched=true" if self.settings.batched else "a VectorEnv" if is_vector else "one Env object"
+            raise UserError(
+                f"Several seeds in one process need new single environments, which {given} does not give. Run the "
+                "seeds as a sweep with -m seed=0,1, or use env.count with an id or a function that makes an Env."
+            )
+        if self._has_guarded_wrappers or self._is_users_simulator:
+            _ = self._trial
 
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
         """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
-        if len(seeds) > 1 and (self.is_instance or self._inspection[2]):
-            raise UserError("Several seeds need new single environments. Give an id, or a function that makes an Env.")
         places = [(seed, process, index) for index in range(self.count) for seed in seeds]
         made = [
             self._make(seed, index, spec.normalize, training=True) for seed, _, index in places[: self._to_make(places)]
@@ -128,6 +143,7 @@ class EnvFactory:
         else:
             with randomness.isolated(derive(seed, Use.CONSTRUCTION, index)):
                 env = self._task(training, extra)
+                self._has_guarded_wrappers = sum(map(wrappers.guard_the_score, _chains(env))) > 0
                 if training and self.wrappers["train_wrappers"]:
                     env = self._wrapped(wrappers.with_task_reward(env), "train_wrappers")
         for inner in _chains(env):
@@ -180,6 +196,7 @@ class EnvFactory:
             self.is_batched = is_vector and type(env) is not SyncVectorEnv
             if self.is_batched:
                 wrappers.refuse_aids_inside(env)
+                self._is_users_simulator = not resets_as_declared(env)
                 if declared_mode(env) is None:
                     notice(
                         f"{self.name} does not say when it resets, so Gymnasium's default is assumed: on the step "
@@ -202,6 +219,21 @@ class EnvFactory:
         self._goal_task = chains[0] if ("desired_goal",) in [part.path for part in spec.observations] else None
         self._put_away(env, keep=is_vector)  # a batched simulator is slow to start, and some start only once
         return spec, spaces, is_vector
+
+    @cached_property
+    def _trial(self) -> Trial:
+        """It leaves the wrappers' statistics as they were. A real machine is only reset."""
+        spec, _, is_vector = self._inspection
+        env = self._make(0, 0, spec.normalize, training=True)
+        stateful = [layer for inner in _chains(env) for layer in wrappers.stateful(inner)]
+        before = wrappers.states_of(stateful)
+        try:
+            envs = self._stepped([env], spec, [lambda _: 0] * len(_chains(env)))
+            steps = 0 if self.settings.resume == "restart" else TRIAL_STEPS if self._is_users_simulator else 1
+            return try_out(envs, spec, steps)
+        finally:
+            wrappers.restore(stateful, before)
+            self._put_away(env, keep=is_vector)
 
     def _put_away(self, env: Any, keep: bool) -> None:
         if keep:

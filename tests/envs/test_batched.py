@@ -2,17 +2,22 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec, registry
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.wrappers.vector import TransformReward
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.overrides import TorchFunctionMode
 
 import lightsac
+from lightsac.core.errors import UserError
 from lightsac.envs import batched
-from tests.helpers import GPU, SMALL, fit, online, plain_trainer
+from lightsac.envs.factory import EnvFactory
+from tests.helpers import GPU, SMALL, TINY, ends, fit, online, plain_trainer
 
 CONVENTIONS = ["next step", "final_obs", "final_observation", "lost"]
 
@@ -67,8 +72,9 @@ def started(convention, updates=6, accelerator="cpu", algorithm=lightsac.SAC, co
 
 @pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cpu", id="views"), pytest.param("cuda", marks=GPU)])
 @pytest.mark.parametrize("convention", CONVENTIONS)
-def test_only_real_steps_are_stored_and_the_score_is_the_tasks(convention, accelerator):
+def test_only_real_steps_are_stored_and_the_score_is_the_tasks(convention, accelerator, capsys):
     _, data, scores = started(convention, accelerator=accelerator)
+    assert capsys.readouterr().err.count("truncated episode is dropped") == (convention == "lost")
     replay = data.buffer.replay
     now, then, reward, terminated = map(replay.column, ("vector", "next_vector", "reward", "terminated"))
     time, length, goes_on = now[:, 0], now[:, 1], terminated[:, 0] == 0
@@ -154,3 +160,60 @@ def test_gymnasiums_own_batched_task_is_evaluated_in_a_few_copies():
     column = data.buffer.replay.column
     assert (column("reward") == 1).all() and column("terminated").any()  # a reset pays 0
     assert data.evaluator.scores(model)[0]["eval/return_mean"] > 5 and data.evaluator.envs[0].count == 16
+
+
+def test_several_seeds_are_refused_before_a_checkpoint_is_written(capsys):
+    said = ends(capsys, 2, "algo=sac", "env=cartpole", "env.batched=true", "seeds=[0,1]", "run_dir=run", *TINY)
+    assert "env.batched" in said and "-m seed=0,1" in said and not [*Path().rglob("*.ckpt")]
+
+
+def played(simulator, mode=None):
+    simulator.metadata = {"autoreset_mode": mode} if mode else simulator.metadata
+    task = EnvFactory(simulator)
+    envs = task.training(task.spec, [0], 0)
+    return [envs.step([torch.zeros(3, 1)]) for _ in range(6)]
+
+
+def test_a_simulator_that_resets_sooner_than_it_says_is_refused():
+    simulator = Simulator("lost")
+    with pytest.raises(UserError, match="to SAME_STEP"):
+        played(simulator, AutoresetMode.NEXT_STEP)
+    with pytest.raises(UserError, match="to SAME_STEP"):
+        EnvFactory(simulator).check()
+
+
+def test_a_wrapper_may_pay_on_the_step_that_only_resets():
+    third = played(TransformReward(Simulator("next step"), lambda reward: reward - 7))[2]
+    assert third.reward[0] == -7 and third.real.tolist() == [False, True, True]
+
+
+def test_the_mode_may_be_given_by_its_name():
+    assert all(outcome.real is None for outcome in played(Simulator("lost"), "SAME_STEP"))
+    with pytest.raises(UserError, match="NEXT_STEP, SAME_STEP, DISABLED"):
+        played(Simulator("lost"), "at once")
+
+
+@pytest.mark.parametrize("final", [{"policy": torch.zeros(1, 3)}, [{"policy": torch.zeros(3)}]])
+def test_final_observations_of_only_the_ended_copies_are_blamed_by_name(final):
+    class Compact(Simulator):
+        def step(self, actions):
+            return *super().step(actions)[:4], {"final_obs": final}
+
+    with pytest.raises(UserError, match=r"final_obs.*a row for every copy"):
+        played(Compact("lost"))
+
+
+def test_an_id_that_is_only_batched_names_the_setting(monkeypatch):
+    monkeypatch.setitem(registry, "OnlyBatched-v0", EnvSpec("OnlyBatched-v0", vector_entry_point=Simulator))
+    with pytest.raises(UserError, match=r"env\.batched=true"):
+        online("OnlyBatched-v0")
+
+
+def test_the_manuals_own_simulator_trains():
+    page = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text("utf-8")
+    exec(page.partition("### Your own VectorEnv")[2].split("```")[1].removeprefix("python"), {})
+    data = online({"id": "Drift-v0", "batched": True, "count": 4}, learning_starts=220)
+    fit(lightsac.SAC(data.spec, compile=False, **SMALL), data, 1)
+    column = data.buffer.replay.column
+    torch.testing.assert_close(column("reward"), -column("next_vector").abs())
+    assert column("terminated").any()

@@ -1,5 +1,7 @@
 """Whatever a Gymnasium user has: any kind of source, any wrapper, any space. The data is what happened."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,8 +10,9 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import lightsac
+from lightsac.__main__ import main
 from lightsac.core.codec import Codec
-from lightsac.core.errors import BadReading, Diverged
+from lightsac.core.errors import BadReading, Diverged, UserError
 from lightsac.core.spec import Spec
 from lightsac.datasets.recording import record
 from lightsac.envs.factory import EnvFactory
@@ -87,6 +90,45 @@ def test_an_aid_to_learning_never_reaches_a_reported_return(name):
     _, data, scores = trained({"id": Costly, **AIDS[name]})
     assert scores["eval/return_mean"] == scores["train/return"] == -50
     assert (data.buffer.replay.column("reward") != -10).all()
+
+
+class Fee(gym.Wrapper):
+    def __init__(self, env, fee=1, from_step=1):
+        super().__init__(env)
+        self.fee, self.from_step = fee, from_step
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - self.fee * (observation[0] >= self.from_step), *rest
+
+
+CLIP, TENFOLD = (AIDS["clip"]["wrappers"][0], lambda env: wrappers.TransformReward(env, lambda reward: 10 * reward))
+
+
+@pytest.mark.parametrize("outside", [[Fee], [TENFOLD], [Fee, wrappers.NormalizeReward]])
+def test_a_reward_of_the_task_outside_an_aid_is_refused_before_the_run_starts(outside):
+    with pytest.raises(UserError, match="Put ClipReward last"):
+        data = online({"id": Costly, "wrappers": [CLIP, *outside]})
+        data.check(lightsac.SAC(data.spec, **SMALL))
+
+
+def test_a_wrapper_outside_an_aid_works_until_it_changes_a_reward():
+    def task(**fee):
+        return Fee(wrappers.RepeatAction(wrappers.NormalizeReward(Fee(Costly())), 2), **fee)
+
+    assert trained({"id": lambda: task(fee=0), "train_wrappers": [Fee]})[2]["eval/return_mean"] == -55
+    with pytest.raises(UserError, match="Put NormalizeReward last"):
+        trained(task(from_step=5))
+
+
+def test_the_trial_step_leaves_no_trace_in_a_batch_that_was_given_as_an_object():
+    def rewards(outer):
+        env = outer(wrappers.vector.NormalizeReward(SyncVectorEnv([Costly] * 2)))
+        _, data, scores = trained(env)
+        assert scores["eval/return_mean"] == -50
+        return data.buffer.replay.column("reward")
+
+    assert torch.equal(rewards(type("Own", (gym.vector.VectorWrapper,), {})), rewards(gym.vector.VectorWrapper))
 
 
 def test_a_wrapper_that_defines_the_task_applies_to_both_and_another_task_can_be_scored():
@@ -219,3 +261,28 @@ def test_acting_in_numpy_is_acting_in_pytorch(name, activation):
     np.testing.assert_allclose(host(example.vector.numpy(), legal.numpy(), noise.numpy()), expected.detach(), atol=1e-5)
     model.policy.mlp.register_forward_hook(lambda *_: None)
     assert not host.applies(example._replace(vector=example.vector[0].numpy()))
+
+
+@pytest.mark.parametrize(("reward", "error"), [(lambda _: np.nan, BadReading), (lambda _: 1 / 0, ZeroDivisionError)])
+def test_a_failure_in_evaluation_says_so(reward, error):
+    with pytest.raises(error, match="n evaluation"):
+        trained(Costly, eval={"env": lambda: wrappers.TransformReward(Costly(), reward)})
+
+
+def test_a_wrapper_that_is_given_by_its_path_alone_is_shown_the_form():
+    with pytest.raises(UserError, match=r"\{_target_:boat\.Fuel\}"):
+        EnvFactory({"id": Costly, "wrappers": ["boat.Fuel"]})
+
+
+def test_the_listed_reset_seeds_repeat_the_returns_in_a_plain_loop(capsys):
+    data = online("Pendulum-v1")
+    fit(lightsac.SAC(data.spec, compile=False, **SMALL), data, 1).save_checkpoint("policy.ckpt")
+    main(["evaluate", "policy.ckpt", "--env=Pendulum-v1", "--episodes=2", "--json"])
+    said, policy = json.loads(capsys.readouterr().out), lightsac.load_policy("policy.ckpt")
+    for seed, reported in zip(said["reset_seeds"], said["returns"], strict=True):
+        env = gym.make("Pendulum-v1")
+        observation, earned = env.reset(seed=seed)[0], 0.0
+        for _ in range(200):
+            observation, reward, *_ = env.step(policy.act(observation))
+            earned += reward
+        assert earned == pytest.approx(reported)
