@@ -66,7 +66,7 @@ def test_an_outside_algorithm_network_callback_wrapper_and_source(monkeypatch, c
 
 def test_the_python_page_runs_and_lists_the_public_names(monkeypatch):
     run_page("python.md", None, monkeypatch)
-    first_cells = re.findall(r"^\| (`.*?) \|", PAGES["python.md"].read_text(), re.M)
+    first_cells = re.findall(r"^\| (`.*?) \|", PAGES["python.md"].read_text().partition("## The public")[2], re.M)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(lightsac.__all__)
     assert all(getattr(lightsac, name).__name__ == name for name in lightsac.__all__)
 

@@ -101,8 +101,9 @@ class EpisodicEnv:
                 self.commit(action, reading, paid, bool(last))
                 if self.reading is None:
                     return False
-        except BadReading:
-            return False
+        except BadReading as error:  # it may be a passing fault, and giving up the episode would lose exactness
+            error.add_note("This was while replaying the saved episode. To start a new one, add env.resume=restart.")
+            raise
         assert self.reading is not None
         same = (np.array_equal(a.ravel(), b.ravel()) for a, b in zip(self.reading.leaves, state["seen"], strict=True))
         return all(same) and self.earned == state["earned"]

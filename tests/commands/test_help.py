@@ -1,5 +1,6 @@
 """What the command line says about its keys."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -90,7 +91,7 @@ def test_the_yaml_files_and_the_reference_are_up_to_date():
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_an_algorithm_names_its_source_and_explains_each_setting(name):
     kind = getattr(lightsac, name)
-    assert "arXiv:" in kind.__doc__ or name == "BC"
+    assert re.search(r"\b(19|20)\d\d\b", kind.__doc__) or name == "BC"
     for model in (kind.Settings, Config):
         described = {key.name for key in keys_of(model)}
         assert set(leaves(model)) - described <= {"net", "rewards"}

@@ -73,6 +73,15 @@ def test_a_failing_environment_loses_nothing(name, precision, monkeypatch, capsy
     assert (metrics("run"), results("run")) == (metrics(whole), results(whole))
 
 
+def test_a_bad_reading_while_the_episode_is_replayed_loses_nothing(monkeypatch, capsys):
+    whole = train(*FAULTY, "steps=40", run_dir="whole")
+    train(*FAULTY, "steps=30")
+    monkeypatch.setattr(Faulty, "fault", FAULTS["reward"][0])
+    monkeypatch.setattr(Faulty, "steps", 2)
+    assert "env.resume=restart" in ends(capsys, 1, *FAULTY, "steps=40", "run_dir=run")
+    assert_same_training(train(*FAULTY, "steps=40"), whole)
+
+
 def test_a_rig_that_one_object_holds_trains_without_evaluation(capsys, monkeypatch):
     monkeypatch.setattr(Exclusive, "held", False)
     arguments = [*SAC, f"env.wrappers=[{{_target_:{__name__}.Exclusive}}]", "steps=30"]
