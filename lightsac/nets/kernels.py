@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+CACHE_BYTES = 1 << 20  # of each core
 NARROW = 16  # columns
 LARGE = 1 << 21  # multiplications, from which oneDNN repays the cost of calling it
 
@@ -28,6 +29,19 @@ def perceptron(x: Tensor, *parameters: Any) -> Tensor:
     return Perceptron.apply(x, *parameters) if torch.is_grad_enabled() else _activations(x, parameters)[-1]
 
 
+def in_pieces(x: Tensor, parameters: list[Tensor], widest: int) -> Tensor:
+    """A few members and rows at a time, so that activations stay in the processor's cache from layer to layer."""
+    rows = max(CACHE_BYTES * torch.get_num_threads() // (4 * widest), 1024)
+    members = max(rows // (4 * x.shape[1]), 1)
+    if members >= len(x) and rows >= x.shape[1]:
+        return perceptron(x, *parameters)
+    outputs = []
+    for inputs, *own in zip(*(tensor.split(members) for tensor in (x, *parameters)), strict=True):
+        pieces = [perceptron(piece, *own) for piece in inputs.split(rows, 1)]
+        outputs.append(pieces[0] if len(pieces) == 1 else torch.cat(pieces, 1))
+    return torch.cat(outputs)
+
+
 def plain(x: Tensor, *parameters: Any) -> Tensor:
     for index in range(0, len(parameters), 2):
         x, (weight, bias) = x.relu() if index else x, parameters[index : index + 2]
@@ -40,7 +54,7 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None, relu: bool 
     _, rows, inner = left.shape
     columns = right.shape[2]
     if ONEDNN and rows * inner * columns >= LARGE and min(rows, columns) > NARROW and left.dtype == torch.float32:
-        return torch.ops.lightsac.onednn_product.default(left, right, bias, relu)
+        return torch.ops.lightsac.onednn_product.default(left.contiguous(), right, bias, relu)
     if inner == 1 and bias is None:
         result = left * right
     elif columns <= NARROW < rows:  # several times faster with the short side of the result first
