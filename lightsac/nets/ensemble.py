@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from lightsac.core import randomness
 from lightsac.core.errors import UserError
 from lightsac.core.targets import construct, locate
-from lightsac.nets.kernels import in_pieces, perceptron
+from lightsac.nets.kernels import perceptron
 from lightsac.nets.layers import Affine, LayerNorm, output_width
 from lightsac.settings.net import Net
 
@@ -26,6 +26,7 @@ ACTIVATIONS: dict[str, Any] = {
     "tanh": torch.tanh,
     "gelu": partial(F.gelu, approximate="tanh"),
 }
+CACHE_BYTES = 1 << 20
 
 
 class Body(nn.Module):
@@ -63,9 +64,12 @@ class Ensemble(Body):
         if not self._only_relu():
             return self._layer_by_layer(rows)
         weights = [x for layer in self.layers for x in (layer.weight, layer.bias)]
-        if torch.compiler.is_compiling() or not rows.is_cpu:
+        # A chunk's activations stay in the processor's cache from one layer to the next.
+        chunk = max(CACHE_BYTES // (4 * self.widest * rows.shape[0]), 256)
+        small = torch.compiler.is_compiling() or rows.shape[1] <= (4 if torch.is_grad_enabled() else 2) * chunk
+        if small or not rows.is_cpu:
             return perceptron(rows, *weights)
-        return in_pieces(rows, weights, self.widest)
+        return torch.cat([perceptron(piece, *weights) for piece in rows.split(chunk, 1)], 1)
 
     def _only_relu(self) -> bool:
         """Whether the layers can run as one. A hook, a parametrisation or another kind of layer needs its own call."""

@@ -3,23 +3,28 @@
 It computes what `plain` does, and a compiled update keeps its products. GPUs, autocast and exports use `plain`.
 """
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-CACHE_BYTES = 1 << 20  # of each core
 NARROW = 16  # columns
 LARGE = 1 << 21  # multiplications, from which oneDNN repays the cost of calling it
+ZEN_5 = 26  # AMD's number for that family. Zen 4 runs AVX-512 in two halves, and gains nothing from it
 
-# MKL, behind torch.bmm, leaves AVX-512 unused on AMD processors, and oneDNN is then twice as fast.
+
+def _has_full_width_amd_vectors() -> bool:
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"AuthenticAMD\s+cpu family\s*: (\d+)", info.read_text() if info.exists() else "")
+    return found is not None and int(found[1]) >= ZEN_5 and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+# MKL, behind torch.bmm, leaves AVX-512 unused on AMD processors. From Zen 5 on, that halves its speed against oneDNN's.
 # The choice never rests on a timing, or a resumed run could round differently.
-ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-)
+ONEDNN = _has_full_width_amd_vectors() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def perceptron(x: Tensor, *parameters: Any) -> Tensor:
@@ -27,19 +32,6 @@ def perceptron(x: Tensor, *parameters: Any) -> Tensor:
     if not x.is_cpu or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
         return plain(x, *parameters)
     return Perceptron.apply(x, *parameters) if torch.is_grad_enabled() else _activations(x, parameters)[-1]
-
-
-def in_pieces(x: Tensor, parameters: list[Tensor], widest: int) -> Tensor:
-    """A few members and rows at a time, so that activations stay in the processor's cache from layer to layer."""
-    rows = max(CACHE_BYTES * torch.get_num_threads() // (4 * widest), 1024)
-    members = max(rows // (4 * x.shape[1]), 1)
-    if members >= len(x) and rows >= x.shape[1]:
-        return perceptron(x, *parameters)
-    outputs = []
-    for inputs, *own in zip(*(tensor.split(members) for tensor in (x, *parameters)), strict=True):
-        pieces = [perceptron(piece, *own) for piece in inputs.split(rows, 1)]
-        outputs.append(pieces[0] if len(pieces) == 1 else torch.cat(pieces, 1))
-    return torch.cat(outputs)
 
 
 def plain(x: Tensor, *parameters: Any) -> Tensor:
@@ -54,7 +46,7 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None, relu: bool 
     _, rows, inner = left.shape
     columns = right.shape[2]
     if ONEDNN and rows * inner * columns >= LARGE and min(rows, columns) > NARROW and left.dtype == torch.float32:
-        return torch.ops.lightsac.onednn_product.default(left.contiguous(), right, bias, relu)
+        return torch.ops.lightsac.onednn_product.default(left, right, bias, relu)
     if inner == 1 and bias is None:
         result = left * right
     elif columns <= NARROW < rows:  # several times faster with the short side of the result first
