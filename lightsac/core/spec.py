@@ -224,7 +224,7 @@ def _action_part(path: KeyPath, space: spaces.Space) -> Part:
     part = Part(
         path, "box", tuple(map(int, space.shape)), (), tuple(low.tolist()), tuple(high.tolist()), str(space.dtype)
     )
-    bounded = (space.bounded_below & space.bounded_above).ravel() & (high / 2 - low / 2 < LARGEST / 2)
+    bounded = (space.bounded_below & space.bounded_above).ravel() & (high / 2 - low / 2 < np.float64(LARGEST / 2))
     if not bounded.all():
         at = bounded.argmin()
         raise UserError(
