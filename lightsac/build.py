@@ -137,8 +137,8 @@ def _data_module(config: Config, task: EnvFactory | None, log: Dataset | None, s
     replay = dict(config.replay)
     if not config.acts:
         assert log is not None and config.data is not None
-        scored = config.eval.episodes and (task or config.eval.env)
-        holdout = config.data["holdout"] if config.data["holdout"] is not None else 0.0 if scored or task else 0.1
+        scored = task or (config.eval.episodes and config.eval.env)
+        holdout = config.data["holdout"] if config.data["holdout"] is not None else 0.0 if scored else 0.1
         return OfflineDataModule(log, holdout=holdout, replay=replay, **shared)
     assert task is not None
     shared |= {"learning_starts": config.learning_starts, "data": log, "mix": config.data and config.data["mix"]}

@@ -31,7 +31,6 @@ ARRAYS = {
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-    monkeypatch.setattr("lightsac.run.curve.draw", lambda *_: None)  # most of a short run's time
 
 
 def publish(id="tests/toy-v0", size=30, env="Pendulum-v1", **metadata):

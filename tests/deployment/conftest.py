@@ -5,11 +5,6 @@ import numpy as np
 import pytest
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lightsac.run.curve.draw", lambda *_: None)  # most of a short run's time
-
-
 @pytest.fixture
 def write_month():
     """A plant whose valve and fan follow its readings exactly. Returns the rows that it wrote."""
