@@ -6,7 +6,10 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 from functools import cache
 from typing import Any
 
+import yaml
+
 from lightsac.core.keys import flatten
+from lightsac.core.paths import CONF
 from lightsac.report.runs import RunResults
 
 FlatConfig = dict[str, str]  # by dotted key
@@ -37,6 +40,7 @@ BEFORE_THE_SETTING_EXISTED: FlatConfig = {
     "net.log_std": "clamp",
     "net.log_std_range": "[-20,2]",
 }
+TRUNK = "net.trunk._target_"
 REWARD_STREAM = re.compile(r"rewards\.\w+\.")
 
 
@@ -134,17 +138,30 @@ def targets_above(config: FlatConfig, key: str) -> tuple[str | None, ...]:
     return tuple(config.get(f"{parent}._target_") for parent in parent_keys(key.removesuffix("._target_")))
 
 
+@cache
+def presets_by_trunk() -> dict[str, tuple[str, FlatConfig]]:
+    """Each option of `net=` that brings a trunk, with all that it sets."""
+    presets = {file.stem: flat_config(yaml.safe_load(file.read_text("utf-8"))) for file in CONF.glob("net/*.yaml")}
+    return {preset[TRUNK]: (f"net={name}", preset) for name, preset in presets.items() if TRUNK in preset}
+
+
 def distinguishing_settings(configs: Sequence[FlatConfig], tasks: Sequence[Hashable]) -> list[str]:
     """For each of one algorithm's configs, the settings that vary on some task.
 
-    A setting that merely follows from the task, or from a `_target_` above it, is left out.
+    A setting that merely follows from the task, from a `_target_` above it, or from a preset is left out.
     """
     keys = varying_keys(configs)
+    trunks = {(task, config.get(TRUNK)) for config, task in zip(configs, tasks, strict=True)}
+    known = presets_by_trunk() if len(trunks) > len(set(tasks)) else {}
+    presets = [known.get(config.get(TRUNK, ""), ("", {})) for config in configs]
     values = defaultdict(set)
-    for config, task in zip(configs, tasks, strict=True):
-        for key in keys:
+    for config, task, (_, preset) in zip(configs, tasks, presets, strict=True):
+        for key in set(keys).difference(preset):
             values[task, key, targets_above(config, key)].add(config.get(key))
     varied = {(key, above) for (_, key, above), seen in values.items() if len(seen) > 1}
-    return [
-        as_overrides(config, (key for key in keys if (key, targets_above(config, key)) in varied)) for config in configs
-    ]
+    labels = []
+    for config, (name, preset) in zip(configs, presets, strict=True):
+        shown = [key for key in keys if key not in preset and (key, targets_above(config, key)) in varied]
+        shown += [key for key in keys if key in preset and config.get(key, "null") != preset[key]]
+        labels.append(f"{name} {as_overrides(config, sorted(shown))}".strip())
+    return labels

@@ -79,6 +79,25 @@ def test_a_command_gives_one_group_in_the_first_release_and_today(write_run, rep
 
 
 @pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["", "net=simba"], ["sac", "sac net=simba"]),
+        (
+            ["", "net=simba", "net=simba net.critic_hidden=[8] algo.normalize_observations=false"],
+            ["sac", "sac net=simba", "sac net=simba algo.normalize_observations=false net.critic_hidden=[8]"],
+        ),
+        (["algo.tau=0.1", "net=simba"], ["sac algo.tau=0.1", "sac net=simba algo.tau=0.005"]),
+        (["net=simba", "net=simba net.init=glorot"], ["sac net.init=glorot", "sac net.init=orthogonal"]),
+    ],
+)
+def test_a_preset_of_networks_is_named_in_place_of_its_settings(write_run, report, overrides, expected):
+    for typed in overrides:
+        command = f"algo=sac env=hopper {typed}".split()
+        write_run(config=flatten(caught("lightsac.commands.train.job.run", command).plain()))
+    assert [group.label for group in report().groups] == expected
+
+
+@pytest.mark.parametrize(
     ("one", "other"),
     [
         ({"algo.target_gap": None}, {"algo.target_gap": 0}),
