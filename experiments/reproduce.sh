@@ -33,7 +33,7 @@ hopper-medium)
     fi
     ;;
 halfcheetah)
-    lightsac -m algo=sac env=halfcheetah steps=100000 seed=0,1,2 run_dir="$runs"
+    lightsac algo=sac env=halfcheetah steps=100000 'seeds=[0,1,2]' run_dir="$runs"
     ;;
 crossq)
     lightsac -m algo=crossq env=halfcheetah steps=20000 'net.critic_hidden=[512,512]' seed=0,1,2 run_dir="$runs"

@@ -93,3 +93,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("folder", sorted(path.name for path in (ROOT / "experiments/results").iterdir()))
+def test_a_stored_result_is_in_the_manual(folder):
+    assert any(f"](../experiments/results/{folder}/" in file.read_text() for file in PAGES.values())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_shows_an_example_before_any_table(page):
+    assert "```" in PAGES[page].read_text().partition("\n|")[0]

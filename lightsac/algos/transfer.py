@@ -125,7 +125,7 @@ def _with_new_inputs(source: dict[str, Any], trained: Spec, model: Algorithm, na
     net = model.settings.net
     if not source["lightsac"]["policy"]["stock"] or net.encoder or net.trunk:
         raise UserError(
-            f"The log has categories that init_from={name} does not know, and only the stock networks can take more "
+            f"The log has categories that init_from={name} does not know, and only the built-in networks can take more "
             "inputs. Train a new policy, with all categories listed in data.categories."
         )
     pairs = zip(signals(trained, "observation"), signals(model.spec, "observation"), strict=True)
