@@ -52,7 +52,8 @@ class Config(Options):
     steps: Count = 1_000_000
     """The length of the run: environment steps, or updates offline."""
     learning_starts: Whole | None = None
-    """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`."""
+    """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`.
+    Updates also wait until replay holds one batch, and those that were due are then made at once."""
     seed: Whole = 0
     """All randomness derives from this."""
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
@@ -60,7 +61,7 @@ class Config(Options):
     init_from: str | None = None
     """A run or a checkpoint whose weights this run starts from."""
     run_dir: str = "runs"
-    """The run's folder. Repeat a command with the same one to resume it."""
+    """The run's folder, by default a new one inside `runs`. Repeat a command with the same one to resume it."""
     eval: EvalSettings = EvalSettings()
     log: LogSettings = LogSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()

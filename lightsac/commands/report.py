@@ -41,6 +41,14 @@ def main(argv: list[str]) -> None:
             help=f"show the {kind} that has this label under this name; repeat it in the order that you want",
         )
     parser.add_argument(
+        "--axis",
+        metavar=("LABEL", "NAME"),
+        nargs=2,
+        action="append",
+        default=[],
+        help="put this name on the y axis that has this label, such as critic/q or return; may be repeated",
+    )
+    parser.add_argument(
         "--width", metavar="INCHES", type=float, default=COLUMN_WIDTH, help="of each figure; default: %(default)s"
     )
     args = parser.parse_intermixed_args(argv)
@@ -53,7 +61,7 @@ def main(argv: list[str]) -> None:
     from lightsac.report.report import Report
     from lightsac.report.text_output import as_terminal_text, printable
 
-    report = Report(args.folders, args.reach, args.ignore, args.metric, args.x, args.method, args.task)
+    report = Report(args.folders, args.reach, args.ignore, args.metric, args.x, args.method, args.task, args.axis)
     for note in report.notes:
         notice(printable(note))
     report.write(args.out, args.width)

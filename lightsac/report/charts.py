@@ -46,10 +46,11 @@ class Chart(NamedTuple):
     step_unit: str
     data_return: float | None
     lines: list[ChartLine]
+    chosen_name: str | None = None  # for the metric
 
     @property
     def metric_name(self) -> str:
-        return METRIC_NAMES.get(self.metric, self.metric)
+        return self.chosen_name or METRIC_NAMES.get(self.metric, self.metric)
 
 
 def plan_charts(

@@ -62,7 +62,7 @@ class RenderedChart(NamedTuple):
 
 def missing_glyphs(charts: Sequence[Chart]) -> str:
     known = font_manager.get_font(font_manager.findfont(FONT)).get_charmap()
-    texts = [text for chart in charts for text in (chart.title, chart.metric, *(line.name for line in chart.lines))]
+    texts = [text for chart in charts for text in (chart.title, chart.metric_name, *(x.name for x in chart.lines))]
     return "".join(sorted({character for character in printable("".join(texts)) if ord(character) not in known}))
 
 

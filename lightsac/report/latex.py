@@ -8,7 +8,7 @@ from dataclasses import replace
 from lightsac.report.report_table import ReportTable, by_task
 from lightsac.report.text_output import printable
 
-NEEDS = r"% Needs \usepackage{booktabs}"
+NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
 LINES_PER_FLOAT, CHARACTERS_PER_LINE = 40, 80
 # pdfLaTeX stops at Greek letters, which the names of methods often hold.
 GREEK = {

@@ -1,10 +1,11 @@
-"""The names and the order that the user chose for methods and tasks."""
+"""The names and the order that the user chose for methods, tasks and metrics."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.report.charts import Chart
 from lightsac.report.groups import SeedGroup
 from lightsac.report.text_output import first_few, printable
 
@@ -27,6 +28,11 @@ def renamed(groups: Sequence[SeedGroup], methods: Renames, tasks: Renames) -> li
             problem = f"--method would give two methods on {task} the name {name}."
             raise UserError(printable(f"{problem} Give each its own, or pool them with --ignore KEY."))
     return sorted(groups, key=lambda g: (place_of(g.task_name, task_names), g.task_name, g.place, g.label))
+
+
+def with_named_axes(charts: Sequence[Chart], axes: Renames) -> list[Chart]:
+    names = checked("--axis", axes, [chart.metric_name for chart in charts])
+    return [chart._replace(chosen_name=names.get(chart.metric_name)) for chart in charts]
 
 
 def place_of(name: str, names: dict[str, str]) -> float:

@@ -18,7 +18,7 @@ from lightsac.report.groups import group_runs
 from lightsac.report.intervals import mean_and_sd
 from lightsac.report.latex import as_latex_floats, as_latex_grid, as_latex_table
 from lightsac.report.learning_curves import X_COLUMNS
-from lightsac.report.naming import Renames, renamed
+from lightsac.report.naming import Renames, renamed, with_named_axes
 from lightsac.report.page import as_page
 from lightsac.report.published import published_scores
 from lightsac.report.run_notes import notes_on_runs
@@ -38,6 +38,7 @@ class Report:
         x: str = "steps",
         methods: Renames = (),
         tasks: Renames = (),
+        axes: Renames = (),
     ) -> None:
         self.notes: list[str] = []
         self.metrics, self.x = list(dict.fromkeys(metrics)), x
@@ -51,7 +52,7 @@ class Report:
         self.summaries = [summarize(group, reach) for group in self.groups]
         self.published = published_scores(self.groups)
         within_tasks, across_tasks = task_comparisons(self.groups), benchmarks(self.groups, self.notes)
-        self.charts = plan_charts(within_tasks, self.metrics, x, self.published, self.notes)
+        self.charts = with_named_axes(plan_charts(within_tasks, self.metrics, x, self.published, self.notes), axes)
         if missing := missing_glyphs(self.charts):
             self.notes.append(f"The font of the PDF and PNG figures lacks {missing}. The SVG figures show them.")
         candidates = [

@@ -32,8 +32,8 @@ def remarks(run: LoggedRun) -> Iterator[tuple[str, str]]:
     results = run.results
     for requirement in results.unmet_requirements or ():
         yield "A requirement of the data is not met", str(requirement)
-    if results.normalized_score_note:
-        yield "No normalised score", results.normalized_score_note
+    if results.normalized_score_note not in (None, "no reference returns"):  # most tasks have none
+        yield "No normalised score", str(results.normalized_score_note)
     if run.ended_early:
         yield "Some seeds ended early", f"{results.ended_by} ended them, and their last evaluation counts"
     if run.finished and results.env and results.return_mean is None:

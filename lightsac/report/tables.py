@@ -1,5 +1,6 @@
 """The contents of each of the report's tables."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,20 +22,28 @@ from lightsac.report.report_table import ReportTable
 NO_VALUE = "n/a"
 
 
-def format_number(value: float | None) -> str:
-    if value is None:
-        return NO_VALUE
-    return f"{value:.1f}" if 10 <= abs(value) < 1e9 else f"{round(value, 12) + 0:.3g}"
+def format_alike(values: Sequence[float], whole_from: float = math.inf) -> list[str]:
+    """All to the same decimal place, which shows at least two digits of the largest."""
+    largest = round(max(map(abs, values)), 12)
+    if largest >= 1e9 or 0 < largest < 1e-5:
+        return [f"{value:.3g}" for value in values]
+    decimals = 0 if largest >= whole_from else 1 if largest >= 10 else max(2, 1 - math.floor(math.log10(largest or 1)))
+    return [f"{round(value, decimals) + 0:.{decimals}f}" for value in values]
 
 
-def format_spread(mean: float | None, sd: float | None) -> str:
-    return format_number(mean) if sd is None else f"{format_number(mean)} ± {format_number(sd)}"
+def format_spread(mean: float | None, sd: float | None = None, whole_from: float = math.inf) -> str:
+    return NO_VALUE if mean is None else " ± ".join(format_alike([mean] if sd is None else [mean, sd], whole_from))
+
+
+def format_rounded(mean: float | None, sd: float | None) -> str:
+    """As papers print a score, with no decimals in a large one."""
+    return format_spread(mean, sd, whole_from=200)
 
 
 def format_interval(value: float | None, low: float | None, high: float | None) -> str:
-    return (
-        format_number(value) if low is None else f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
-    )
+    if value is None or low is None or high is None:
+        return format_spread(value)
+    return "{} [{}, {}]".format(*format_alike([value, low, high]))
 
 
 def format_probability(interval: ConfidenceInterval) -> str:
@@ -57,8 +66,8 @@ def identity_cells(row: GroupSummary, name_units: bool) -> dict[str, str]:
 def reach_cell(row: GroupSummary) -> str:
     if row.reached is None:
         return NO_VALUE
-    median = "not reached" if row.median_steps_to_reach is None else f"{row.median_steps_to_reach:,.0f}"
-    return f"{median} ({row.reached} of {row.finished})"
+    seeds = f"{row.reached} of {row.finished}"
+    return f"reached by {seeds}" if row.median_steps_to_reach is None else f"{row.median_steps_to_reach:,.0f} ({seeds})"
 
 
 def returns_table(summaries: Sequence[GroupSummary], reach: float | None) -> ReportTable:
@@ -72,9 +81,9 @@ def returns_table(summaries: Sequence[GroupSummary], reach: float | None) -> Rep
             "Last return": format_spread(row.return_mean, row.return_sd),
             "IQM [95% interval]": format_interval(row.return_iqm, row.return_iqm_low, row.return_iqm_high),
             "Normalised": format_spread(row.normalized_mean, row.normalized_sd) if any_normalised else "",
-            "Success rate": format_rounded(row.success_rate_mean, row.success_rate_sd) if any_success else "",
-            "Best": format_number(row.best_return_mean),
-            "Data's return": "" if row.data_return is None else format_number(row.data_return),
+            "Success rate": format_spread(row.success_rate_mean, row.success_rate_sd) if any_success else "",
+            "Best": format_spread(row.best_return_mean),
+            "Data's return": "" if row.data_return is None else format_spread(row.data_return),
         }
         | ({} if reach is None else {f"Steps to {reach:g}": reach_cell(row)})
         for row in shown
@@ -222,13 +231,3 @@ def score_grid(groups: Sequence[SeedGroup], score: str, published: Sequence[Publ
 
 def grid_width(grid: list[list[str]]) -> int:
     return sum(2 + max(map(len, column)) for column in zip(*grid, strict=True))
-
-
-def format_rounded(mean: float | None, sd: float | None) -> str:
-    """Both to the same decimal place, with about three digits in the larger."""
-    if mean is None:
-        return NO_VALUE
-    values = [value for value in (mean, sd) if value is not None]
-    largest = max(map(abs, values))
-    decimals = 0 if largest >= 200 or not largest else 1 if largest >= 10 else max(2, 1 - int(np.log10(largest)))
-    return " ± ".join(f"{round(value, decimals) + 0:.{decimals}f}" for value in values)

@@ -23,6 +23,15 @@ def test_a_run_too_short_to_leave_cloning_says_so(capsys):
     assert "only clones" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("learning_starts", "batch_size", "first", "remedy"),
+    [(30, 8, 31, "learning_starts"), (2, 16, 16, "algo.batch_size")],
+)
+def test_a_run_too_short_to_update_names_what_it_waits_for(capsys, learning_starts, batch_size, first, remedy):
+    train(*SAC, "steps=10", f"learning_starts={learning_starts}", f"algo.batch_size={batch_size}")
+    assert f"step {first}, so this run makes none. Raise steps, or lower {remedy}." in capsys.readouterr().err
+
+
 def test_a_run_prints_its_summary_and_nothing_from_the_libraries():
     output = finish(start(*SAC, "steps=60", "eval.every=30", "run_dir=my run (é)")).splitlines()
     starts = ["algorithm", "task", "device", "folder", "30/60", "60/60", "Finished", "Saved"]

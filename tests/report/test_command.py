@@ -124,6 +124,27 @@ def test_any_metric_against_the_clock(write_run):
     assert [(row["my q"], row["speed/seconds"]) for row in rows("curves.csv")[2:]] == [("3", "1000"), ("6", "2000")]
 
 
+def test_an_axis_takes_the_chosen_name(write_run, capsys):
+    write_run([0, 0], logged={"critic/q": [1, 2]})
+    main(["report", "runs", "--metric", "critic/q", "--axis", "critic/q", "Mean Q"])
+    assert "Mean Q" in chart_texts() and Path("report/paper/hopper-v5-mean-q.pdf").exists()
+    with pytest.raises(SystemExit):
+        main(["report", "runs", "--axis", "critic/q", "Mean Q"])
+    assert "--axis: nothing has the label 'critic/q'. There are: 'return'." in capsys.readouterr().err
+
+
+def test_the_manuals_smallest_run_folder_is_enough():
+    page = (Path(__file__).parents[2] / "docs/reports.md").read_text("utf-8")
+    Path("theirs").mkdir()
+    for name, text in re.findall(r"`([\w.]+)`[^`]*:\n\n```\w+\n(.*?)```", page.partition("## Other lib")[2], re.S):
+        Path("theirs", name).write_text(text)
+    main(["report", "theirs"])
+    assert [(row["method"], row["eval/return_mean"]) for row in rows("curves.csv")] == [
+        ("td3", "-640"),
+        ("td3", "-155"),
+    ]
+
+
 def test_chosen_names_and_order_hold_in_every_output(write_run):
     for score, algo in enumerate(["sac", "bc", "cql", "iql"]):
         write_run([score], algo=algo)

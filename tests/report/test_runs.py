@@ -83,6 +83,7 @@ def test_what_a_run_says_about_its_score_becomes_a_note(write_run, report):
     write_run(format_version=2, **said)
     write_run(format_version=2, seed=1, **said)
     write_run(format_version=2, algo="ppo", unmet_requirements=["mujoco==3.2.3"], normalized_score_note=None)
+    write_run(format_version=2, env="Ant-v5", normalized_score_note="no reference returns")
     assert report().notes == [
         "A requirement of the data is not met (Hopper-v5): mujoco==3.2.3.",
         "No normalised score (sac on Hopper-v5): the time limit differs.",

@@ -1,6 +1,7 @@
 import pytest
 
 from lightsac.core.errors import UserError
+from lightsac.report.tables import format_spread
 
 IMPROVEMENT, CHANCE = "Probability of improvement", "P(A > B) [95% interval]"
 
@@ -19,10 +20,10 @@ def test_failed_and_unfinished_seeds_are_counted_and_not_averaged(write_run, tab
     (row,) = table("Returns")
     assert row["Seeds"] == "3 + 2 unfinished + 1 failed"
     assert (row["Last return"], row["Normalised"], row["Best"]) == ("20.0 ± 10.0", "40.0 ± 20.0", "20.0")
-    assert row["IQM [95% interval]"] == "20.0 [-4.84, 44.8]"  # 20 ± 4.303 × 10 / √3
+    assert row["IQM [95% interval]"] == "20.0 [-4.8, 44.8]"  # 20 ± 4.303 × 10 / √3
 
 
-@pytest.mark.parametrize(("level", "expected"), [(5, "200 (3 of 3)"), (8, "300 (2 of 3)"), (9, "not reached (1 of 3)")])
+@pytest.mark.parametrize(("level", "expected"), [(5, "200 (3 of 3)"), (8, "300 (2 of 3)"), (9, "reached by 1 of 3")])
 def test_reach_is_the_median_first_step_with_misses_counted_as_never(write_run, table, level, expected):
     for seed, returns in enumerate([[9, 0, 0], [0, 5, 8], [0, 0, 5]]):
         write_run(returns, seed=seed)
@@ -36,7 +37,7 @@ def test_runs_with_no_environment_show_their_held_out_errors(write_run, report, 
         (folder / "metrics.csv").write_text(f"step,holdout/action_error\n100,{error}\n")
     result = report()
     ((row,),) = [table.rows for table in result.tables]
-    assert (row["TD error"], row["Action error"]) == ("n/a", "0.2 ± 0.141")
+    assert (row["TD error"], row["Action error"]) == ("n/a", "0.20 ± 0.14")
     assert [chart.metric for chart in result.charts] == ["holdout/action_error"]
     with pytest.raises(UserError, match="--reach needs returns"):
         report(reach=1)
@@ -61,7 +62,7 @@ def test_seeds_that_a_callback_ended_count_with_their_own_steps(write_run, repor
     write_run([1, 2], format_version=2, ended_by="EarlyStopping", config={"steps": 300})
     write_run([1, 2, 4], seed=1, format_version=2, ended_by="EarlyStopping", config={"steps": 300})
     (row,) = table("Returns")
-    assert (row["Environment steps"], row["Seeds"], row["Last return"]) == ("200–300", "2", "3 ± 1.41")
+    assert (row["Environment steps"], row["Seeds"], row["Last return"]) == ("200–300", "2", "3.00 ± 1.41")
     result = report()
     assert result.summaries[0].ended_early == 1
     assert "EarlyStopping ended them" in result.notes[0]
@@ -82,7 +83,7 @@ def test_the_last_value_of_a_metric_is_averaged_over_finished_seeds(write_run, t
     for seed, (q, status) in enumerate([(1, "finished"), (3, "finished"), (99, "stopped")]):
         write_run([0, 0], seed=seed, status=status, logged={"critic/q": [50, q]})
     (row,) = table("Logged metrics", metrics=["critic/q"])
-    assert (row["Seeds"], row["Last value"]) == ("2", "2 ± 1.41")
+    assert (row["Seeds"], row["Last value"]) == ("2", "2.00 ± 1.41")
 
 
 def test_one_name_joins_methods_that_were_tuned_for_each_task(write_run, table):
@@ -90,7 +91,7 @@ def test_one_name_joins_methods_that_were_tuned_for_each_task(write_run, table):
         for tau in (1, 2):
             write_run([tau], env=env, reference=[0, 100], config={"algo.tau": tau if env == "A-v0" else tau + 2})
     (row,) = table("Across tasks", methods=[("sac algo.tau=1", "tuned"), ("sac algo.tau=4", "tuned")])
-    assert (row["Method"], row["Mean [95% interval]"], row["Set per task"]) == ("tuned", "1.5", "algo.tau")
+    assert (row["Method"], row["Mean [95% interval]"], row["Set per task"]) == ("tuned", "1.50", "algo.tau")
 
 
 def test_a_large_search_is_compared_with_its_best_trial(write_run, report, table):
@@ -122,3 +123,18 @@ def test_normalised_scores_are_averaged_across_a_benchmark(write_run, report, ta
         "0.50 [0.15, 0.85]",
     ]
     assert report().notes[0].endswith("so not averaged: iql.")
+
+
+@pytest.mark.parametrize(
+    ("mean", "sd", "expected"),
+    [
+        (-6.56, 2.1, "-6.56 ± 2.10"),
+        (0, 0, "0.00 ± 0.00"),
+        (-11.8, 1.35, "-11.8 ± 1.4"),
+        (0.0123, 0.004, "0.012 ± 0.004"),
+        (-1e-4, 0.5, "0.00 ± 0.50"),
+        (3e12, 1.5e11, "3e+12 ± 1.5e+11"),
+    ],
+)
+def test_a_mean_and_its_sd_end_at_the_same_decimal_place(mean, sd, expected):
+    assert format_spread(mean, sd) == expected

@@ -28,9 +28,11 @@ def print_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[st
     }
     print("\n".join(f"{name:<10} {text}" for name, text in lines.items() if text), flush=True)
     if isinstance(data, ReplayDataModule) and config.steps < (first := data.first_update_at(parts.model)):
+        sampling = parts.model.sampling
+        waits_for = "algo.batch_size" if sampling.batch_size > data.random_steps(parts.model) else "learning_starts"
         notice(
             f"The first update comes at step {first:,}, so this run makes none. "
-            f"Raise steps, or lower {'algo.rollout' if parts.model.sampling.rollout else 'learning_starts'}."
+            f"Raise steps, or lower {'algo.rollout' if sampling.rollout else waits_for}."
         )
     if task and task.aids:
         notice(f"{' and '.join(task.aids)} aid learning only. Returns are the task's own.")
