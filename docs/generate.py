@@ -73,7 +73,11 @@ def reference() -> str:
     usual = {key.name: key for key in sorted(everything, key=everything.count) if everything.count(key) > 2}
     usual = {name: key for name, key in usual.items() if name.startswith("algo.")}
     shared = [usual[name] for name in dict.fromkeys(key.name for key in everything) if name in usual]
-    pages.append(table("## `algo.` keys that several algorithms have", shared))
+    caveat = (
+        "These are the usual defaults. Where an algorithm has another, its own section below lists the key again.\n"
+        "A key that would have no effect, such as `algo.tau` in CrossQ, is refused."
+    )
+    pages.append(table("## `algo.` keys that several algorithms have", shared, caveat))
     for name, own in algorithms.items():
         lacks = ", ".join(f"`{key.name[5:]}`" for key in shared if key.name not in {x.name for x in own})
         said = getattr(lightsac, name).__doc__.splitlines()[0] + (
