@@ -22,8 +22,9 @@ class Progress(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.data: Any = trainer.datamodule  # type: ignore[attr-defined]
         self.total, self.score, unit = self.data.steps, "", self.data.unit.split()[-1][:-1]
+        self.clock = pl_module.clock
         # The rate is that of the last few lines, because the first, random steps are many times faster.
-        self.lines = deque([(self.data.step, time.monotonic())], maxlen=3)
+        self.lines = deque([(self.data.step, self._now())], maxlen=3)
         if not trainer.is_global_zero:
             return
         self.data.between_steps.append(self._show)
@@ -45,16 +46,20 @@ class Progress(Callback):
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
         self.on_train_end(trainer, pl_module)
 
+    def _now(self) -> float:
+        """On a clock that stands still while the update compiles, which says nothing about the time left."""
+        return time.monotonic() - self.clock.seconds_compiling
+
     def _show(self, score: str | None = None) -> None:
         step, self.score = self.data.step, score or self.score
         if self.bar is not None:
             if score:
                 self.bar.set_postfix_str(score, refresh=False)
             self.bar.update(step - self.bar.n)
-        elif score or time.monotonic() - self.lines[-1][1] > LINE_EVERY_SECONDS:
+        elif score or self._now() - self.lines[-1][1] > LINE_EVERY_SECONDS:
             earlier_step, earlier_time = self.lines[0]
-            self.lines.append((step, time.monotonic()))
-            rate = max(step - earlier_step, 1) / (time.monotonic() - earlier_time)
+            self.lines.append((step, self._now()))
+            rate = max(step - earlier_step, 1) / (self._now() - earlier_time)
             left = f"{tqdm.format_interval(max(self.total - step, 0) / rate)} left  " if self.total else ""
             count = f"{step:,}/{self.total:,}" if self.total else f"{step:,}"
             print(f"{count} {self.data.unit}  {rate:,.1f}/s  {left}{self.score}".rstrip(), flush=True)

@@ -18,6 +18,7 @@ class Clock:
         self.progress = torch.zeros((), dtype=torch.float64)
         self.asked: dict[Question, bool] = {}  # during the last update
         self.peeked: str | None = None  # something else that it read, which a graph would freeze
+        self.seconds_compiling = 0.0
 
     def answer(self, question: Question) -> bool:
         kind, count, offset = question

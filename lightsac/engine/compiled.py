@@ -4,6 +4,7 @@ The first time that an update takes a new course, it runs eagerly and is watched
 and run again, and the two results must agree. Whatever goes wrong, the eager result stands and so does eager running.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -86,7 +87,10 @@ class CompiledUpdate:
                 for function, tensor in graph.draws:
                     self.noise.fill(function, tensor)
                 return self._run(graph, columns)
-        return self._first_of_its_kind(batch, layout)
+        started = time.monotonic()
+        result = self._first_of_its_kind(batch, layout)
+        self.clock.seconds_compiling += time.monotonic() - started
+        return result
 
     def give_up(self, reason: str) -> None:
         self.is_active, self.graphs = False, []

@@ -1,5 +1,7 @@
 """A compiled update is the eager one, and what a graph would freeze runs eagerly."""
 
+from types import SimpleNamespace
+
 import lightning
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import torch
 
 import lightsac
 from lightsac.engine import cuda_graph, inductor
-from tests.helpers import SMALL, fit, online, plain_trainer, traced_only
+from tests.helpers import RANDOM_LOG, SMALL, TINY, fit, online, plain_trainer, traced_only, train
 from tests.tasks import random_log
 
 STEADY = {"optimizer": {"_target_": "torch.optim.Adam", "eps": 1e-3}, "lr": 1e-2, **SMALL}
@@ -24,6 +26,25 @@ def trained(kind, compile, callbacks=(), updates=6, **settings):
     model = kind(data.spec, compile=compile, **STEADY | settings)
     fit(model, data, updates, callbacks=list(callbacks))
     return model
+
+
+def test_the_time_left_leaves_out_the_wait_for_the_compiler(monkeypatch, capsys):
+    now = [0.0]
+
+    def slow_compiler(graph, inputs):
+        def run(*tensors):
+            now[0] += 20
+            return traced_only(graph, inputs)(*tensors)
+
+        now[0] += 3600
+        return run
+
+    monkeypatch.setattr(inductor, "compiled", slow_compiler)
+    for module in ("engine.compiled", "callbacks.progress"):
+        monkeypatch.setattr(f"lightsac.{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
+    train("algo=bc", RANDOM_LOG, *TINY, "steps=6", "compile=true")
+    first = next(line for line in capsys.readouterr().out.splitlines() if " left" in line)
+    assert first.startswith("3/6 updates") and first.endswith("00:40 left")
 
 
 def test_real_machine_code_matches_eager_updates_and_resumes_bit_for_bit(capsys):
