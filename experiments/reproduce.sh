@@ -37,6 +37,9 @@ halfcheetah)
     ;;
 crossq)
     lightsac -m algo=crossq env=halfcheetah steps=20000 'net.critic_hidden=[512,512]' seed=0,1,2 run_dir="$runs"
+    if [ -n "${SB3_PYTHON:-}" ]; then # with sb3-contrib
+        "$SB3_PYTHON" "$here/peers/sb3_sac.py" "$runs/sb3_crossq" --algo crossq --seeds 0 1 2 --eval-every 5000
+    fi
     ;;
 cql-defaults)
     lightsac -m algo=cql,bc data=local/hopper-medium steps=100000 seed=0,1,2 run_dir="$runs"
