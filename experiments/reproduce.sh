@@ -42,7 +42,9 @@ crossq)
     fi
     ;;
 cql-defaults)
-    lightsac -m algo=cql,bc data=local/hopper-medium steps=100000 seed=0,1,2 run_dir="$runs"
+    lightsac -m algo=cql data=local/hopper-medium steps=100000 seed=0,1,2 run_dir="$runs/cql"
+    lightsac algo=bc data=local/hopper-medium steps=100000 'seeds=[0,1,2]' run_dir="$runs/bc"
+    options=(--metric eval/return_mean --metric critic/q)
     ;;
 hopper-rebrac)
     lightsac experiment=hopper-medium algo=rebrac 'seeds=[0,1,2]' run_dir="$runs"
