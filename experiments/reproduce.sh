@@ -84,3 +84,4 @@ esac
 
 lightsac report "$runs" --out "$here/results/$name" "${options[@]}"
 rm -r "$here/results/$name"/{report.html,report.tex,paper}
+echo "Kept only the Markdown, CSV and picture. For the page and the paper's figures, run: lightsac report $runs"
