@@ -21,7 +21,7 @@ import gymnasium as gym
 import lightning
 import torch
 
-import lightsac.commands.train.job
+import lightsac.run.job
 from lightsac.__main__ import main as lightsac_main
 
 SHARED = "net.hidden=[16] algo.batch_size=32 log.every=7 eval.every=100 eval.episodes=1 checkpoint.every=10"

@@ -37,10 +37,10 @@ _HOMES = {
     "Simba": "nets.trunks",
     "Value": "nets.heads",
     "target_of": "nets.heads",
-    "OfflineDataModule": "data.offline",
-    "ReplayDataModule": "data.online",
+    "OfflineDataModule": "loop.offline",
+    "ReplayDataModule": "loop.online",
     "Log": "datasets.log",
-    "load_policy": "policy",
+    "load_policy": "policy.trained",
     "load_runs": "report.data_frame",
     "UserError": "core.errors",
 }

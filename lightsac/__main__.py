@@ -6,6 +6,7 @@ from importlib import import_module
 
 from lightsac.commands import help
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
+from lightsac.core.messages import show_messages
 
 COMMANDS = {
     "evaluate": "score a run's policy in its environment, or film it",
@@ -37,6 +38,7 @@ def dispatch(argv: list[str]) -> None:
 
 
 def main(argv: list[str] | None = None) -> None:
+    show_messages()
     if argv is None and os.getcwd() not in sys.path:  # `lightsac` finds a user's modules as `python -m lightsac` does
         sys.path.append(os.getcwd())
     try:

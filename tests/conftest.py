@@ -46,3 +46,10 @@ def samples():
     if "LIGHTSAC_SAMPLES" not in os.environ:
         pytest.skip("LIGHTSAC_SAMPLES is not set")
     return Path(os.environ["LIGHTSAC_SAMPLES"])
+
+
+@pytest.fixture(autouse=True)
+def messages_as_on_the_command_line():
+    from lightsac.core.messages import show_messages
+
+    show_messages()

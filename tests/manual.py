@@ -56,7 +56,7 @@ def assert_it_composes(arguments, monkeypatch, capsys):
         for name in ("parse_args", "parse_intermixed_args"):
             parse = getattr(argparse.ArgumentParser, name)
             monkeypatch.setattr(argparse.ArgumentParser, name, lambda *args, parse=parse: stop(parse(*args)))
-    monkeypatch.setattr("lightsac.commands.train.job.run", stop)
+    monkeypatch.setattr("lightsac.run.job.run", stop)
     if "--cfg" in arguments or {"--help", "help"} & set(arguments):
         main(arguments)
         assert ("eval.every" if arguments[-1] == "eval" else "gamma") in capsys.readouterr().out

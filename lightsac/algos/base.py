@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lightsac.algos import support
-from lightsac.algos.lightning_module import UpdateModule
+from lightsac.algos.rewards.streams import RewardStreams
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.batch import Batch, Metrics, Steps, each
 from lightsac.core.errors import UserError
@@ -20,13 +20,13 @@ from lightsac.core.spec import Spec
 from lightsac.engine.clock import Question
 from lightsac.engine.descent import Trainable
 from lightsac.engine.optimizers import optimizer_for
-from lightsac.nets import stored
-from lightsac.nets.actor import Actor
+from lightsac.loop.module import UpdateModule
 from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.temperature import Temperature
-from lightsac.rewards.streams import RewardStreams
+from lightsac.policy import stored
+from lightsac.policy.actor import Actor
 from lightsac.settings.algo import AlgorithmSettings
 from lightsac.settings.options import parse
 

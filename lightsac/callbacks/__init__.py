@@ -4,6 +4,6 @@ from lightsac.callbacks.checkpoint import Checkpoint
 from lightsac.callbacks.health import HealthCheck
 from lightsac.callbacks.progress import Progress
 from lightsac.callbacks.stop import StopOnSignal
-from lightsac.data.schedule import StepSchedule
+from lightsac.loop.schedule import StepSchedule
 
 __all__ = ["Checkpoint", "HealthCheck", "Progress", "StepSchedule", "StopOnSignal"]

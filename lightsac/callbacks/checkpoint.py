@@ -9,7 +9,7 @@ from lightning.pytorch import callbacks
 
 from lightsac.core import ranks
 from lightsac.core.errors import Diverged, notice
-from lightsac.data.schedule import crossed
+from lightsac.loop.schedule import crossed
 
 
 class Checkpoint(callbacks.Checkpoint):

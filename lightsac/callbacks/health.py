@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
-from lightsac.core import lightning_loop
 from lightsac.core.errors import Diverged, notice
+from lightsac.loop import lightning_loop
 from lightsac.nets.layers import by_run
 
 MARGIN = 5

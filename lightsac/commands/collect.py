@@ -4,9 +4,9 @@ import argparse
 import re
 from pathlib import Path
 
-from lightsac.commands.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
 from lightsac.datasets.recording import record
 from lightsac.datasets.sources.minari_write import require_new_id, write
+from lightsac.run.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
 
 
 def main(argv: list[str]) -> None:

@@ -5,12 +5,12 @@ import json
 from contextlib import closing
 from pathlib import Path
 
-from lightsac.commands.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
 from lightsac.core import randomness
 from lightsac.core.randomness import Use, derive
 from lightsac.envs import episodes
 from lightsac.envs.separate import SeparateEnvs
 from lightsac.run import video
+from lightsac.run.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
 from lightsac.settings.run import EvalSettings
 
 

@@ -7,14 +7,14 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from lightsac.commands.saved_run import RUN_HELP, SavedRun
 from lightsac.core.errors import RunEnded, UserError
 from lightsac.core.paths import atomic_write
-from lightsac.datasets.readers.column_names import print_safely
-from lightsac.export import check
-from lightsac.export.columns import ColumnGraph, column_lines, column_table
-from lightsac.export.formats import WRITERS
-from lightsac.export.graph import PolicyGraph
+from lightsac.core.text import print_safely
+from lightsac.policy.export import check
+from lightsac.policy.export.columns import ColumnGraph, column_lines, column_table
+from lightsac.policy.export.formats import WRITERS
+from lightsac.policy.export.graph import PolicyGraph
+from lightsac.run.saved_run import RUN_HELP, SavedRun
 
 SUFFIXES = {"onnx": ".onnx", "torch": ".pt2"}
 

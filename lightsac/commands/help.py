@@ -34,7 +34,7 @@ def overview(commands: dict[str, str]) -> str:
 
 
 def on(topic: str) -> str:
-    from lightsac.config import documented_keys
+    from lightsac.run.config import documented_keys
     from lightsac.settings.described import keys_of
 
     algorithms, keys = config_options()["algo"], documented_keys()

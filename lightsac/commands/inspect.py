@@ -218,7 +218,7 @@ def _value(item: str, text: str) -> Any:
 
 
 def _print(text: str) -> None:
-    from lightsac.datasets.readers.column_names import print_safely
+    from lightsac.core.text import print_safely
 
     print_safely(*text.split("\n"))
 

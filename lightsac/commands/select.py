@@ -3,10 +3,10 @@
 import argparse
 import json
 
-from lightsac.commands.saved_data import log_of, policy_on
-from lightsac.commands.saved_run import RUN_HELP, SavedRun, count, whole_number
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.column_names import print_safely
+from lightsac.core.text import print_safely
+from lightsac.run.saved_data import log_of, policy_on
+from lightsac.run.saved_run import RUN_HELP, SavedRun, count, whole_number
 from lightsac.selection import output
 from lightsac.selection.comparison import compare
 from lightsac.selection.inputs import ENOUGH_EPISODES, LogSample

@@ -6,11 +6,11 @@ import threading
 
 from torch.distributed import DistError
 
-from lightsac import build
-from lightsac.config import resolve
+from lightsac.cluster import apex_worker, wire
 from lightsac.core.errors import RunEnded, UserError
-from lightsac.envs import apex_worker, wire
 from lightsac.envs.factory import EnvFactory
+from lightsac.run import build
+from lightsac.run.config import resolve
 from lightsac.run.folder import RunFolder
 
 PATIENCE_SECONDS = 3600  # a learner may evaluate or save for a long time

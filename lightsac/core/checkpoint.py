@@ -11,8 +11,6 @@ from lightsac.core import migration
 from lightsac.core.errors import UserError
 from lightsac.core.paths import atomic_write
 
-FORMAT_VERSION = migration.FORMAT_VERSION
-
 
 def find(path: str | Path) -> Path:
     """A checkpoint file, or a run folder's last one."""
@@ -37,7 +35,7 @@ def read(path: str | Path) -> dict[str, Any]:
         ) from error
     if not checkpoint or not isinstance(version, int):
         raise UserError(f"{file} is damaged: its content does not match its checksum. Restore it from a copy.")
-    return migration.to_current(checkpoint)
+    return migration.current_checkpoint(checkpoint)
 
 
 def of_weights(weights: dict[str, torch.Tensor]) -> dict[str, Any]:

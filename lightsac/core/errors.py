@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-import sys
+import logging
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -37,7 +37,8 @@ class RunEnded(Exception):
 
 
 def notice(text: str) -> None:
-    print(f"notice: {text}", file=sys.stderr, flush=True)
+    """Something that the user should know, as a warning of the logger "lightsac"."""
+    logging.getLogger("lightsac").warning(text)
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:

@@ -13,9 +13,3 @@ def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def is_under(key: str, parents: Iterable[str]) -> bool:
     return any(key == parent or key.startswith(f"{parent}.") for parent in parents)
-
-
-def current_name(target: str) -> str:
-    """Of something that a stored config names, and that has since moved."""
-    old = "lightsac.data.sources."
-    return "lightsac.datasets.sources." + target.removeprefix(old) if target.startswith(old) else target

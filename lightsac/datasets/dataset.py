@@ -13,10 +13,10 @@ from lightsac.core.batch import Observation, Steps
 from lightsac.core.codec import Codec, leaf_of, nest
 from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
-from lightsac.core.names import names_fit, shortest
 from lightsac.core.spec import Spec
 from lightsac.datasets.log import Log
-from lightsac.datasets.translation import Translation, continued
+from lightsac.policy.names import names_fit, shortest
+from lightsac.policy.translation import Translation, continued
 from lightsac.replay.sampler import Sampler
 from lightsac.replay.storage import Replay
 from lightsac.settings.replay import ReplaySettings

@@ -18,7 +18,7 @@ from lightsac.envs.episodes import play
 from lightsac.envs.factory import EnvFactory
 from lightsac.envs.interface import Reading
 from lightsac.envs.separate import SeparateEnvs
-from lightsac.policy import TrainedPolicy
+from lightsac.policy.trained import TrainedPolicy
 from lightsac.settings.run import EvalSettings
 
 

@@ -16,8 +16,8 @@ from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import Spec
 from lightsac.envs.interface import Environments, Outcome, Reading
 from lightsac.nets.distribution import one_hot_of_best
-from lightsac.nets.host_actor import HostActor
-from lightsac.policy import exploration_noise
+from lightsac.policy.host_actor import HostActor
+from lightsac.policy.trained import exploration_noise
 
 TALLIES = ("earned", "running_return", "returns", "episodes")
 

@@ -10,7 +10,7 @@ from lightsac.core.arrays import HOST, Array, like
 from lightsac.core.batch import each
 from lightsac.core.errors import Diverged, notice
 from lightsac.envs.interface import Environments, Outcome, Reading
-from lightsac.policy import TrainedPolicy
+from lightsac.policy.trained import TrainedPolicy
 
 
 class Played(NamedTuple):

@@ -10,9 +10,8 @@ import yaml
 from filelock import FileLock, Timeout
 
 from lightsac.core.errors import UserError
+from lightsac.core.migration import FORMAT_VERSION, current_config
 from lightsac.core.paths import atomic_write
-
-FORMAT_VERSION = 2
 
 
 class RunFolder:
@@ -58,7 +57,7 @@ class RunFolder:
         with contextlib.suppress(yaml.YAMLError, UnicodeDecodeError):
             config = yaml.safe_load(self.config.read_text(encoding="utf-8"))
             if isinstance(config, dict) and {"algo", "steps", "seed"} <= config.keys():
-                return config
+                return current_config(config, self.read_results().get("format_version", FORMAT_VERSION))
         raise UserError(f"{self.config} is not a lightsac run's config. Pick another run_dir.")
 
     def read_results(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError, notice
 from lightsac.envs.factory import EnvFactory
-from lightsac.policy import load_policy
+from lightsac.policy.trained import load_policy
 from lightsac.run import curve, video
 from lightsac.run.folder import RunFolder
 from lightsac.run.loggers import Logger, TensorBoardLogger, WandbLogger

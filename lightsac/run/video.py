@@ -10,7 +10,7 @@ from lightsac.core.randomness import Use
 from lightsac.envs.episodes import play
 from lightsac.envs.factory import EnvFactory
 from lightsac.envs.separate import SeparateEnvs
-from lightsac.policy import TrainedPolicy
+from lightsac.policy.trained import TrainedPolicy
 
 FRAMES_PER_SECOND = 30
 LONGEST = 1_000  # steps

@@ -13,12 +13,12 @@ from lightsac.core import randomness
 from lightsac.core.batch import Batch, Observation
 from lightsac.datasets.recording import record
 from lightsac.envs.factory import EnvFactory
-from lightsac.export import check
-from lightsac.export.formats import WRITERS
-from lightsac.export.graph import PolicyGraph
 from lightsac.nets.batch_norm import BatchRenorm
-from lightsac.nets.host_actor import HostActor
-from lightsac.policy import TrainedPolicy
+from lightsac.policy.export import check
+from lightsac.policy.export.formats import WRITERS
+from lightsac.policy.export.graph import PolicyGraph
+from lightsac.policy.host_actor import HostActor
+from lightsac.policy.trained import TrainedPolicy
 from lightsac.replay.windows import Windows
 from tests.helpers import fit, make_log, online, plain_trainer
 from tests.release.record import caught
@@ -148,7 +148,7 @@ def test_simba_serves_as_the_trunk_of(name):
 
 
 def test_the_simba_preset_brings_its_networks():
-    config = caught("lightsac.commands.train.job.run", ["algo=simba", "env=hopper"])
+    config = caught("lightsac.run.job.run", ["algo=simba", "env=hopper"])
     assert config.net["trunk"] == {"_target_": "lightsac.nets.trunks.Simba"} and config.algo["normalize_observations"]
 
 

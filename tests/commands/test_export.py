@@ -49,7 +49,7 @@ np.testing.assert_allclose(torch.export.load("policy.pt2").module()(torch.from_n
 def test_an_export_that_differs_is_not_written(monkeypatch, capsys):
     folder = train(*SAC, "steps=25")
     monkeypatch.setattr(
-        "lightsac.policy.TrainedPolicy.act_with", lambda self, leaves, *_: [np.full((len(leaves[0]), 1), 9.0)]
+        "lightsac.policy.trained.TrainedPolicy.act_with", lambda self, leaves, *_: [np.full((len(leaves[0]), 1), 9.0)]
     )
     assert "differs" in ends(capsys, 1, "export", "run", "--format", "torch")
     assert not (folder / "policy.pt2").exists()

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 import lightsac
 from lightsac.__main__ import main
 from lightsac.commands.train.defaults import algorithm_files
-from lightsac.config import Config
+from lightsac.run.config import Config
 from lightsac.settings.described import keys_of
 from tests.helpers import ends
 

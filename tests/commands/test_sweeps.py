@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from lightsac.__main__ import main
-from lightsac.commands.train import job
 from lightsac.core.paths import SWEEPS, config_options
 from lightsac.replay.storage import Replay
+from lightsac.run import job
 from tests.helpers import MEDDLE, SAC, checkpoint, ends, finish, results, start, train, wait_for
 
 POISON = "env.wrappers=[{_target_:tests.tasks.Meddle,ruin_seed:1}]"

@@ -9,7 +9,7 @@ import yaml
 
 import lightsac
 from lightsac.__main__ import main
-from lightsac.datasets.translation import TranslatedPolicy
+from lightsac.policy.translation import TranslatedPolicy
 from tests.helpers import SMALL, assert_same_training, ends, fit, train
 
 COLUMNS = {"observation": ["Zone Temp", "Price", "Mode"], "action": ["Valve", "Fan"]}

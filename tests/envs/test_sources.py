@@ -16,7 +16,7 @@ from lightsac.core.errors import BadReading, Diverged, UserError
 from lightsac.core.spec import Spec
 from lightsac.datasets.recording import record
 from lightsac.envs.factory import EnvFactory
-from lightsac.nets.host_actor import HostActor
+from lightsac.policy.host_actor import HostActor
 from tests.helpers import SMALL, fit, online
 from tests.tasks import Unrepeatable
 

@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces, wrappers
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from lightsac.export.formats import WRITERS
+from lightsac.policy.export.formats import WRITERS
 from tests.envs.witness import COPIES, assert_right, leaves
 
 SHAPES = [(), (1,), (3,), (2, 2), (1, 2, 1)]

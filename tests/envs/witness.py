@@ -12,8 +12,8 @@ from gymnasium.vector.utils import iterate
 import lightsac
 from lightsac.core.batch import each
 from lightsac.core.randomness import Use, derive
-from lightsac.export.graph import PolicyGraph
-from lightsac.policy import TrainedPolicy
+from lightsac.policy.export.graph import PolicyGraph
+from lightsac.policy.trained import TrainedPolicy
 from tests.helpers import SMALL, fit, online
 
 COPIES = 2

@@ -121,7 +121,7 @@ def record_interface():
     for group, rest in beside.items():
         for choice in (f"{group}={option}" for option in config_options()[group]):
             command = [choice, *needs.get(choice, rest).split(), "run_dir=run"]
-            configs[" ".join(command)] = flatten(caught("lightsac.commands.train.job.run", command).plain())
+            configs[" ".join(command)] = flatten(caught("lightsac.run.job.run", command).plain())
     base = configs["algo=sac data=hopper-medium run_dir=run"]
     shared = {key: x for key, x in base.items() if all(config.get(key, ...) == x for config in configs.values())}
     own = {command: {key: x for key, x in config.items() if key not in shared} for command, config in configs.items()}

@@ -15,7 +15,8 @@ import torch
 
 import lightsac
 from lightsac.__main__ import COMMANDS, main
-from lightsac.core.keys import current_name, flatten
+from lightsac.core.keys import flatten
+from lightsac.core.migration import current_name
 from lightsac.core.paths import config_options
 from tests.helpers import metrics, results
 from tests.manual import assert_it_composes, commands, run_blocks
@@ -99,7 +100,7 @@ def test_every_group_keeps_its_options():
 
 @pytest.mark.parametrize("command", INTERFACE["configs"])
 def test_a_preset_keeps_every_key_and_its_value(command):
-    now = flatten(caught("lightsac.commands.train.job.run", command.split()).plain())
+    now = flatten(caught("lightsac.run.job.run", command.split()).plain())
     then = INTERFACE["shared"] | INTERFACE["configs"][command]
     then = {key: current_name(value) if key.endswith("_target_") else value for key, value in then.items()}
     then["compile"] = "auto"  # the same results, sooner

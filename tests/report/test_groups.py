@@ -74,7 +74,7 @@ CHOICES = {*(f"algo={name}" for name in PLAIN_ALGORITHMS), "data=file", "net=gru
 def test_a_command_gives_one_group_in_the_first_release_and_today(write_run, report, command):
     """When this fails, add the setting that it names to BEFORE_THE_SETTING_EXISTED."""
     write_run(config=RELEASED["shared"] | RELEASED["configs"][command])
-    write_run(seed=1, config=flatten(caught("lightsac.commands.train.job.run", command.split()).plain()))
+    write_run(seed=1, config=flatten(caught("lightsac.run.job.run", command.split()).plain()))
     assert labels(report()) == [("sac", 2)]
 
 
@@ -93,7 +93,7 @@ def test_a_command_gives_one_group_in_the_first_release_and_today(write_run, rep
 def test_a_preset_of_networks_is_named_in_place_of_its_settings(write_run, report, overrides, expected):
     for typed in overrides:
         command = f"algo=sac env=hopper {typed}".split()
-        write_run(config=flatten(caught("lightsac.commands.train.job.run", command).plain()))
+        write_run(config=flatten(caught("lightsac.run.job.run", command).plain()))
     assert [group.label for group in report().groups] == expected
 
 

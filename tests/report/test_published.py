@@ -18,7 +18,7 @@ HOPPER_SCALE = [-20.272305, 3234.3]
 
 @cache
 def saved_config(command):
-    return flatten(caught("lightsac.commands.train.job.run", command.split()).plain())
+    return flatten(caught("lightsac.run.job.run", command.split()).plain())
 
 
 @pytest.fixture

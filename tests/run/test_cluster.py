@@ -13,10 +13,10 @@ import torch
 import torch.distributed as dist
 
 from lightsac.__main__ import main
-from lightsac.commands.train.trainer import build_trainer
-from lightsac.config import Config
 from lightsac.core import message
 from lightsac.run.checkpoint_io import AtomicCheckpointIO
+from lightsac.run.config import Config
+from lightsac.run.trainer import build_trainer
 from tests.helpers import MEDDLE, SAC, TWO_RANKS, assert_same_training, ends, finish, metrics, results, start, wait_for
 from tests.ranks import Process, command, free_port
 from tests.tasks import Meddle

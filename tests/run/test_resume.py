@@ -11,7 +11,7 @@ import torch
 
 import lightsac
 from lightsac.__main__ import main
-from lightsac.data.base import DataModule
+from lightsac.loop.datamodule import DataModule
 from lightsac.run.folder import RunFolder
 from tests.helpers import (
     RANDOM_LOG,

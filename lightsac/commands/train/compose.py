@@ -16,10 +16,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from lightsac.commands.train import arguments, defaults, sweep
 from lightsac.commands.train.typos import refuse_typos
-from lightsac.config import Config, documented_keys, resolve
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
-from lightsac.core.keys import current_name
+from lightsac.core.migration import current_name
 from lightsac.core.paths import CONF, config_options
+from lightsac.run.config import Config, documented_keys, resolve
 from lightsac.run.folder import RunFolder
 from lightsac.settings.algo import EntropySettings
 
@@ -76,7 +76,7 @@ def main(argv: list[str]) -> None:
 
 
 def _train(config: Config, to_go_on: str, in_sweep: bool = False) -> float:
-    from lightsac.commands.train import job
+    from lightsac.run import job
 
     return job.run(config, to_go_on, in_sweep)
 

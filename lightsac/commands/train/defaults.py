@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 
 from lightsac.commands.train.arguments import NEW_RUN_DIR
 from lightsac.commands.train.sweep import maximise_by_default
-from lightsac.config import Config
 from lightsac.core.paths import CONF, SWEEPS
+from lightsac.run.config import Config
 from lightsac.settings.algo import AlgorithmSettings
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from lightsac.algos.transfer import policy_settings
 from lightsac.commands.train.arguments import key_of
 from lightsac.core import checkpoint as checkpoints
 from lightsac.run.folder import RunFolder
+from lightsac.run.transfer import policy_settings
 
 
 def inherit(raw: dict[str, Any], overrides: list[str], folder: RunFolder) -> dict[str, Any]:

@@ -21,10 +21,10 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 
 from lightsac.commands.train.arguments import key_of
-from lightsac.config import FREE_KEYS
 from lightsac.core.errors import RunEnded, UserError, notice
 from lightsac.core.keys import is_under
 from lightsac.core.signals import STOP_FILE_VARIABLE, STOP_SIGNALS, sweep_is_stopping
+from lightsac.run.config import FREE_KEYS
 
 
 class PastHydra(BaseException):

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from lightsac.commands.train.defaults import algorithm_files
-from lightsac.config import resolve_data, unresolved
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.run.config import resolve_data, unresolved
 from lightsac.settings.net import Net
 from lightsac.settings.options import unknown_key
 from lightsac.settings.rewards import Rewards

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from lightsac.core.text import printable
 from lightsac.datasets.audit.flags import end_warnings, value_warnings
 from lightsac.datasets.audit.signals import named_signals
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.column_names import printable
 from lightsac.datasets.readers.nested import named_arrays
-from lightsac.datasets.readers.time_text import shown_duration
+from lightsac.tables.time_text import shown_duration
 
 _MOST_SHOWN = 60
 

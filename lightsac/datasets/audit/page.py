@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from lightsac.core.text import printable
 from lightsac.datasets.audit.facts import episode_lengths, features, summary_rows
 from lightsac.datasets.audit.plots import Signal, coverage_figure, histogram, signals_figure
 from lightsac.datasets.audit.survey import Survey, live_values, survey_summary, survey_table
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.column_names import printable
 
 _MOST_PLOTS = 48
 _STYLE = (

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from lightsac.datasets.readers.column_names import printable
+from lightsac.core.text import printable
 
 _MOST_SIGNALS = 16
 _MOST_ACTIONS = 6

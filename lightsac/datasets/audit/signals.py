@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.sql import literal
+from lightsac.tables.sql import literal
 
 _SENTINEL = re.compile(r"-?(9{3,}(\.9+|\.25)?|3276[78]|6553[456]|3276\.[78]|6553\.5|.*e\+(09|[1-3]\d))|-99(\.9+)?")
 _ERROR_WORD = re.compile(

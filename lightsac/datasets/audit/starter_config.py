@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import yaml
 
+from lightsac.core.text import printable
 from lightsac.datasets.audit.signals import without_sentinels, without_words
 from lightsac.datasets.audit.survey import Survey, live_values
-from lightsac.datasets.readers.column_names import printable, split_unit
 from lightsac.datasets.readers.roles import UNFILLED, columns_of
-from lightsac.datasets.readers.time_text import DAY
+from lightsac.tables.column_names import split_unit
+from lightsac.tables.time_text import DAY
 
 
 def starter_config(found: Survey, path: str, settings: dict[str, Any], file: Path, env_id: str | None) -> str:

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from lightsac.core.errors import UserError
+from lightsac.core.text import listed, printable
 from lightsac.datasets.audit import signals
 from lightsac.datasets.readers import order
-from lightsac.datasets.readers.cells import Column
-from lightsac.datasets.readers.column_names import ColumnIndex, listed, plain, printable, split_unit
 from lightsac.datasets.readers.files import open_shards
 from lightsac.datasets.readers.gather import Gathering
 from lightsac.datasets.readers.roles import FLAGS, FLAT, UNFILLED, Layout, columns_of, find_layout
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.time_column import find_time_columns
-from lightsac.datasets.readers.time_text import shown_duration
+from lightsac.tables.cells import Column
+from lightsac.tables.column_names import ColumnIndex, plain, split_unit
+from lightsac.tables.time_text import shown_duration
 
 _COMMAND = re.compile(
     r"(^|_)(cmd|command|op|mv|output|valve|damper|throttle|torque|control|stellwert|ventil)(_?\d+)?(_|$)"

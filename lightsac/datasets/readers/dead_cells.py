@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lightsac.datasets.readers.cells import Column
-from lightsac.datasets.readers.column_names import listed
+from lightsac.core.text import listed
 from lightsac.datasets.readers.rows import Rows
+from lightsac.tables.cells import Column
 
 _FIX = "Mend it, or set data.missing=previous or data.missing=cut"
 

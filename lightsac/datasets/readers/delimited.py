@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers.header import PADDING, SEARCHED_LINES, find_header
-from lightsac.datasets.readers.number_text import find_decimal
 from lightsac.datasets.readers.shard import BLOCK_BYTES, CellBlock, Cells, Shard
-from lightsac.datasets.readers.sql import split_records
 from lightsac.datasets.readers.text import TextFile
+from lightsac.tables.number_text import find_decimal
+from lightsac.tables.sql import split_records
 
 _EMPTY = "with no value in any column that is used"
 _TOTAL = r"(?i)^\W*((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|m(in|ax)(imum)?|count)\W*$"

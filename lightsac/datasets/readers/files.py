@@ -13,14 +13,15 @@ import duckdb
 import pyarrow as pa
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.text import listed
 from lightsac.datasets.readers import libraries
-from lightsac.datasets.readers.column_names import listed, natural_order
 from lightsac.datasets.readers.delimited import DelimitedShard
 from lightsac.datasets.readers.json_lines import JsonShard
 from lightsac.datasets.readers.parquet import ParquetShard
 from lightsac.datasets.readers.shard import Shard
 from lightsac.datasets.readers.text import TextFile
 from lightsac.datasets.readers.workbook import open_workbook
+from lightsac.tables.column_names import natural_order
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], "delimited"),

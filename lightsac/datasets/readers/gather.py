@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError, require_memory
-from lightsac.datasets.readers.cells import CellError, Column, ColumnReader, id_codes
-from lightsac.datasets.readers.column_names import listed
+from lightsac.core.text import listed
 from lightsac.datasets.readers.files import reading
-from lightsac.datasets.readers.number_text import spelled_numbers
 from lightsac.datasets.readers.roles import FLAGS, FLAT, VECTORS, Layout, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.shard import CellBlock, Shard
+from lightsac.tables.cells import CellError, Column, ColumnReader, id_codes
+from lightsac.tables.number_text import spelled_numbers
 
 _INDEX_BYTES = 24  # what training keeps per row beside the data
 _SMALL_BYTES = 1 << 19

@@ -12,8 +12,8 @@ import pyarrow as pa
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers import rllib
 from lightsac.datasets.readers.shard import BLOCK_BYTES, CellBlock, Shard, flat_columns
-from lightsac.datasets.readers.sql import literal, query, scalar
 from lightsac.datasets.readers.text import LONGEST_LINE, TextFile
+from lightsac.tables.sql import literal, query, scalar
 
 _BLANK = " \t\r\n\x1a\0\ufeff"
 _REMARKS = ("#", "//", "```")

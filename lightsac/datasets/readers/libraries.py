@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from lightsac.core.errors import UserError, require_memory
 from lightsac.datasets.readers.arrays import Hdf5Shard, NpzShard
-from lightsac.datasets.readers.cells import array_of
-from lightsac.datasets.readers.column_names import natural_order
 from lightsac.datasets.readers.parquet import ParquetShard
 from lightsac.datasets.readers.shard import CellBlock, Shard
+from lightsac.tables.cells import array_of
+from lightsac.tables.column_names import natural_order
 
 _EPISODE_GROUP = re.compile(r"(demo|traj|trajectory|episode|ep)_?\d+")
 

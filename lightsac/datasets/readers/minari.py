@@ -12,8 +12,8 @@ from minari.dataset.minari_storage import MinariStorage
 
 from lightsac.core.errors import UserError, require_memory
 from lightsac.core.spec import MASK_KEY
+from lightsac.core.text import printable
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.column_names import printable
 from lightsac.datasets.readers.minari_metadata import environment_of, unmet_requirements
 from lightsac.datasets.readers.nested import first_non_finite, map_arrays, named_arrays, take_rows
 

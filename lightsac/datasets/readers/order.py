@@ -3,11 +3,11 @@
 import numpy as np
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.column_names import plain
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
-from lightsac.datasets.readers.time_text import HOUR, duration_seconds, shown_duration, shown_time
+from lightsac.tables.column_names import plain
+from lightsac.tables.time_text import HOUR, duration_seconds, shown_duration, shown_time
 
 _OUTAGE = 20  # under irregular sampling, a pause of this many of the longer intervals is one
 

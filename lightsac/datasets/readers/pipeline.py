@@ -8,21 +8,23 @@ from gymnasium import Space
 
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY
+from lightsac.core.text import listed, printable
 from lightsac.datasets.audit.flags import end_warnings
 from lightsac.datasets.audit.signals import error_word_warning, error_words, signal_warnings
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers import dead_cells, derive, episodes, order, roles, spaces
+from lightsac.datasets.readers import dead_cells, episodes, order, roles, spaces
 from lightsac.datasets.readers.actions import action_space, bounds_are_guessed, bounds_notes
-from lightsac.datasets.readers.cells import Column, category_key, id_codes
-from lightsac.datasets.readers.column_names import ColumnIndex, listed, printable
 from lightsac.datasets.readers.gather import Gathering
 from lightsac.datasets.readers.roles import FLAGS, FLAT, MASKS, VECTORS, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.shard import Shard
 from lightsac.datasets.readers.signal_names import kind_of, signal_names
-from lightsac.datasets.readers.sql import literal
 from lightsac.datasets.readers.time_column import find_time_columns
+from lightsac.tables import derive
+from lightsac.tables.cells import Column, category_key, id_codes
+from lightsac.tables.column_names import ColumnIndex
+from lightsac.tables.sql import literal
 
 _SIDE_ARRAYS = ("infos/", "metadata/")  # D4RL's extras, which nobody expects to be used
 _VALUE_ROLES = (*VECTORS, "reward", *MASKS)

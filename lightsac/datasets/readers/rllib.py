@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.column_names import listed
+from lightsac.core.text import listed
 from lightsac.datasets.readers.shard import CellBlock, Cells
 
 BATCH_TYPES = ("SampleBatch", "MultiAgentBatch")

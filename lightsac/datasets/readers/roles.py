@@ -9,7 +9,8 @@ from gymnasium import Space, spaces
 
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.spec import MASK_KEY, KeyPath
-from lightsac.datasets.readers.column_names import ColumnIndex, listed, natural_order, plain
+from lightsac.core.text import listed
+from lightsac.tables.column_names import ColumnIndex, natural_order, plain
 
 Role = Literal[
     "observation", "action", "reward", "next_observation",

@@ -7,10 +7,10 @@ import numpy as np
 
 from lightsac.core.errors import UserError
 from lightsac.core.spec import KeyPath
-from lightsac.datasets.readers.cells import Column
 from lightsac.datasets.readers.roles import FLAT, Layout, columns_of
 from lightsac.datasets.readers.shard import Shard
-from lightsac.datasets.readers.time_text import HOUR, shown_time
+from lightsac.tables.cells import Column
+from lightsac.tables.time_text import HOUR, shown_time
 
 
 @dataclass

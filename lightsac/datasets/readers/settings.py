@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.cells import category_key
-from lightsac.datasets.readers.time_text import check_date_format
+from lightsac.tables.cells import category_key
+from lightsac.tables.time_text import check_date_format
 
 
 @dataclass

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightsac.core.spec import MASK_KEY, KeyPath
-from lightsac.datasets.readers.cells import Column
-from lightsac.datasets.readers.column_names import split_unit
-from lightsac.datasets.readers.derive import DerivedColumn
 from lightsac.datasets.readers.roles import FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
+from lightsac.tables.cells import Column
+from lightsac.tables.column_names import split_unit
+from lightsac.tables.derive import DerivedColumn
 
 
 def signal_names(

@@ -7,10 +7,10 @@ from gymnasium import Space, spaces
 
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY, KeyPath, Spec
-from lightsac.datasets.readers.cells import category_key
-from lightsac.datasets.readers.column_names import listed
+from lightsac.core.text import listed
 from lightsac.datasets.readers.roles import FLAT, MASKS, VECTORS, columns_of
 from lightsac.datasets.readers.rows import Rows
+from lightsac.tables.cells import category_key
 
 
 def share_categories(rows: Rows) -> None:

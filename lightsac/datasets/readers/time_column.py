@@ -2,11 +2,11 @@
 
 import re
 
-from lightsac.datasets.readers.cells import CellError, ColumnReader
-from lightsac.datasets.readers.column_names import plain
 from lightsac.datasets.readers.files import reading
 from lightsac.datasets.readers.shard import Shard
-from lightsac.datasets.readers.time_text import DAY
+from lightsac.tables.cells import CellError, ColumnReader
+from lightsac.tables.column_names import plain
+from lightsac.tables.time_text import DAY
 
 _TIME_NAME = re.compile(r"(.*_)?(time_?stamp|date_?time|time|date|ts|zeit\w*|uhrzeit|datum|fecha|hora\w*|heure)(_.*)?")
 _COUNTED_NAMES = ("timestamp", "time_stamp", "time", "datetime", "date_time")

@@ -9,11 +9,11 @@ from zipfile import ZipFile, is_zipfile
 import pyarrow as pa
 
 from lightsac.core.errors import UserError, did_you_mean, require
-from lightsac.datasets.readers.column_names import listed
+from lightsac.core.text import listed
 from lightsac.datasets.readers.delimited import DelimitedShard
-from lightsac.datasets.readers.number_text import find_decimal
 from lightsac.datasets.readers.shard import Shard
 from lightsac.datasets.readers.text import TextFile
+from lightsac.tables.number_text import find_decimal
 
 LARGEST_WORKBOOK = 1 << 30
 

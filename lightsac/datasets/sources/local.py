@@ -25,7 +25,7 @@ def load(name: Literal["hopper-medium", "pendulum-random"]) -> Log:
 def _generate(name: str, dataset_id: str) -> None:
     from lightsac.datasets.recording import record
     from lightsac.envs.factory import EnvFactory
-    from lightsac.policy import load_policy
+    from lightsac.policy.trained import load_policy
 
     if name == "hopper-medium":
         log = record(EnvFactory("Hopper-v5"), load_policy(HOPPER_POLICY), seed=0, steps=STEPS, greedy=False)

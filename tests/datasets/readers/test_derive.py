@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers import sql
+from lightsac.tables import sql
 
 EXPORT = """\
 Timestamp,Zone Temp (°C),Mode,Valve (%)

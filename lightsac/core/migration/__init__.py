@@ -1,0 +1,52 @@
+"""Brings what an earlier release stored up to the current format, in memory. Nothing else knows of old formats."""
+
+import copy
+from typing import Any
+
+from lightsac.core.errors import UserError
+from lightsac.core.migration import acting, reading, tasks, training
+
+FORMAT_VERSION = 3  # of run folders and checkpoints
+TOPICS = (reading, tasks, training, acting)
+MOVED = {"lightsac.data.sources.": "lightsac.datasets.sources."}
+
+
+def current_name(target: str) -> str:
+    """Of something that a stored config names, and that has since moved."""
+    for old, new in MOVED.items():
+        if target.startswith(old):
+            return new + target.removeprefix(old)
+    return target
+
+
+def current_config(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """A run's config in today's keys, with the values that give the behaviour that it began with."""
+    config = copy.deepcopy(stored)
+    if version < FORMAT_VERSION:
+        if config.get("data"):
+            config["data"]["_target_"] = current_name(config["data"]["_target_"])
+        for topic in TOPICS:
+            topic.migrate_config(config, version)
+    return config
+
+
+def current_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Changes `checkpoint` in place."""
+    about = checkpoint["lightsac"]
+    version = about["format_version"]
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"The checkpoint has format {version}, and this lightsac reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    if version == FORMAT_VERSION:
+        return checkpoint
+    if version == 1:
+        from lightsac.core.migration import format_1  # with PyTorch, which a config need not wait for
+
+        format_1.checkpoint_to_2(checkpoint)
+    if "run" in about:
+        about["run"]["config"] = current_config(about["run"]["config"], version)
+    for topic in TOPICS:
+        topic.migrate_checkpoint(checkpoint, version)
+    about["format_version"] = FORMAT_VERSION
+    return checkpoint

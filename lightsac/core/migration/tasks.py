@@ -1,0 +1,11 @@
+"""How formats 1 and 2 read and scaled a task's observations."""
+
+from typing import Any
+
+
+def migrate_config(config: dict[str, Any], version: int) -> None:
+    pass
+
+
+def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> None:
+    pass

@@ -1,0 +1,118 @@
+"""Scores a policy with its own environment and randomness, so that evaluating never alters training."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from lightsac.core import randomness, ranks
+from lightsac.core.errors import BadReading, UserError
+from lightsac.core.learner import Learner
+from lightsac.core.randomness import Use, derive
+from lightsac.envs import episodes
+from lightsac.envs.factory import EnvFactory
+from lightsac.envs.interface import Environments
+from lightsac.policy.trained import TrainedPolicy
+from lightsac.replay.sampler import mean_per_sequence
+from lightsac.replay.storage import Replay
+from lightsac.replay.windows import Windows
+from lightsac.settings.run import EvalSettings
+
+HELD_OUT_ROWS = 10_240
+
+
+class Evaluator:
+    def __init__(self, task: EnvFactory | None, settings: EvalSettings, seeds: list[int]) -> None:
+        self.task, self.settings, self.seeds = task, settings, seeds
+        self.reference: tuple[float, float] | None = None
+        self.held_out: Callable[[torch.device], Replay] | None = None
+        self.borrowing: Callable[[], AbstractContextManager[Any]] = nullcontext  # around the use of a lent environment
+        self.envs: dict[int, Environments] = {}
+
+    def scores(self, learner: Any, in_environment: bool = True) -> list[dict[str, float]]:
+        """For each run. The first rank finds them, and every rank gets them."""
+        found: list[dict[str, float]] = [{} for _ in self.seeds]
+        if ranks.index() == 0:
+            with _as_deployed():
+                for run in range(len(found)) if in_environment and self.task else ():
+                    found[run] |= self._in_environment(learner, run)
+            if self.held_out is not None:
+                for name, values in held_out_errors(self.held_out(learner.device), learner).items():
+                    found = [own | {name: value} for own, value in zip(found, values, strict=True)]
+        return ranks.broadcast(found)
+
+    def close(self) -> None:
+        while self.envs:
+            self.envs.popitem()[1].close()
+
+    def _in_environment(self, learner: Learner, run: int) -> dict[str, float]:
+        """Through the same kind of object as `load_policy` gives, so the score is that of the saved policy."""
+        assert self.task is not None
+        actor, seed = learner.actor_of(run), self.seeds[run]
+        if learner.runs > 1 and not all(weight.isfinite().all() for weight in actor.parameters()):
+            return {}  # one seed has diverged, and the others go on
+        with randomness.isolated(derive(seed, Use.EVALUATION)), self.borrowing() if self.task.lends else nullcontext():
+            if run not in self.envs:
+                self.envs[run] = self._open(self.task, learner, seed)
+            with _saying_that_it_was_evaluation():
+                played = episodes.evaluate(
+                    self.envs[run], TrainedPolicy(actor), self.settings.episodes, self.settings.max_steps
+                )
+        return {f"eval/{name}": value for name, value in episodes.scores(played, self.reference).items()}
+
+    def _open(self, task: EnvFactory, learner: Learner, seed: int) -> Environments:
+        spec = task.spec.read_as(learner.spec)
+        try:
+            return task.playing(spec, seed, Use.EVALUATION)
+        except UserError:
+            raise
+        except Exception as error:  # each environment fails in its own way
+            raise UserError(
+                f"Evaluation opens a second {task.name}, and that failed ({type(error).__name__}: {error}). "
+                "If only one can be open at a time, turn evaluation off with eval.episodes=0."
+            ) from error
+
+
+@contextmanager
+def _saying_that_it_was_evaluation() -> Iterator[None]:
+    try:
+        yield
+    except BadReading as error:
+        raise BadReading(f"In evaluation, {error}") from error
+    except Exception as error:  # the environment's own, which keeps its type
+        error.add_note("This happened in evaluation.")
+        raise
+
+
+@contextmanager
+def _as_deployed() -> Iterator[None]:
+    """In float32, whatever the precision of training."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+@torch.no_grad()
+def held_out_errors(replay: Replay, model: Any) -> dict[str, list[float]]:
+    """Per run: the mean absolute TD error, and the action error (squared in [-1, 1], plus wrong choices)."""
+    rows = torch.linspace(0, len(replay) - 1, min(len(replay), HELD_OUT_ROWS), dtype=torch.float64).long()
+    windows, spec, actor, errors = Windows(replay, model), model.spec, model.actor, []
+    with randomness.isolated(0), torch.autocast(replay.device.type, enabled=False):
+        for piece in rows.to(replay.device).split(1024):
+            batch = model.prepare(windows.batch(piece.expand(model.runs, -1)))
+            noise = torch.randn_like(batch.action) if actor.always_samples else None
+            squared = (actor.choose(batch.observation, noise) - batch.action).square()
+            size, branches = spec.continuous, len(spec.branches)
+            found = {
+                "action_error": squared[..., :size].sum(-1) / max(size, 1)
+                + squared[..., size:].sum(-1) / max(2 * branches, 1)
+            }
+            if (td_error := model.td_error(batch)) is not None:
+                found["td_error"] = td_error
+            errors.append({name: mean_per_sequence(x, batch.mask) for name, x in found.items()})
+    return {f"holdout/{name}": torch.cat([e[name] for e in errors], 1).mean(1).tolist() for name in errors[0]}

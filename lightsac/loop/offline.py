@@ -1,0 +1,116 @@
+"""The DataModule for training on logged data alone."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+
+from lightsac.core.batch import Batch
+from lightsac.core.errors import UserError
+from lightsac.core.learner import Learner
+from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.log import Log
+from lightsac.loop.datamodule import Data, DataModule, as_dataset
+from lightsac.loop.logged_task import logged_task, reference_returns
+from lightsac.settings.options import parse
+from lightsac.settings.replay import ReplaySettings
+
+
+class OfflineDataModule(DataModule):
+    """`data` is a Minari id, a name such as "hopper-medium", a path, a `Log`, a dict of arrays or a data frame.
+
+    `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys. `reading` are the
+    other `data.` keys, such as `columns` and `derive`. `spaces` are an environment's observation and action spaces,
+    with which the data is read; by default those of `eval["env"]`.
+    """
+
+    unit = "updates"
+    dataset: Dataset
+
+    def __init__(
+        self,
+        data: Data,
+        *,
+        holdout: float = 0.0,
+        replay: Mapping[str, Any] | None = None,
+        steps: int | None = None,
+        seed: int | Sequence[int] | None = None,
+        eval: Mapping[str, Any] | None = None,
+        spaces: tuple[Space, Space] | None = None,
+        **reading: Any,
+    ) -> None:
+        super().__init__(steps, seed, eval)
+        self.settings = parse(ReplaySettings, replay or {}, "replay")
+        if self.settings.changed("capacity"):
+            raise UserError("replay.capacity has no effect offline, where all the data is held. Leave it out.")
+        if not 0 <= holdout < 1:
+            raise UserError(f"holdout={holdout} must be a share of the episodes, from 0 to below 1.")
+        if spaces is not None and not (
+            isinstance(spaces, tuple | list) and [isinstance(x, Space) for x in spaces] == [True, True]
+        ):
+            raise UserError(f"Give spaces=(env.observation_space, env.action_space), not {spaces!r}.")
+        if isinstance(data, Log | Dataset):
+            if key := next(iter(reading), "spaces" if spaces else None):
+                raise UserError(f"{key}= says how to read data, and a Log is already read. Leave it out.")
+        elif spaces is None and self.eval_settings.episodes and self.eval_task is not None:
+            spaces = self.eval_task.spaces
+        self.dataset = dataset = as_dataset(data, spaces, **reading)
+        self.spec, self.held_out_episodes = dataset.spec, dataset.held_out(holdout)
+        if (held_out := self.held_out_episodes).any():
+            self.evaluator.held_out = cache(lambda device: dataset.replay(held_out, device))
+        self._task_is_chosen = False
+
+    @property
+    def step(self) -> int:
+        return self.updates
+
+    def features(self) -> list[str]:
+        return ["offline", *self.settings.changed("prioritized", "hindsight")]
+
+    def check(self, learner: Learner, processes: int = 1) -> None:
+        super().check(learner, processes)
+        if learner.sampling.steps_per_update != 1:
+            raise UserError("algo.steps_per_update has no effect offline, where steps counts updates. Set it to 1.")
+
+    def evaluate_in(self, task: Any, reference: tuple[float, float] | None = None) -> None:
+        super().evaluate_in(task, reference)
+        self._task_is_chosen = True
+
+    def setup(self, stage: str) -> None:
+        if not self._task_is_chosen and (self.evaluates_in_fit or stage != "fit"):
+            named = self.eval_source or (self.eval_settings.env and self.eval_settings.env.id)
+            task = logged_task(self.dataset) if self.eval_settings.episodes and not named else None
+            self.evaluate_in(task, reference_returns(self.dataset, task)[0] if task else None)
+            nothing = self.evaluator.task is None and self.evaluator.held_out is None
+            if nothing and self.eval_settings.episodes:
+                raise UserError('This data names no environment to evaluate in. Give eval={"env": ...}, or holdout.')
+        super().setup(stage)
+
+    def allocate(self, device: torch.device) -> None:
+        self.sampler = self.dataset.sampler(self.learner, self.seeds, device, self.settings, self._training_episodes())
+        self.learner.observe_log(self.sampler.replay.column("vector"))
+
+    def sample(self) -> Batch:
+        return self.sampler.sample(self.batch_size, self.progress)
+
+    def largest_reward(self) -> float:
+        return float(np.abs(self.dataset.log.reward).max())
+
+    def local_state(self) -> dict[str, Any]:
+        return self.sampler.state_dict()
+
+    def load_local_state(self, state: dict[str, Any]) -> None:
+        self.sampler.load_state_dict(state)
+
+    def _training_episodes(self) -> np.ndarray:
+        sampling, dataset = self.learner.sampling, self.dataset
+        if sampling.best_episodes == 1:
+            return ~self.held_out_episodes
+        candidates = np.unique(dataset.episode[dataset.usable & ~self.held_out_episodes[dataset.episode]])
+        ranking = np.argsort(-dataset.discounted_returns(sampling.gammas[0])[candidates], kind="stable")
+        best = candidates[ranking[: math.ceil(round(sampling.best_episodes * len(candidates), 6))]]
+        return np.isin(np.arange(dataset.episodes), best)

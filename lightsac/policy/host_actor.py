@@ -1,0 +1,81 @@
+"""The stock policy's exploring action for a few rows, in NumPy, which starts small operations several times faster.
+
+It reads the live weights, and steps aside for any policy that is not exactly the stock one.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from lightsac.core.batch import Observation
+from lightsac.nets.distribution import ILLEGAL
+from lightsac.nets.ensemble import Ensemble, has_hooks
+from lightsac.nets.heads import Policy
+from lightsac.nets.layers import Affine
+from lightsac.policy.actor import Actor
+
+MOST_ROWS = 64
+ACTIVATIONS: dict[Any, Any] = {torch.relu: lambda x: np.maximum(x, 0), torch.tanh: np.tanh}
+
+
+class HostActor:
+    weights: list[np.ndarray]
+    shift: np.ndarray
+    scale: np.ndarray
+
+    def __init__(self, actor: Actor) -> None:
+        policy: Any = actor.policy
+        self.policy, self.normaliser, self.spec = policy, actor.normaliser, actor.spec
+        self.is_stock = (
+            type(policy) is Policy
+            and policy.form in ("squashed", "plain")
+            and policy.net.log_std == "clamp"
+            and type(policy.mlp) is Ensemble
+            and policy.mlp.activation in ACTIVATIONS
+            and not actor.state_size
+            and policy.encoder.body is None
+        )
+        self.modules = [(module, type(module)) for module in policy.modules()]
+        self.is_stock &= all(
+            kind.__module__.startswith(("lightsac.", "torch.nn.modules.c")) for _, kind in self.modules
+        )
+        self.layers = list(policy.mlp.layers) if self.is_stock else []
+        self.is_stock &= all(type(layer) is Affine and layer.bias is not None for layer in self.layers)
+        self.addresses: list[int] = []
+
+    def applies(self, observation: Observation) -> bool:
+        if not self.is_stock or not isinstance(observation.vector, np.ndarray) or len(observation.vector) > MOST_ROWS:
+            return False
+        if any(type(module) is not kind or has_hooks(module) for module, kind in self.modules):
+            return False
+        tensors = [x for layer in self.layers for x in layer._parameters.values()]
+        tensors += [self.normaliser.shift, self.normaliser.scale]
+        if (addresses := [x.data_ptr() for x in tensors]) != self.addresses:
+            if not all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
+                return False
+            *self.weights, self.shift, self.scale = (x.detach().numpy() for x in tensors)
+            self.addresses = addresses
+        return True
+
+    def __call__(self, vector: np.ndarray, legal: np.ndarray | None, noise: np.ndarray) -> np.ndarray:
+        """All are [run, row, any]."""
+        policy, size, x = self.policy, self.spec.continuous, vector
+        if self.normaliser.enabled:
+            x, clip = (x - self.shift) * self.scale, self.normaliser.clip
+            x = x if clip is None else np.minimum(np.maximum(x, -clip), clip)
+        activation = ACTIVATIONS[policy.mlp.activation]
+        for index in range(0, len(self.weights), 2):
+            x = (activation(x) if index else x) @ self.weights[index] + self.weights[index + 1]
+        low, high = policy.net.log_std_range
+        log_std = x[..., size : 2 * size] / (2 if policy.form == "plain" else 1)
+        action = x[..., :size] + np.exp(np.minimum(np.maximum(log_std, low), high)) * noise[..., :size]
+        parts, start = [np.tanh(action) if policy.form == "squashed" else action], 0
+        for choices in self.spec.branches:
+            own = slice(start, start := start + choices)
+            logits = x[..., 2 * size :][..., own]
+            scores = (logits if legal is None else np.where(legal[..., own], logits, ILLEGAL)) + noise[..., size:][
+                ..., own
+            ]
+            parts.append((scores.argmax(-1)[..., None] == np.arange(choices)).astype(np.float32))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)

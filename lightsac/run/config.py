@@ -1,0 +1,240 @@
+"""The schema of a run's config: unknown keys, types, ranges and combinations that cannot work."""
+
+import hashlib
+import inspect
+import json
+import typing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, create_model
+
+from lightsac.algos import support
+from lightsac.core.errors import UserError
+from lightsac.core.keys import flatten, is_under
+from lightsac.core.migration import current_name
+from lightsac.core.paths import config_options
+from lightsac.core.targets import locate
+from lightsac.settings.described import Key, keys_of
+from lightsac.settings.env import EnvSettings
+from lightsac.settings.net import Net
+from lightsac.settings.options import Count, Number, Options, Target, Whole, parse
+from lightsac.settings.replay import ApexSettings, ReplaySettings
+from lightsac.settings.rewards import Rewards
+from lightsac.settings.run import CheckpointSettings, EvalSettings, LogSettings, WandbSettings
+
+if TYPE_CHECKING:
+    from lightsac.algos.base import Algorithm
+
+# Keys that may differ on resume, and between the seeds of a group. They do not change what is learned.
+FREE_KEYS = (
+    *("run_dir", "eval", "log", "logger", "wandb", "checkpoint", "callbacks", "compile", "env.resume"),
+    *("trainer.max_time", "trainer.profiler", "apex.address", "apex.timeout", "apex.remote"),
+)
+LoggerChoice = Literal["csv", "wandb", "tensorboard"] | Target
+
+
+class DataUse(Options):
+    mix: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    """The log's share of each online batch. Setting it makes the run act."""
+    holdout: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """The share of episodes that are only scored on. By default it is 0.1 without an environment, and else 0."""
+
+
+class Config(Options):
+    algo: Target = Field(default={})
+    """The algorithm: `algo=NAME`, or a class by `algo._target_`. `lightsac help NAME` explains its settings."""
+    net: dict[str, Any] = Field(default={})
+    rewards: dict[str, Any] = Field(default={})
+    env: EnvSettings = EnvSettings()
+    data: Target | None = None
+    """The log: `data=NAME`, `data=file data.path=FILE`, or a function by `data._target_`."""
+    replay: ReplaySettings = ReplaySettings()
+    steps: Count = 1_000_000
+    """The length of the run: environment steps, or updates offline."""
+    learning_starts: Whole | None = None
+    """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`.
+    Updates also wait until replay holds one batch, and those that were due are then made at once."""
+    seed: Whole = 0
+    """All randomness derives from this."""
+    seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    """Trains several seeds together in one process."""
+    init_from: str | None = None
+    """A run or a checkpoint whose weights this run starts from."""
+    run_dir: str = "runs"
+    """The run's folder, by default a new one inside `runs`. Repeat a command with the same one to resume it."""
+    eval: EvalSettings = EvalSettings()
+    log: LogSettings = LogSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    callbacks: dict[str, Target | None] = Field(default={})
+    """Lightning callbacks by name, each a `_target_` with its arguments."""
+    logger: LoggerChoice | tuple[LoggerChoice, ...] = "csv"
+    """`csv`, `wandb`, `tensorboard`, a Lightning logger by `_target_`, or a list. metrics.csv is always written."""
+    wandb: WandbSettings = WandbSettings()
+    trainer: dict[str, Any] = Field(default={"accelerator": "auto", "devices": 1, "precision": "32-true"})
+    """Arguments of Lightning's Trainer: accelerator, devices, num_nodes, strategy, precision, deterministic,
+    benchmark, profiler, detect_anomaly, max_time, fast_dev_run and enable_model_summary."""
+    compile: bool | Literal["auto"] = "auto"
+    """Compiles each update as one graph. `auto` does so for 10,000 updates or more, if there is a compiler."""
+    workers: Whole = 0
+    """The Ape-X processes that act for the learner."""
+    apex: ApexSettings = ApexSettings()
+
+    @property
+    def loggers(self) -> tuple[Any, ...]:
+        return self.logger if isinstance(self.logger, tuple) else (self.logger,)
+
+    @property
+    def algorithm(self) -> type["Algorithm"]:
+        from lightsac.algos.base import Algorithm  # with PyTorch, which a mistyped key need not wait for
+
+        return locate(self.algo, "algo", Algorithm)[0]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The algorithm's arguments."""
+        own = {key: value for key, value in self.algo.items() if key not in ("_target_", "name")}
+        return own | {"net": self.net, "rewards": self.rewards}
+
+    @property
+    def acts(self) -> bool:
+        return self.data is None or self.data["mix"] is not None or self.rewards.get("gail") is not None
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def fingerprint(self) -> str:
+        """The same for all seeds of a config."""
+        keys = essentials(self.plain(), "seed", "seeds", "steps")
+        return hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def documented_keys() -> list[Key]:
+    """All but an algorithm's and a data source's own."""
+    return [*keys_of(Config), *keys_of(Net, "net."), *keys_of(Rewards, "rewards."), *keys_of(DataUse, "data.")]
+
+
+def unresolved(raw: dict[str, Any]) -> Config:
+    return parse(Config, raw | {"env": {key: x for key, x in _section(raw, "env").items() if key != "suggested"}})
+
+
+def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
+    """Checks everything that needs neither the data nor the environment, and writes out every default."""
+    config, suggested = unresolved(raw), _section(raw, "env").get("suggested", {})
+    if "_target_" not in config.algo:
+        raise UserError(f"Pick an algorithm: add algo=NAME, one of {', '.join(config_options()['algo'])}.")
+    _check_support(config)
+    settings = parse(config.algorithm.Settings, config.settings, "algo").model_dump(mode="json")
+    name = {"name": config.algo.get("name") or config.algorithm.__name__, "_target_": config.algo["_target_"]}
+    filled = {
+        "net": settings.pop("net"),
+        "rewards": settings.pop("rewards"),
+        "data": resolve_data(config.data),
+    }
+    config = config.model_copy(update=filled | {"algo": name | settings})
+    if config.acts and config.learning_starts is None and "rollout" not in settings:
+        starts = 0 if config.init_from else suggested.get("learning_starts")
+        config = config.model_copy(update={"learning_starts": starts})
+    if needs_task or config.data or config.env.id:
+        _check_combinations(config)
+    return config
+
+
+def source_arguments(source: Any) -> type[BaseModel]:
+    """A data source's signature as a schema. `spaces` comes from the environment, not from the config."""
+    hints, parameters = (
+        typing.get_type_hints(source, include_extras=True),
+        inspect.signature(source).parameters,
+    )
+    fields: dict[str, Any] = {
+        name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in parameters.items()
+        if name != "spaces" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+    return create_model("Arguments", __base__=DataUse, **fields)
+
+
+def essentials(config: dict[str, Any], *also_without: str) -> dict[str, Any]:
+    return {key: value for key, value in flatten(config).items() if not is_under(key, FREE_KEYS + also_without)}
+
+
+def require_resumable(stored: Config, wanted: Config, saved_step: int) -> None:
+    before, now = essentials(stored.plain()), essentials(wanted.plain())
+    if wanted.steps >= saved_step:
+        before["steps"] = wanted.steps
+    # The data is known by its content, and a source that has moved is no longer needed.
+    moved = stored.init_from and wanted.init_from and not Path(stored.init_from).expanduser().exists()
+    before |= {
+        key: now[key] for key in ["data.path", "data.id", *["init_from"] * bool(moved)] if key in before and key in now
+    }
+    changes = [
+        f"  {key}: {before.get(key)} -> {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise UserError(
+            f"{wanted.run_dir} holds a run with other settings:\n" + "\n".join(changes) + "\n"
+            "Only eval, log, logger, wandb, checkpoint, callbacks and compile may change, and steps may be anything "
+            "that the run has not passed. Use a new run_dir, with init_from to keep the weights."
+        )
+
+
+def _section(raw: dict[str, Any], name: str) -> dict[str, Any]:
+    section = raw.get(name) or {}
+    if not isinstance(section, dict):
+        raise UserError(f"{name}={section!r} should be a group's option or a mapping. See lightsac --help.")
+    return section
+
+
+def resolve_data(data: Target | None) -> Target | None:
+    given = [key for key, value in (data or {}).items() if value is not None]
+    if data is None or not given:
+        return None
+    if "_target_" not in data:
+        fix = {"path": "data=file", "id": "data=minari"}.get(given[0], "data=NAME")
+        raise UserError(f"data.{given[0]} is set (algo=rlpd sets data.mix), but there is no data. Add {fix}.")
+    data = data | {"_target_": current_name(str(data["_target_"]))}
+    source, arguments = locate(data, "data")
+    arguments = {key: value for key, value in arguments.items() if value != "???"}
+    return {
+        "_target_": data["_target_"],
+        **parse(source_arguments(source), arguments, "data").model_dump(mode="json"),
+    }
+
+
+def _check_support(config: Config) -> None:
+    """Early, because the missing feature is a better reason than the unknown key that it leads to."""
+    wanted = {
+        "online": not config.data and config.env.id is not None,
+        "n_step": config.algo.get("n_step", 1) != 1,
+        "rewards": config.rewards.get("curiosity") or config.rewards.get("gail"),
+    }
+    kind = config.algorithm
+    support.check(kind.__name__, kind.supports, [feature for feature, in_use in wanted.items() if in_use])
+
+
+def _check_combinations(config: Config) -> None:
+    data, env = config.data, config.env
+    problems = {
+        "Give a task: env=NAME or env.id=ID to act, or data=NAME to learn from a log.": data is None and env.id is None,
+        f"algo={config.algo['name']} learns from a log. Add data=..., or init_from=RUN to go on online.": (
+            config.algorithm.needs_data and data is None and config.init_from is None
+        ),
+        "learning_starts and env.count have no effect offline. Leave them out, or go online with data.mix=0.5.": (
+            not config.acts and (config.learning_starts is not None or env.count != 1)
+        ),
+        "env.train_wrappers and env.resume have no effect offline. Leave them out.": (
+            not config.acts and env.changed("train_wrappers", "resume")
+        ),
+        "data.holdout has no effect on a run that acts. Leave it out.": config.acts and data and data["holdout"],
+        "Give seed or seeds, not both.": config.seeds and config.changed("seed"),
+        "seeds holds a seed twice. List each once.": config.seeds and len(set(config.seeds)) < len(config.seeds),
+        "wandb.* has no effect without logger=wandb.": "wandb" not in config.loggers and config.wandb.changed(),
+        "Workers need the environment by name. Add env=... or env.id=...": config.workers
+        and config.acts
+        and not env.id,
+        "apex.* has no effect without workers=N.": not config.workers and config.apex.changed(),
+        "apex.remote counts some of the workers, so it cannot exceed workers.": config.apex.remote > config.workers,
+    }
+    for message, applies in problems.items():
+        if applies:
+            raise UserError(message)

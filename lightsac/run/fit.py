@@ -1,0 +1,106 @@
+"""Training one run: its callbacks, the call to `Trainer.fit`, and what is said when that ends early."""
+
+import signal
+from typing import Any
+
+import torch
+from lightning import Trainer
+
+from lightsac.callbacks import Checkpoint, HealthCheck, Progress, StepSchedule, StopOnSignal
+from lightsac.cluster import ddp, requeue
+from lightsac.core import randomness, ranks
+from lightsac.core.errors import BadReading, Diverged, Interrupted, RunEnded, notice
+from lightsac.core.randomness import Use, derive
+from lightsac.run import build, resuming, summary
+from lightsac.run import trainer as from_config
+from lightsac.run.config import Config
+from lightsac.run.folder import RunFolder
+from lightsac.run.record import Record
+from lightsac.run.recorder import RowLogger, RunRecorder
+
+
+def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, RunFolder], to_go_on: str) -> None:
+    users_callbacks, users_loggers = from_config.callbacks(config), from_config.loggers(config)
+    stop = StopOnSignal(from_config.time_limit(config))
+    saved = ranks.from_first(lambda: resuming.saved_state(folder))
+    if saved:
+        torch.set_num_threads(saved["threads"])  # sums round differently when they are split differently
+    parts = build.parts(config, trainer.world_size, saved)
+    ddp.require_the_same_run(config, parts.about.dataset)
+    resuming.require_same_data(folder, saved and saved["run"]["dataset"], parts.about.dataset)
+    records = [
+        Record(member, parts.about, config.plain() | {"seed": seed, "run_dir": str(member.path)})
+        for seed, member in members.items()
+    ]
+    schedule, health, rows = StepSchedule(config.eval.every, config.log.every), HealthCheck(), RowLogger(folder)
+    recorder = RunRecorder(rows, config.plain(), records, schedule, health)
+    checkpoint = Checkpoint(folder.last, config.checkpoint.seconds, config.checkpoint.every)
+    trainer.callbacks += [schedule, health, *users_callbacks, recorder, Progress(), stop, checkpoint]  # type: ignore[attr-defined]
+    trainer.loggers = [rows, *users_loggers]
+    trainer.strategy.checkpoint_io.after_saving[folder.last] = recorder.after_saving  # type: ignore[attr-defined]
+    if trainer.is_global_zero:
+        summary.print_opening(config, parts, trainer, saved)
+    randomness.seed_globals(derive(parts.data.seeds[0], Use.GLOBALS, trainer.global_rank))
+    status, resumed = "stopped", folder.last if saved else None
+    try:
+        with ddp.explaining_lost_contact():
+            trainer.fit(parts.model, datamodule=parts.data, ckpt_path=resumed, weights_only=True)
+        if parts.data.finished and not schedule.is_due():
+            status = "finished"
+        elif stop.reason is None:
+            status = "finished"
+            _note_who_ended_it(records, users_callbacks)
+    except Diverged as error:
+        _fail(recorder, error)
+    except Interrupted as error:
+        if not checkpoint.is_up_to_date:
+            raise RunEnded(f"Stopped by {error}. {_what_is_kept(checkpoint, to_go_on)}") from None
+    except (OSError, BadReading) as error:
+        said = " ".join([f"{str(error).rstrip('.')}.", *getattr(error, "__notes__", ())])
+        raise RunEnded(f"Stopped: {said} {_what_is_kept(checkpoint, to_go_on)}") from error
+    except BaseException as error:
+        if not checkpoint.is_up_to_date:
+            _fail(recorder, error)
+        if recorder.opened:
+            error.add_note(_what_is_kept(checkpoint, to_go_on))
+        raise
+    finally:
+        _close(recorder, status)
+        stop.restore()
+    if stop.reason and status == "stopped" and trainer.is_global_zero:
+        requeue.after_signal(stop)
+        timed_out = stop.reason == "trainer.max_time"
+        raise RunEnded(
+            f"Stopped at step {parts.data.step:,} and saved ({stop.reason}). To go on:\n  {to_go_on}",
+            1 if parts.data.trouble else 0 if timed_out else 128 + (stop.received or [signal.SIGTERM])[0],
+        )
+
+
+def _what_is_kept(checkpoint: Checkpoint, to_go_on: str) -> str:
+    if ranks.index() > 0:
+        return "The first process holds the checkpoint. To go on, repeat the command on every node."
+    if checkpoint.is_up_to_date:
+        return f"The run is saved up to step {checkpoint.step:,}. To go on:\n  {to_go_on}"
+    if checkpoint.path.exists():
+        return f"The last checkpoint is whole. To go on:\n  {to_go_on}"
+    return "No checkpoint was saved, so the run would start anew."
+
+
+def _note_who_ended_it(records: list[Record], callbacks: list[Any]) -> None:
+    names = [type(x).__name__ for x in callbacks if getattr(x, "stopping_reason_message", None)]
+    for record in records:
+        record.ended_by = names[0] if names else "a callback" if callbacks else "trainer.fast_dev_run"
+
+
+def _fail(recorder: RunRecorder, error: BaseException) -> None:
+    for _, record in recorder.alive() if recorder.opened else ():
+        record.state["error"] = f"{type(error).__name__}: {error}"
+
+
+def _close(recorder: RunRecorder, status: str) -> None:
+    """A full disk must not hide the error that ended the run."""
+    try:
+        for record in recorder.opened:
+            record.close(status)
+    except OSError as error:
+        notice(f"Could not write the run's results: {error}")

@@ -1,0 +1,89 @@
+"""The log behind saved runs. A checkpoint may come from anyone, so its source is checked before it is called."""
+
+from typing import Any
+
+from lightsac.commands.inspect import read_log
+from lightsac.core.errors import UserError, notice
+from lightsac.core.migration import current_name
+from lightsac.core.targets import locate, returns
+from lightsac.core.text import listed
+from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.log import Log
+from lightsac.datasets.sources.lookup import find_source
+from lightsac.policy.translation import TranslatedPolicy, changed_period
+from lightsac.run import build
+from lightsac.run.config import resolve
+from lightsac.run.saved_run import SavedRun
+
+FILE_SOURCE = "lightsac.datasets.sources.file.load"
+
+
+def log_of(runs: list[SavedRun], named: str | None) -> Dataset:
+    """The one that they were all trained on, or the one that is `named`."""
+    trained = [run for run in runs if run.about.get("dataset")]
+    if named:
+        return _named(named, trained)
+    hashes = {run.about["dataset"]["hash"] for run in trained}
+    if len(hashes) != 1:
+        raise UserError("The runs were not trained on one and the same log. Name the log to judge them by with --data.")
+    config, path = trained[0].about["config"], trained[0].path
+    if not returns(locate(config["data"], "data")[0], Log):
+        raise UserError(
+            f"{path} names {config['data']['_target_']} as its data source, and a name from a file is called only if "
+            "it is a function annotated with -> lightsac.Log. Annotate it, or name the log with --data."
+        )
+    try:
+        data = build.dataset(resolve(config), began_with=trained[0].about["dataset"])
+    except UserError as error:
+        raise UserError(f"{error} If the log of {path} has moved, name it with --data.") from error
+    if data.hash not in hashes:
+        raise UserError(
+            f"{data.log.id} has changed since the runs were trained. To use it anyway, name it with --data."
+        )
+    return data
+
+
+def policy_on(run: SavedRun, data: Dataset) -> Any:
+    """Its `act` takes the log's observations and gives the log's actions, in whichever order the run had them."""
+    if change := changed_period(run.policy.spec, data.spec, run.path):
+        raise UserError(f"{change} Its actions cannot be judged by it. Give a log of the same period with --data.")
+    if run.policy.spec.names and data.spec.names:
+        return TranslatedPolicy(run.policy, data.spec, run.path)
+    run.policy.spec.require_same(data.spec, run.path, data.log.id, "Give its log with --data.", bounds=False)
+    return run.policy
+
+
+def _named(name: str, trained: list[SavedRun]) -> Dataset:
+    """A raw export means nothing without its settings, so a file is read as the first run read its own."""
+    run = next((run for run in trained if _data(run)["_target_"] == FILE_SOURCE), None)
+    if run is None or name.lower().endswith((".yaml", ".yml")) or find_source(name)[0] != "file":
+        return Dataset(read_log(name))
+    try:
+        data = build.dataset(resolve(run.about["config"] | {"data": _data(run) | {"path": name}}))
+    except UserError as error:
+        try:
+            data = Dataset(read_log(name))
+        except UserError:
+            raise error from None
+        notice(f"{name} is read without the settings of {run.path}, which do not fit it. {error}")
+        return data
+    for other in (other for other in trained if _data(other)["_target_"] == FILE_SOURCE):
+        ours, theirs = _definitions(run), _definitions(other)
+        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+            notice(
+                f"{other.path} was trained with another {listed(differing, 6)}. All runs are judged by the reward and "
+                f"the columns of {run.path}. To use others, put their run first, or give --data an experiment's YAML."
+            )
+    return data
+
+
+def _definitions(run: SavedRun) -> dict[str, Any]:
+    """The settings that say what the reward and the derived columns are."""
+    data = _data(run)
+    derived = {f"data.derive.{name}": str(sql).split() for name, sql in (data.get("derive") or {}).items()}
+    return derived | {"data.columns.reward": (data.get("columns") or {}).get("reward")}
+
+
+def _data(run: SavedRun) -> dict[str, Any]:
+    data = run.about["config"]["data"]
+    return data | {"_target_": current_name(data["_target_"])}

@@ -1,0 +1,66 @@
+"""The first and last lines that a run prints."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+
+from lightsac.core.errors import notice
+from lightsac.envs.episodes import describe_scores
+from lightsac.loop.online import ReplayDataModule
+from lightsac.run.build import Parts
+from lightsac.run.config import Config
+
+SCORES = ("return_mean", "return_std", "normalized_score", "success_rate")
+
+
+def print_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str, Any] | None) -> None:
+    data, task, device = parts.data, parts.about.task, trainer.strategy.root_device
+    threads = f", threads: {torch.get_num_threads()}" if device.type == "cpu" else ""
+    lines = {
+        "algorithm": f"{parts.about.algo}, {config.steps:,} {data.unit}, seed {', '.join(map(str, data.seeds))}",
+        "task": task.name if task else "no environment",
+        "images": data.spec.describe_observations() if data.spec.images else "",
+        "dataset": _dataset(parts),
+        "device": f"{device}{f' × {trainer.world_size}' * (trainer.world_size > 1)}, {trainer.precision}{threads}",
+        "folder": config.run_dir + (f" (going on after {saved['updates']:,} updates)" if saved else ""),
+    }
+    print("\n".join(f"{name:<10} {text}" for name, text in lines.items() if text), flush=True)
+    if isinstance(data, ReplayDataModule) and config.steps < (first := data.first_update_at(parts.model)):
+        sampling = parts.model.sampling
+        waits_for = "algo.batch_size" if sampling.batch_size > data.random_steps(parts.model) else "learning_starts"
+        notice(
+            f"The first update comes at step {first:,}, so this run makes none. "
+            f"Raise steps, or lower {'algo.rollout' if sampling.rollout else waits_for}."
+        )
+    if task and task.aids:
+        notice(f"{' and '.join(task.aids)} aid learning only. Returns are the task's own.")
+    cloning = config.algo.get("bc_steps", 0) - parts.model.clock.inherited
+    if not config.acts and config.steps <= cloning:
+        notice(f"The policy only clones the data for {cloning:,} updates. To go beyond it, lower algo.bc_steps.")
+
+
+def print_ending(results: dict[Path, dict[str, Any]], kept: bool = True) -> None:
+    for path, found in results.items():
+        if found["status"] != "finished":
+            continue
+        scores = {f"eval/{name}": found.get(name) for name in SCORES}
+        scores |= {f"holdout/{name}": value for name, value in (found["holdout"] or {}).items()}
+        text = describe_scores({name: value for name, value in scores.items() if value is not None})
+        if found["dataset"] and found["env"] and found["normalized_score"] is None:
+            text += f" (no normalised score: {found.get('normalized_score_note') or 'no reference returns'})"
+        text += f" (ended by {found['ended_by']})" if found.get("ended_by") else ""
+        topic = found["dataset"]["id"] if found["dataset"] else found["env"]
+        print(f"Finished {found['algo']} on {topic}, {found['steps']:,} {found['step_unit']}: {text}")
+        print(f"Saved in {path}" if kept else "Nothing is kept of a trial run.", flush=True)
+
+
+def _dataset(parts: Parts) -> str:
+    if (data := parts.data.dataset) is None:
+        return ""
+    held_out = int(getattr(parts.data, "held_out_episodes", data.held_out(0)).sum())
+    return (
+        f"{data.log.id}: {len(data.log):,} steps, {data.episodes:,} episodes"
+        f"{f' ({held_out:,} held out)' if held_out else ''}, mean return {data.return_mean:,.1f}"
+    )

@@ -1,0 +1,155 @@
+"""Starting a run from another run's weights and normaliser."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lightsac.algos.base import Algorithm
+from lightsac.core.errors import UserError
+from lightsac.core.spec import Spec
+from lightsac.core.text import listed
+from lightsac.datasets.dataset import Dataset
+from lightsac.policy.names import signals
+from lightsac.policy.stored import weights_under
+from lightsac.policy.translation import changed_period
+from lightsac.settings.algo import AlgorithmSettings
+
+# What a policy's weights mean depends on these, so a run inherits them.
+POLICY_SHAPE = (
+    *("hidden", "policy_hidden", "activation", "trunk", "encoder", "frames", "memory", "memory_size"),
+    *("log_std", "log_std_range"),
+)
+INPUT_SCALING = ("normalize_observations", "observation_clip")
+# No log has more than 4% of its rows 5 SDs from its own mean (Chebyshev), so more shows that a sensor has moved.
+FAR_DEVIATIONS, FAR_SHARE = 5.0, 0.05
+
+
+def transfer(source: dict[str, Any], model: Algorithm, name: str, same_bounds: bool = True) -> list[str]:
+    """Copies every network that has the same name and shape. Returns the names of those that have not."""
+    spec = Spec.from_dict(source["hyper_parameters"]["spec"])
+    if _has_new_categories(spec, model.spec):
+        source = source | {"state_dict": _with_new_inputs(source, spec, model, name)}
+        spec = replace(spec, observations=model.spec.observations, names=None)
+    spec.require_same(model.spec, f"init_from={name}", "this task", "Use the same task.", same_bounds)
+    if (spec.normalize, spec.images) != (model.spec.normalize, model.spec.images):
+        raise UserError(f"init_from={name} scaled its observations in another way. Use the same env.wrappers.")
+    ours = policy_settings(model.settings.model_dump(mode="json"))
+    for key, before in policy_settings(source["hyper_parameters"]).items():
+        if before != ours[key]:
+            raise UserError(f"init_from={name} was trained with {key}={before}, not {ours[key]}. Use the same value.")
+    forms = source["lightsac"]["policy"].get("form", "custom"), getattr(model.policy, "form", "custom")
+    if forms[0] != forms[1]:
+        raise UserError(
+            f"init_from={name} has a {forms[0]} policy, and {type(model).__name__} needs a "
+            f"{forms[1]} one. SAC, CQL, Cal-QL, MME and DEMME-SAC can start from each other."
+        )
+    networks = {child: network for child, network in model.named_children() if _learns(child, network)}
+    left_out = [child for child, network in networks.items() if not _load(network, weights_under(child, source))]
+    for child in [child for child in left_out if child.removesuffix("_target") not in left_out]:
+        if (followed := networks.get(child.removesuffix("_target"))) and _load(networks[child], followed.state_dict()):
+            left_out.remove(child)
+    for child, weight in model.named_parameters(recurse=False):
+        if (offered := source["state_dict"].get(child)) is not None and offered.shape == weight.shape:
+            weight.data.copy_(offered)
+        else:
+            left_out.append(child)
+    model.clock.inherited = source["lightsac"]["updates"] + source["lightsac"]["inherited_updates"]
+    return left_out
+
+
+def policy_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """By their dotted keys. One that an earlier format lacks has its default."""
+    defaults = AlgorithmSettings().model_dump(mode="json")
+    net = {f"net.{key}": (defaults["net"] | settings["net"])[key] for key in POLICY_SHAPE}
+    return net | {f"algo.{key}": (defaults | settings)[key] for key in INPUT_SCALING}
+
+
+def fit_to_log(trained: Spec, model: Algorithm, data: Dataset, name: str) -> list[str]:
+    """After `transfer`, for a later log of the same plant. Returns what to tell the user.
+
+    An observation that has left its range would be clipped to a constant, so it is standardised anew.
+    """
+    notes = []
+    if change := changed_period(trained, model.spec, name):
+        notes.append(
+            f"{change} What it learned of an action's effect no longer holds, and the new policy must be called at the "
+            "new period. To keep the old one, export the log at that period."
+        )
+    for before, now, signal in zip(_bounds(trained), _bounds(model.spec), _amounts(model.spec), strict=True):
+        if not np.allclose(before, now):
+            notes.append(
+                f"{signal} now goes from {now[0]:.4g} to {now[1]:.4g}, and in {name} from {before[0]:.4g} to "
+                f"{before[1]:.4g}. The policy starts with its actions stretched to fit."
+            )
+    normaliser = model.normaliser
+    if not normaliser.enabled:
+        return notes
+    far = torch.zeros(model.spec.vector_size)
+    for steps in data.chunks(np.ones(data.episodes, bool)):
+        far += (((steps.observation.vector - normaliser.shift[0]) * normaliser.scale[0]).abs() > FAR_DEVIATIONS).sum(0)
+    is_far = (far > FAR_SHARE * int(data.usable.sum())).tolist()
+    if moved := [x for x in signals(model.spec, "observation") if is_far[x.column] and not x.choices]:
+        normaliser.forget([x.column for x in moved])
+        notes.append(
+            f"{listed([x.name for x in moved], 6)}: the log lies far from what {name} saw. The policy starts with "
+            "the new range in place of the old. To keep both, train on both logs together."
+        )
+    return notes
+
+
+def _bounds(spec: Spec) -> list[tuple[float, float]]:
+    return [ends for part in spec.actions if not part.sizes for ends in zip(part.low, part.high, strict=True)]
+
+
+def _amounts(spec: Spec) -> list[str]:
+    return [signal.name for signal in signals(spec, "action") if not signal.choices]
+
+
+def _has_new_categories(trained: Spec, spec: Spec) -> bool:
+    """As `Dataset.read_as` adds them: after the known ones."""
+    before, now = signals(trained, "observation"), signals(spec, "observation")
+    return (
+        spec.vector_size > trained.vector_size
+        and [(x.tensor, x.categories) for x in before]
+        == [(new.tensor, new.categories[: len(old.categories)]) for old, new in zip(before, now, strict=False)]
+        and len(before) == len(now)
+        and all(old.choices == new.choices for old, new in zip(before, now, strict=True) if not old.categories)
+    )
+
+
+def _with_new_inputs(source: dict[str, Any], trained: Spec, model: Algorithm, name: str) -> dict[str, Tensor]:
+    """Weights of zero for each new category, so that the networks still give what they gave."""
+    net = model.settings.net
+    if not source["lightsac"]["policy"]["stock"] or net.encoder or net.trunk:
+        raise UserError(
+            f"The log has categories that init_from={name} does not know, and only the built-in networks can take more "
+            "inputs. Train a new policy, with all categories listed in data.categories."
+        )
+    pairs = zip(signals(trained, "observation"), signals(model.spec, "observation"), strict=True)
+    kept = [new.column + offset for old, new in pairs for offset in range(len(old.choices or [0]))]
+    weights, size = dict(source["state_dict"]), model.spec.vector_size
+    for key, fresh in model.state_dict().items():
+        if key not in weights or weights[key].dim() != fresh.dim():
+            continue
+        growth = [new - old for old, new in zip(weights[key].shape, fresh.shape, strict=True)]
+        if sorted(growth) == [*[0] * (len(growth) - 1), size - len(kept)]:
+            axis = growth.index(size - len(kept))
+            wider = fresh.clone() if key.startswith("normaliser.") else torch.zeros_like(fresh)
+            places = torch.tensor([*kept, *range(size, fresh.shape[axis])])  # an input begins with the observation
+            weights[key] = wider.index_copy(axis, places, weights[key].to(wider.dtype))
+    return weights
+
+
+def _learns(child: str, network: nn.Module) -> bool:
+    """A fixed temperature keeps its setting."""
+    return child.endswith("_target") or bool([*network.buffers()]) or any(x.requires_grad for x in network.parameters())
+
+
+def _load(network: nn.Module, offered: dict[str, Any]) -> bool:
+    fits = {key: x.shape for key, x in offered.items()} == {key: x.shape for key, x in network.state_dict().items()}
+    if fits:
+        network.load_state_dict(offered)
+    return fits
