@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightsac.algos import support
+from lightsac.algos import querying, support
 from lightsac.algos.rewards.streams import RewardStreams
 from lightsac.core import checkpoint as checkpoints
-from lightsac.core.batch import Batch, Metrics, Steps, each
+from lightsac.core.batch import Batch, Metrics, Observation, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Sampling
 from lightsac.core.spec import Spec
@@ -37,7 +37,7 @@ class Algorithm(UpdateModule):
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     supports: ClassVar[frozenset[str]] = frozenset({"online", "offline"})
     needs_data: ClassVar[bool] = False  # it acts only after, or beside, training on a log
-    bookkeeping = UpdateModule.bookkeeping | {"features", "spec"}
+    bookkeeping = UpdateModule.bookkeeping | {"features", "spec", "_live_policies"}
     policy: Any  # the network that acts, is evaluated and is exported
 
     def __init__(self, spec: Spec | dict[str, Any], compile: bool | Literal["auto"] = "auto", **settings: Any) -> None:
@@ -52,7 +52,23 @@ class Algorithm(UpdateModule):
         self.rewards = RewardStreams(
             self.spec, self.settings.net, self.settings.rewards, self.settings.reward_factor, shift
         )
+        self._live_policies = querying.LivePolicies()
         self.build()
+
+    # What a user calls. With several seeds, `run` says which, counting from 0.
+
+    def act(self, observation: Any, mask: Any = None, rng: np.random.Generator | None = None, run: int = 0) -> Any:
+        """What the `act` of a loaded policy would give, with the weights of this moment."""
+        return self._live_policies.of(self, run).act(observation, mask, rng)
+
+    def reset_policy(self) -> None:
+        """Call it when an episode starts, if the policy that `act` uses has a memory."""
+        self._live_policies.kept.clear()
+
+    def q(self, observation: Any, action: Any, run: int = 0, as_learned: bool = False) -> Any:
+        """The discounted sum of the task's rewards that the critics expect, on average. It includes what the algorithm
+        adds in its TD target, such as SAC's entropy bonus. `as_learned` leaves the rewards scaled and shifted."""
+        return querying.q_of(self, observation, action, run, as_learned)
 
     # What an algorithm writes
 
@@ -66,6 +82,27 @@ class Algorithm(UpdateModule):
     def backup(self, batch: Batch) -> Tensor | None:
         """The TD target of `self.critic`, if there is one. Held-out scores and Ape-X use it."""
         return None
+
+    def q_value(self, observation: Observation, action: Tensor) -> Tensor:
+        """[run, row]: Q of the first reward stream, as it was learned."""
+        if not isinstance(critic := getattr(self, "critic", None), nn.Module):
+            raise UserError(
+                f"{type(self).__name__} has no Q function. An algorithm needs a self.critic(observation, action) for "
+                "that, or a method q_value(observation, action)."
+            )
+        values = critic(observation, action)
+        if values.shape[1:-1] != action.shape[:-1]:
+            raise UserError(f"{type(self).__name__}'s critic does not give [member, ..., 1]. Write q_value for it.")
+        return values.mean(0)[..., 0]
+
+    def in_reward_units(self, q: Tensor) -> Tensor:
+        """Undoes what was done to the rewards. An algorithm that scales them itself adds to this."""
+        if getattr(self.settings, "return_range", None) and self.rewards.return_spread is None:
+            raise UserError(
+                "algo.return_range scaled the rewards by a factor that this checkpoint does not hold. Resume its run "
+                "once, which stores it, or pass as_learned=True for Q of the scaled rewards."
+            )
+        return self.rewards.unscaled(q, self.sampling.gammas[0], self.sampling.n_steps[0])
 
     @property
     def sampling(self) -> Sampling:
@@ -162,14 +199,14 @@ class Algorithm(UpdateModule):
 
     def observe_returns(self, returns: np.ndarray | None) -> None:
         """Of the log's whole episodes, if the run has a log."""
-        if (wanted := getattr(self.settings, "return_range", None)) is None:
+        if getattr(self.settings, "return_range", None) is None:
             return
         if returns is None or not np.ptp(returns):
             raise UserError(
                 "algo.return_range needs a log whose episodes have different returns. Set algo.return_range=null, and "
                 "algo.reward_scale to the factor that you want."
             )
-        self.rewards.scale = self.settings.reward_factor * wanted / float(np.ptp(returns))
+        self._scale_rewards_to(float(np.ptp(returns)))
 
     def prepare(self, batch: Batch) -> Batch:
         if self.normaliser.shift.dtype == torch.float64:
@@ -238,6 +275,18 @@ class Algorithm(UpdateModule):
         own = {key: x for key, x in self.hparams.items() if isinstance(x, bool | int | float | str | None)}
         checkpoint["hyper_parameters"] = own | self._description(self.spec)
         checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(0), type(self))
+        rewards = {"return_spread": self.rewards.return_spread, "endings": self.rewards.endings.tolist()}
+        checkpoint["lightsac"]["rewards"] = rewards
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        rewards = checkpoint["lightsac"]["rewards"]
+        self.rewards.endings = torch.tensor(rewards["endings"])
+        if self.rewards.return_spread is None and rewards["return_spread"] is not None:
+            self._scale_rewards_to(rewards["return_spread"])
+
+    def before_update(self, batch: Batch) -> None:
+        self.rewards.note_endings(batch)
 
     def whole_update(self, batch: Batch) -> Metrics:
         batch = self.prepare(batch)
@@ -246,6 +295,16 @@ class Algorithm(UpdateModule):
             if self.every(model.settings.update_interval, first=True):
                 metrics |= self.descend(model, model.loss, batch.experience, batch.demonstrations)  # type: ignore[arg-type]
         return metrics
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("act", "q"):  # an algorithm's own network of that name comes before the method
+            self.__dict__[name] = value
+
+    def _scale_rewards_to(self, return_spread: float) -> None:
+        if (wanted := getattr(self.settings, "return_range", None)) is not None:
+            self.rewards.return_spread = return_spread
+            self.rewards.scale = self.settings.reward_factor * wanted / return_spread
 
     def _description(self, spec: Spec) -> dict[str, Any]:
         return {"spec": json.loads(json.dumps(spec.to_dict())), **self.settings.model_dump(mode="json")}

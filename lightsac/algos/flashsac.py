@@ -86,6 +86,9 @@ class FlashSAC(Algorithm):
         odds = np.cumsum(np.arange(1, self.settings.max_noise_duration + 1) ** -2.0)
         return 1 + int(odds.searchsorted(rng.random() * odds[-1]))
 
+    def in_reward_units(self, q: Tensor) -> Tensor:
+        return super().in_reward_units(q * self.reward_scaler.divisor()[..., 0])
+
     def update(self, batch: Batch) -> Metrics:
         metrics = {"reward_divisor": self.reward_scaler.divisor().flatten()}
         if self.every(self.settings.policy_interval, first=True):

@@ -7,7 +7,7 @@ from torch import Tensor
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
 from lightsac.algos.support import EVERYTHING
-from lightsac.core.batch import Batch, Metrics
+from lightsac.core.batch import Batch, Metrics, Observation
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.nets.temperature import Temperature
 from lightsac.settings.algo import EntropySettings
@@ -63,6 +63,9 @@ class TQC(Algorithm):
         action, log_prob = self.policy(batch.observation).rsample()
         q = self.critic(batch.observation, action).mean((0, -1))[..., None]
         return losses.improvement(batch, q + self.temperature.bonus(log_prob), log_prob)
+
+    def q_value(self, observation: Observation, action: Tensor) -> Tensor:
+        return self.critic(observation, action).mean((0, -1))
 
     @torch.no_grad()
     def td_error(self, batch: Batch) -> Tensor:

@@ -53,6 +53,9 @@ class UpdateModule(LightningModule):
     def whole_update(self, batch: Batch) -> Metrics:
         raise NotImplementedError
 
+    def before_update(self, batch: Batch) -> None:
+        """Runs in Python every time, also where the update is compiled."""
+
     @property
     def updates(self) -> int:
         self.clock.peeked = "self.updates"
@@ -137,6 +140,7 @@ class UpdateModule(LightningModule):
         if batch:
             step = trainer.global_step
             self._follow_schedules(data.progress)
+            self.before_update(batch)
             with randomness.noise_from(self.noise):
                 self.last_update = result = self._run_update(batch)
             if result.td_error is not None:

@@ -9,15 +9,20 @@ from torch import Tensor, nn
 from lightsac.algos.rewards.curiosity import Curiosity
 from lightsac.algos.rewards.gail import Gail
 from lightsac.core.batch import Batch
+from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
 from lightsac.settings.net import Net
 from lightsac.settings.rewards import Rewards
 
 
 class RewardStreams(nn.Module):
+    bookkeeping = frozenset({"endings"})
+
     def __init__(self, spec: Spec, net: Net, settings: Rewards, scale: float, shift: float) -> None:
         super().__init__()
         self.extrinsic, self.scale, self.shift = settings.extrinsic, scale, shift
+        self.return_spread: float | None = None  # of the log, where `return_range` sets the scale
+        self.endings = torch.zeros(2, dtype=torch.bool)  # whether any step that was learned from ended, and went on
         memoryless = Net(encoder=net.encoder, frames=net.frames)
         self.learned: Any = nn.ModuleDict()
         if settings.curiosity:
@@ -39,3 +44,25 @@ class RewardStreams(nn.Module):
                     for model in self.learned.values()
                 ]
         return torch.stack(streams, -1) if len(streams) > 1 else streams[0].unsqueeze(-1)
+
+    def note_endings(self, batch: Batch) -> None:
+        """What a shift adds to a value depends on them."""
+        if self.shift:
+            ended = batch.discount[..., 0] == 0
+            self.endings = self.endings.to(ended.device) | torch.stack([ended.any(), ~ended.all()])
+
+    def unscaled(self, value: Tensor, gamma: float, n_step: int) -> Tensor:
+        """A value of the first stream, in the task's own reward units."""
+        if self.extrinsic is None or not self.extrinsic.strength:
+            raise UserError("This model did not learn from the task's rewards. Pass as_learned=True for its own Q.")
+        some_end, some_go_on = self.endings.tolist()
+        if not self.shift or (some_end and not some_go_on and n_step == 1):
+            steps_left = 1.0
+        elif some_go_on and not some_end and gamma < 1:
+            steps_left = 1 / (1 - gamma)
+        else:
+            raise UserError(
+                "algo.reward_shift adds to Q for every step that an episode still lasts, and that number is not known "
+                "here. Pass as_learned=True for Q of the scaled and shifted rewards."
+            )
+        return (value / self.extrinsic.strength - self.shift * steps_left) / self.scale

@@ -8,4 +8,6 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
 
 
 def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> None:
-    pass
+    about = checkpoint["lightsac"]
+    # Neither was recorded. Steps of both kinds may have been learned from, so a shift of the rewards cannot be undone.
+    about["rewards"] = {"return_spread": None, "endings": [True, True]}
