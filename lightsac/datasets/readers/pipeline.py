@@ -14,6 +14,7 @@ from lightsac.datasets.audit.signals import error_word_warning, error_words, sig
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers import dead_cells, episodes, order, roles, spaces
 from lightsac.datasets.readers.actions import action_space, bounds_are_guessed, bounds_notes
+from lightsac.datasets.readers.constraints import names_with_constraints
 from lightsac.datasets.readers.gather import Gathering
 from lightsac.datasets.readers.roles import FLAGS, FLAT, MASKS, VECTORS, columns_of
 from lightsac.datasets.readers.rows import Rows
@@ -290,6 +291,7 @@ class LogReader:
         log.warnings = list(map(printable, warnings + signal_warnings(log, lambda row: rows.moment(row, "step"))))
         notes = rows.notes + self.notes + bounds_notes(log.action, actions) + end_warnings(log) + log.warnings
         log.notes = list(map(printable, notes))
+        log.names = names_with_constraints(log, self.settings)
         return log
 
     def _word_warnings(self, rows: Rows) -> list[str]:

@@ -22,6 +22,9 @@ class ReadingSettings:
     max_gap: float | str | None = None
     date_format: str | None = None
     categories: dict[str, list[str]] | None = None
+    exogenous: list[str] | None = None
+    action_rate: Any = None
+    limits: Any = None
 
     def __post_init__(self) -> None:
         if self.time_limit is not None and self.time_limit < 1:

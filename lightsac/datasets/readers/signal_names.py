@@ -28,7 +28,8 @@ def signal_names(
         prefix = ("observation",) if set(observations) == {"observation", MASK_KEY} else ()
         parts["observation"] = {(*prefix, *key): names for key, names in parts["observation"].items()}
         parts["observation"][(MASK_KEY,)] = rows.layout[MASK_KEY][FLAT]
-    needed = {inner for name in observed if name in derived for inner in (*derived[name].builds_on, name)}
+    explained = [*observed, *columns_of(rows.layout, "reward")]
+    needed = {inner for name in explained if name in derived for inner in (*derived[name].builds_on, name)}
     entries = {
         role: list(_entries(rows, derived, parts[role], space, FLAT))
         for role, space in {"observation": observations, "action": actions}.items()

@@ -12,6 +12,7 @@ from lightsac.datasets.readers.files import ONE_PATH, open_shards
 from lightsac.datasets.readers.pipeline import LogReader
 from lightsac.datasets.readers.roles import Columns
 from lightsac.datasets.readers.settings import ReadingSettings
+from lightsac.settings.data import ActionRate, Limits
 
 
 def one_path(path: Any) -> Any:
@@ -40,6 +41,9 @@ def load(
     date_format: str | None = None,
     categories: dict[str, list[str]] | None = None,
     sheet: str | None = None,
+    exogenous: list[str] | None = None,
+    action_rate: ActionRate | None = None,
+    limits: Limits | None = None,
 ) -> Log:
     """docs/data.md explains each setting. `spaces` are an environment's observation and action spaces."""
     settings = ReadingSettings(
@@ -55,6 +59,9 @@ def load(
         max_gap=max_gap,
         date_format=date_format,
         categories=categories,
+        exogenous=exogenous,
+        action_rate=action_rate,
+        limits=limits,
     )
     file = Path(one_path(path)).expanduser()
     shards = open_shards(

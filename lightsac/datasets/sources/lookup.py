@@ -48,7 +48,7 @@ def from_memory(data: Any, **settings: Any) -> Log:
 
 def checked(settings: dict[str, Any], load: Any, allowed: list[str], source: str) -> dict[str, Any]:
     """`settings`, held to the types in the signature of `load`."""
-    types, valid = get_type_hints(load), {}
+    types, valid = get_type_hints(load, include_extras=True), {}
     for key, value in settings.items():
         if key not in allowed:
             raise UserError(
