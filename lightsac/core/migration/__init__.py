@@ -30,6 +30,12 @@ def current_config(stored: dict[str, Any], version: int) -> dict[str, Any]:
     return config
 
 
+def current_results(stored: dict[str, Any]) -> dict[str, Any]:
+    if stored["format_version"] == 1 and stored.get("status") != "failed":
+        return {"saved_step": stored.get("steps", 0)} | stored  # it counted steps only as it saved
+    return stored
+
+
 def current_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:
     """Changes `checkpoint` in place."""
     about = checkpoint["lightsac"]
