@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,23 +17,44 @@ from lightsac.policy import protocol
 from lightsac.settings.net import Net
 
 
-class Actor(nn.Module):
-    """It calls the policy's `forward`, so what acts is what was trained. Tensors have the leading axes [run, row].
+class State(NamedTuple):
+    """The parts of an actor's flat state, in their stored order. A part that a policy has no use for is empty."""
 
-    The state is one flat tensor, all zeros when an episode starts: the recurrent state, the previous action, a flag
-    that frames were seen, and the earlier frames.
+    memory: Tensor  # of a recurrent network
+    previous_action: Tensor  # as that network reads it
+    started: Tensor  # 1 once frames were seen
+    earlier_frames: Tensor
+    own: Tensor  # what a `StatefulPolicy` keeps
+    in_force: Tensor  # the last action that was applied
+    known: Tensor  # 1 for each entry of it that is known
+
+    def flat(self) -> Tensor:
+        return torch.cat(self, -1)
+
+
+class Actor(nn.Module):
+    """It calls the policy's own code, so what acts is what was trained. Tensors have the leading axes [run, row].
+
+    The state is one flat tensor, all zeros when an episode starts.
     """
 
     def __init__(self, spec: Spec, net: Net, normaliser: Normaliser, policy: nn.Module) -> None:
         super().__init__()
-        self.spec, self.normaliser, self.policy, self.frames = spec, normaliser, policy, net.frames
+        self.spec, self.normaliser, self.frames = spec, normaliser, net.frames
+        self.policy: Any = policy
         self.always_samples = bool(getattr(policy, "always_samples", False))
         self.memory_size = state_size(net)
+        self.own_size = protocol.own_state_size(policy)
+        self.tracks_action = bool(self.own_size)
+        tracked = spec.action_size if self.tracks_action else 0
         self.sizes = [
             self.memory_size,
             spec.action_size if net.memory else 0,
             int(net.frames > 1),
             (net.frames - 1) * math.prod(spec.image_shape),
+            self.own_size,
+            tracked,
+            tracked,
         ]
         self.state_size = sum(self.sizes)
         # Dropout and batch statistics must rest while the policy acts. Those of lightsac's have buffers.
@@ -45,19 +67,38 @@ class Actor(nn.Module):
         observation = self.normaliser(observation)
         if not self.state_size:
             return self.choose(observation, noise), state
-        observation, carry, started, earlier = self._recall(observation, state)
-        action = self.choose(observation, noise)
-        return action, torch.cat([carry.next_memory, carry.previous_action, started, earlier], -1)
+        observation, parts = self._recall(observation, self.parts(state))
+        action, own = self._decide(observation, parts.own, noise)
+        if isinstance(observation.history, Carry):
+            parts = parts._replace(memory=observation.history.next_memory)
+        return action, parts._replace(own=own).flat()
 
     def choose(self, prepared: Observation, noise: Tensor | None) -> Tensor:
-        output = self.policy(prepared.vector if self.takes_vector else prepared)
-        return protocol.choose(output, self.spec, prepared.legal, noise)
+        """A policy with a state of its own acts as at the start of an episode."""
+        return self._decide(prepared, prepared.vector.new_zeros(*prepared.vector.shape[:2], self.own_size), noise)[0]
 
     def remember(self, state: Tensor, action: Tensor) -> Tensor:
-        if not self.memory_size:
+        """Notes the action that is sent to the task."""
+        if not self.state_size:
             return state
-        memory, _, started, earlier = state.split(self.sizes, -1)
-        return torch.cat([memory, action, started, earlier], -1)
+        parts = self.parts(state)
+        if self.memory_size:
+            parts = parts._replace(previous_action=action)
+        if self.tracks_action:
+            parts = parts._replace(in_force=action.clamp(-1, 1), known=torch.ones_like(action))
+        return parts.flat()
+
+    def correct(self, state: Tensor, applied: Tensor) -> Tensor:
+        """Notes the action that was really applied in the last step. Where that is NaN, the noted one stands."""
+        parts, given = self.parts(state), applied.isfinite()
+        if self.memory_size:
+            parts = parts._replace(previous_action=applied.clamp(-1, 1).where(given, parts.previous_action))
+        if self.tracks_action:
+            parts = parts._replace(in_force=applied.where(given, parts.in_force), known=parts.known.where(~given, 1))
+        return parts.flat()
+
+    def parts(self, state: Tensor) -> State:
+        return State(*state.split(self.sizes, -1))
 
     @contextmanager
     def acting(self) -> Iterator[None]:
@@ -71,15 +112,27 @@ class Actor(nn.Module):
             for module in training:
                 module.training = True
 
-    def _recall(self, observation: Observation, state: Tensor) -> tuple[Observation, Carry, Tensor, Tensor]:
-        memory, previous_action, started, earlier = state.split(self.sizes, -1)
+    def _recall(self, observation: Observation, parts: State) -> tuple[Observation, State]:
+        """Joins the past to an observation, and the last action to the policy's own state."""
         if observation.image is not None and self.frames > 1:
-            frame = observation.image.flatten(2).to(state.dtype)
-            stack = torch.cat([earlier.where(started > 0, frame.repeat(1, 1, self.frames - 1)), frame], -1)
+            frame = observation.image.flatten(2).to(parts.started.dtype)
+            earlier = parts.earlier_frames.where(parts.started > 0, frame.repeat(1, 1, self.frames - 1))
+            stack = torch.cat([earlier, frame], -1)
             observation = observation._replace(image=stack.unflatten(-1, (-1, *observation.image.shape[-2:])))
-            started, earlier = torch.ones_like(started), stack[..., frame.shape[-1] :]
-        carry = Carry(memory, previous_action)
-        return observation._replace(history=carry if self.memory_size else None), carry, started, earlier
+            parts = parts._replace(started=torch.ones_like(parts.started), earlier_frames=stack[..., frame.shape[-1] :])
+        if self.memory_size:
+            observation = observation._replace(history=Carry(parts.memory, parts.previous_action))
+        if self.own_size and hasattr(self.policy, "remember"):
+            is_known = parts.known.amin(-1, keepdim=True) > 0
+            parts = parts._replace(own=self.policy.remember(parts.own, parts.in_force).where(is_known, parts.own))
+        return observation, parts
+
+    def _decide(self, prepared: Observation, own: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+        if self.own_size:
+            output, own = protocol.step(self.policy, prepared, own)
+        else:
+            output = self.policy(prepared.vector if self.takes_vector else prepared)
+        return protocol.choose(output, self.spec, prepared.legal, noise), own
 
     def example(self, count: int) -> Observation:
         """Random observations as the policy gets them. They come from a generator of their own."""
@@ -89,14 +142,14 @@ class Actor(nn.Module):
         image = torch.randint(256, (*rows, *spec.image_shape), generator=generator, dtype=torch.uint8)
         legal = like.new_ones(*rows, sum(spec.branches), dtype=torch.bool) if spec.masked else None
         example = Observation(vector, image.to(like.device) if spec.images else None, legal)
-        return self._recall(example, like.new_zeros(*rows, self.state_size))[0]
+        return self._recall(example, self.parts(like.new_zeros(*rows, self.state_size)))[0]
 
     def _try_it(self) -> None:
         """So that a policy that does not meet the protocol is refused before it is trained."""
         example = self.example(2)
         shape = [*example.vector.shape[:2], self.spec.action_size]
         with self.acting(), torch.random.fork_rng(devices=[]):
-            self.takes_vector = protocol.takes_vector(self.policy, example)
+            self.takes_vector = not self.own_size and protocol.takes_vector(self.policy, example)
             action = self.choose(example, example.vector.new_zeros(shape))
         if list(action.shape) != shape:
             raise UserError(f"{protocol.PROTOCOL}, shaped {shape} here, not {list(action.shape)}.")

@@ -1,6 +1,6 @@
 """What any module must do to be a policy, and how its output becomes an action."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, distributions, nn
@@ -14,6 +14,33 @@ PROTOCOL = (
     "self.policy is called with an observation (or with its .vector, shaped [run, row, feature]). It must return "
     "actions in [-1, 1], a torch.distributions.Distribution of them, or a lightsac.ActionDistribution"
 )
+
+
+class StatefulPolicy(Protocol):
+    """A policy that keeps `state_size` numbers between steps. They are all zeros when an episode starts.
+
+    It may also have `remember(state, action) -> state`. That is called before each `step` with the action that was
+    really applied in the step before, in [-1, 1]: before the first one only if the caller gave the action in force.
+    """
+
+    state_size: int
+
+    def step(self, observation: Observation, state: Tensor) -> tuple[Any, Tensor]:
+        """What `forward` would return, and the next state [run, row, state_size]."""
+
+
+def own_state_size(policy: nn.Module) -> int:
+    return int(getattr(policy, "state_size", 0)) if hasattr(policy, "step") else 0
+
+
+def step(policy: StatefulPolicy, observation: Observation, state: Tensor) -> tuple[Any, Tensor]:
+    found = policy.step(observation, state)
+    if not (isinstance(found, tuple) and len(found) == 2 and getattr(found[1], "shape", None) == state.shape):
+        raise UserError(
+            f"{type(policy).__name__}.step(observation, state) must return the action and the next state, shaped "
+            f"[run, row, {policy.state_size}]."
+        )
+    return found
 
 
 def takes_vector(policy: nn.Module, example: Observation) -> bool:

@@ -12,7 +12,7 @@ from lightsac.core.errors import require
 from lightsac.policy.export.columns import column_table
 from lightsac.policy.export.graph import PolicyGraph
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Runner = Callable[[list[np.ndarray]], list[np.ndarray]]
 
 
