@@ -142,10 +142,10 @@ def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
 
 def source_arguments(source: Any) -> type[BaseModel]:
     """A data source's signature as a schema. `spaces` comes from the environment, not from the config."""
-    hints, parameters = (
-        typing.get_type_hints(source, include_extras=True),
-        inspect.signature(source).parameters,
-    )
+    if hasattr(source, "Settings"):  # a built-in source's own model
+        return create_model("Arguments", __base__=(source.Settings, DataUse))
+    hints = typing.get_type_hints(source, include_extras=True)
+    parameters = inspect.signature(source).parameters
     fields: dict[str, Any] = {
         name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in parameters.items()

@@ -3,7 +3,7 @@
 # They may change on resuming, name no job of a sweep, and keep no seeds apart.
 HARMLESS_KEYS = (
     "run_dir",
-    "experiment",
+    "choices",
     "eval",
     "log",
     "logger",
@@ -33,4 +33,5 @@ FILE_KEYS = (
     "data.header_line",
     "data.encoding",
     "data.sheet",
+    "data.date_format",
 )
