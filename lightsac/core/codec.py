@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightsac.core import tree
 from lightsac.core.arrays import Array, cast, join, like, namespace
 from lightsac.core.batch import Observation
 from lightsac.core.errors import UserError
@@ -49,13 +50,20 @@ class Codec:
                     branch_at += size
                 leaf = cast(xp.stack(choices, 1), part.dtype or "int64")
             else:
-                low, high = like(self.bounds[part.path], action)
-                leaf = cast(continuous[:, box_at : box_at + part.width], _clipped_as(part))
-                leaf = xp.minimum(xp.maximum(leaf, low), high)
-                leaf = cast(leaf.round() if "int" in (part.dtype or "") else leaf, part.dtype or "float32")
+                leaf = self._inside(part, continuous[:, box_at : box_at + part.width])
                 box_at += part.width
             leaves.append(leaf.reshape(-1, *part.shape))
         return leaves
+
+    def inside_the_space(self, leaves: Sequence[Array]) -> list[Array]:
+        """Actions of a policy that was trained with other bounds, or in another type."""
+        inside = []
+        for part, leaf in zip(self.spec.actions, leaves, strict=True):
+            if part.sizes:
+                inside.append(cast(leaf, part.dtype or "int64"))
+            else:
+                inside.append(self._inside(part, leaf.reshape(-1, part.width)).reshape(leaf.shape))
+        return inside
 
     def split(self, observation: Any, mask: Any = None) -> tuple[list[Array], Array | None]:
         """The arrays of an observation, or of a batch of them, in the spec's order, and the flat mask."""
@@ -89,6 +97,11 @@ class Codec:
         for branch, (size, end) in enumerate(zip(self.spec.branches, accumulate(self.spec.branches), strict=True)):
             if not mask[..., end - size : end].any(-1).all():
                 raise UserError(f"The action mask leaves branch {branch} no legal action. Allow at least one.")
+
+    def _inside(self, part: Part, amounts: Array) -> Array:
+        xp, (low, high) = namespace(amounts), like(self.bounds[part.path], amounts)
+        amounts = xp.minimum(xp.maximum(cast(amounts, _clipped_as(part)), low), high)
+        return cast(amounts.round() if "int" in (part.dtype or "") else amounts, part.dtype or "float32")
 
 
 def _clipped_as(part: Part) -> str:
@@ -127,12 +140,4 @@ def _flat_mask(mask: Any) -> Array:
 
 def nest(parts: Sequence[Part], leaves: Sequence[Any]) -> Any:
     """Arrays in the task's own dicts and tuples."""
-    return _nest([(part.path, leaf) for part, leaf in zip(parts, leaves, strict=True)])
-
-
-def _nest(items: list[tuple[tuple[str | int, ...], Any]]) -> Any:
-    if not items[0][0]:
-        return items[0][1]
-    keys = dict.fromkeys(path[0] for path, _ in items)
-    nested = {key: _nest([(path[1:], leaf) for path, leaf in items if path[0] == key]) for key in keys}
-    return tuple(nested.values()) if isinstance(items[0][0][0], int) else nested
+    return tree.from_leaves(zip((part.path for part in parts), leaves, strict=True))

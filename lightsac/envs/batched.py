@@ -31,7 +31,7 @@ class BatchedEnvs:
         self, env: Any, spec: Spec, seed_of: Callable[[int], int], name: str, close: Callable[[], None]
     ) -> None:
         self.env, self.count, self.seed_of, self.name, self.close = env, env.num_envs, seed_of, name, close
-        self.boundary = Boundary(spec, env.single_observation_space)
+        self.spec, self.boundary = spec, Boundary(spec, env.single_observation_space)
         self.mode = declared_mode(env) or AutoresetMode.NEXT_STEP
         self.globals, self.task_reward, self.stateful = (
             PrivateGlobals(),

@@ -8,7 +8,9 @@ import numpy as np
 
 from lightsac.core.arrays import HOST, Array, like
 from lightsac.core.batch import each
+from lightsac.core.codec import Codec
 from lightsac.core.errors import Diverged, notice
+from lightsac.core.messages import activity
 from lightsac.envs.interface import Environments, Outcome, Reading
 from lightsac.policy.trained import TrainedPolicy
 
@@ -34,6 +36,7 @@ def play(
 ) -> Iterator[Played]:
     """Without end, from the first episode on. Greedy, sampled with `rng`, or whatever a function gives."""
     envs.rewind()
+    codec = Codec(envs.spec)
     if isinstance(policy, TrainedPolicy):
         policy.reset()
     lengths, abandoned = np.zeros(envs.count, int), np.zeros(envs.count, bool)
@@ -42,6 +45,7 @@ def play(
         actions = policy.act_on(*reading, rng) if isinstance(policy, TrainedPolicy) else policy()
         if not all(np.isfinite(part).all() for part in actions):
             raise Diverged("The policy's action is NaN, so its weights have diverged")
+        actions = codec.inside_the_space(actions)
         reading_after, *rest = envs.step(actions)
         outcome = Outcome(_on_host(reading_after), *(None if x is None else like(x, HOST) for x in rest))
         real = ~abandoned if outcome.real is None else outcome.real & ~abandoned
@@ -59,17 +63,23 @@ def play(
 
 def evaluate(envs: Environments, policy: TrainedPolicy, episodes: int, max_steps: int) -> list[Episode]:
     """Every evaluation starts from the same states. Each copy plays its share, so short episodes are not favoured."""
-    owed = np.array([len(range(index, episodes, envs.count)) for index in range(envs.count)])
-    earned, success, found = np.zeros(envs.count), np.full(envs.count, math.nan), []
-    for _, _, outcome, cut in play(envs, policy, max_steps):
-        earned += outcome.task_reward * outcome.real
-        if outcome.success is not None:
-            success = np.where(np.isnan(outcome.success) | ~outcome.real, success, outcome.success)  # type: ignore[operator]
-        for index in np.flatnonzero(outcome.last):
-            found += [Episode(earned[index].item(), success[index].item(), cut[index])] * int(owed[index] > 0)
-            owed[index], earned[index], success[index] = owed[index] - 1, 0, math.nan
-        if len(found) == episodes:
-            break
+    earned, success = np.zeros(envs.count), np.full(envs.count, math.nan)
+    numbers = np.arange(envs.count)  # of the episode that each copy plays
+    played: dict[int, Episode] = {}
+    with activity("Evaluating") as work:
+        for _, _, outcome, cut in play(envs, policy, max_steps):
+            earned += outcome.task_reward * outcome.real
+            if outcome.success is not None:
+                success = np.where(np.isnan(outcome.success) | ~outcome.real, success, outcome.success)  # type: ignore[operator]
+            for index in np.flatnonzero(outcome.last):
+                if numbers[index] < episodes:
+                    played[numbers[index]] = Episode(earned[index].item(), success[index].item(), cut[index])
+                numbers[index] += envs.count
+                earned[index], success[index] = 0, math.nan
+            work.done = len(played) / episodes
+            if len(played) == episodes:
+                break
+    found = [played[number] for number in range(episodes)]
     if cut_short := sum(episode.cut for episode in found):
         notice(
             f"{cut_short} evaluation episodes had not ended after {max_steps:,} steps, and were cut (eval.max_steps)."

@@ -50,7 +50,7 @@ class EnvFactory:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
         self.count, self.is_batched = self.settings.count, False
         self._spare: Any = None
-        self._has_guarded_wrappers = self._is_users_simulator = False
+        self._has_guarded_wrappers = self._is_users_simulator = self._holds_single_envs = False
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
         self._example: Array = HOST  # the kind of array that it returns
 
@@ -71,11 +71,15 @@ class EnvFactory:
         plain = self.is_named and not any(map(callable, self.wrappers["wrappers"]))
         return self.settings.model_dump(mode="json") if plain else None
 
-    def with_settings(self, settings: EnvSettings) -> "EnvFactory":
-        same_wrappers = settings.wrappers == self.settings.wrappers
-        given = dict(settings) | {"id": settings.id or self.source, "train_wrappers": (), "count": 1}
-        given["count"] = settings.count if settings.batched else 1
-        return EnvFactory(given | ({"wrappers": self.wrappers["wrappers"]} if same_wrappers else {}))
+    def changed(self, keys: Mapping[str, Any]) -> "EnvFactory":
+        """To play in, with other `env.` keys. Arguments go on top of this task's, unless an id is given."""
+        own = dict(self.settings) | {"id": self.source, "wrappers": self.wrappers["wrappers"], "train_wrappers": ()}
+        given = {key: x for key, x in keys.items() if x is not None}
+        if "id" in given:
+            own["kwargs"] = {}
+        if not given.get("batched", self.settings.batched):
+            own["count"] = 1
+        return EnvFactory(own | given | {"kwargs": own["kwargs"] | dict(given.get("kwargs", {}))})
 
     @property
     def spec(self) -> Spec:
@@ -111,10 +115,27 @@ class EnvFactory:
         ]
         return self._stepped(made, spec, [_seeds(seed, Use.ENVIRONMENT, *place) for seed, *place in places])
 
-    def playing(self, spec: Spec, seed: int, use: Use, **extra: Any) -> Environments:
-        """The task itself, without `train_wrappers`. A single environment that was given as an object is lent."""
+    def playing(self, trained: Spec, seed: int, use: Use, every_copy: bool = False, **extra: Any) -> Environments:
+        """The task itself, without `train_wrappers`, read as a policy was trained. An `Env` object is lent.
+
+        Episode `n` gets the same seed, whichever copy of a SyncVectorEnv plays it.
+        """
+        spec = self.spec.read_as(trained)
         env = self._make(seed, 0, spec.normalize, training=False, **extra)
-        return self._stepped([env.envs[0] if type(env) is SyncVectorEnv else env], spec, [_seeds(seed, use)], env)
+        copies = _chains(env) if every_copy and self.copies_may_differ else _chains(env)[:1]
+
+        def seeds(index: int) -> Callable[[int], int]:
+            return lambda episode: derive(seed, use, episode * len(copies) + index)
+
+        return self._stepped(copies, spec, [seeds(index) for index in range(len(copies))], env)
+
+    @property
+    def copies_may_differ(self) -> bool:
+        """Only those that come from one id and one set of arguments are known to be the same task."""
+        is_vector = self._inspection[2]
+        if not self.is_named:
+            return is_vector
+        return self._holds_single_envs and registry.makes_its_own_batch(self.source)
 
     @property
     def lends(self) -> bool:
@@ -193,6 +214,7 @@ class EnvFactory:
             normalize = any(map(wrappers.normalises_observations, chains))
             for inner in chains if normalize else ():
                 wrappers.leave_normalising_to_the_policy(inner)
+            self._holds_single_envs = isinstance(getattr(env, "unwrapped", env), SyncVectorEnv | AsyncVectorEnv)
             self.is_batched = is_vector and type(env) is not SyncVectorEnv
             if self.is_batched:
                 wrappers.refuse_aids_inside(env)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Protocol
 
 from lightsac.core.arrays import Array
+from lightsac.core.spec import Spec
 
 
 class Reading(NamedTuple):
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
 
 class Environments(Protocol):
     count: int
+    spec: Spec
 
     def observe(self) -> Reading:
         """What to act on. Episodes that have ended start anew here."""

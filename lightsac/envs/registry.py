@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import warnings
 from dataclasses import replace
 from importlib.metadata import version
@@ -34,11 +35,27 @@ def name_of(id: str) -> str:
     return _described(id).id if id.startswith("{") else id
 
 
-def time_limits(logged: str, used: str) -> list[int | None]:
-    """Of the registered task, if there is one, then of the two that are named."""
-    specs = [gym.registry.get(name_of(logged))]
-    specs += [_described(id) if id.startswith("{") else gym.registry.get(id) for id in (logged, used)]
-    return [spec.max_episode_steps for spec in specs if spec is not None]
+def time_limit(id: str) -> int | None:
+    spec = _spec_of(id)
+    return spec.max_episode_steps if spec else None
+
+
+def is_same_task(one: str, other: str) -> bool:
+    """Whatever their time limits."""
+
+    def identity(id: str) -> Any:
+        spec = _spec_of(id)
+        if spec is None:
+            return id
+        kwargs = {key: x for key, x in spec.kwargs.items() if key != "render_mode"}
+        return spec.id, json.dumps(kwargs, sort_keys=True, default=str), [x.name for x in spec.additional_wrappers]
+
+    return identity(one) == identity(other)
+
+
+def makes_its_own_batch(id: str) -> bool:
+    spec = _spec_of(id)
+    return spec is not None and spec.vector_entry_point is not None
 
 
 def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
@@ -80,6 +97,10 @@ def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
         if not kwargs and not id.startswith("{"):
             raise
         raise UserError(f"{name} rejects the arguments {kwargs or ''}: {error}") from error
+
+
+def _spec_of(id: str) -> EnvSpec | None:
+    return _described(id) if id.startswith("{") else gym.registry.get(id.rpartition(":")[2])
 
 
 def _described(id: str) -> EnvSpec:

@@ -126,6 +126,7 @@ class SeparateEnvs:
         close: Callable[[], None],
     ) -> None:
         self.count, self.boundary, self.close = len(envs), Boundary(spec, envs[0].observation_space), close
+        self.spec = spec
         names = [name if self.count == 1 else f"{name} (copy {index})" for index in range(self.count)]
         self.envs = [EpisodicEnv(env, self.boundary, *own) for env, *own in zip(envs, seeds, names, strict=True)]  # type: ignore[arg-type]
         self.reading: Reading | None = None

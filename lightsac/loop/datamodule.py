@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -22,6 +21,7 @@ from lightsac.datasets.sources import resolve
 from lightsac.envs.factory import EnvFactory
 from lightsac.loop.evaluator import Evaluator
 from lightsac.loop.schedule import StepSchedule
+from lightsac.loop.scoring import evaluation_of_run
 from lightsac.replay.sampler import Sampler
 from lightsac.settings.options import parse
 from lightsac.settings.run import EvalSettings
@@ -42,10 +42,12 @@ class DataModule(LightningDataModule):
         self.steps, self.seeds = steps, [int(x) for x in (seed if isinstance(seed, Sequence) else [seed])]
         given = dict(eval or {})
         # In Python, the task to evaluate in can be anything that makes an environment.
-        self.eval_source = None if isinstance(given.get("env"), Mapping | str | None) else given.pop("env")
+        self.eval_env: Any = None if isinstance(given.get("env"), Mapping | str | None) else given.pop("env")
         self.eval_settings, self.evaluates_in_fit = parse(EvalSettings, given, "eval"), eval is not None
+        if self.eval_settings.env is not None:
+            self.eval_env = dict(self.eval_settings.env)
         self.evaluates_by_step = "every" in given
-        self.evaluator = Evaluator(None, self.eval_settings, self.seeds)
+        self.evaluator = Evaluator(self.eval_settings, self.seeds)
         self.dataset: Dataset | None = None
         self.learner: Any = None
         self.updates = 0  # the batches handed out
@@ -135,33 +137,9 @@ class DataModule(LightningDataModule):
     def load_local_state(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    @cached_property
-    def eval_task(self) -> EnvFactory | None:
-        """The one that `eval.env` names by itself."""
-        if self.eval_source is not None:
-            return EnvFactory(self.eval_source)
-        other = self.eval_settings.env
-        return EnvFactory(other.model_dump(exclude_none=True)) if other is not None and other.id is not None else None
-
-    def evaluate_in(self, task: EnvFactory | None, reference: tuple[float, float] | None = None) -> None:
-        """`task` is the one that is trained on, from which `eval.env` may differ."""
-        settings, other = self.eval_settings, self.eval_settings.env
-        if self.eval_source is not None:
-            task, reference = self.eval_task, None
-        elif other is not None and task is not None:
-            task, reference = task.with_settings(other.applied_to(task.settings)), None
-        elif other is not None:
-            task = self.eval_task
-        if task is not None and settings.episodes and (self.eval_source or other):
-            fix = "Evaluate in a task with the same observations and actions."
-            task.spec.require_same(self.spec, task.name, "the training task", fix, bounds=False)
-        if task is not None and settings.episodes and task.spec.normalize and not self.spec.normalize:
-            raise UserError(
-                f"{task.name} has NormalizeObservation only in evaluation, so the policy would meet other values than "
-                "it was trained on. Name the task without it in env.id, and set algo.normalize_observations=true."
-            )
-        self.evaluator.task = task if settings.episodes else None
-        self.evaluator.reference = settings.reference or reference
+    def evaluate_in(self, task: EnvFactory | None, reference: None = None) -> None:
+        """`task` is the one that the run is about, from which `eval.env` may differ."""
+        self.evaluator.evaluation = evaluation_of_run(task, self.dataset, self.spec, self.eval_settings, self.eval_env)
 
     # Lightning's hooks
 

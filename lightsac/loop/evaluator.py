@@ -9,10 +9,9 @@ import torch
 from lightsac.core import randomness, ranks
 from lightsac.core.errors import BadReading, UserError
 from lightsac.core.learner import Learner
-from lightsac.core.randomness import Use, derive
-from lightsac.envs import episodes
 from lightsac.envs.factory import EnvFactory
 from lightsac.envs.interface import Environments
+from lightsac.loop.scoring import Evaluation, as_deployed, open_for_scoring, score
 from lightsac.policy.trained import TrainedPolicy
 from lightsac.replay.sampler import mean_per_sequence
 from lightsac.replay.storage import Replay
@@ -23,20 +22,28 @@ HELD_OUT_ROWS = 10_240
 
 
 class Evaluator:
-    def __init__(self, task: EnvFactory | None, settings: EvalSettings, seeds: list[int]) -> None:
-        self.task, self.settings, self.seeds = task, settings, seeds
-        self.reference: tuple[float, float] | None = None
+    def __init__(self, settings: EvalSettings, seeds: list[int]) -> None:
+        self.settings, self.seeds = settings, seeds
+        self.evaluation = Evaluation()
         self.held_out: Callable[[torch.device], Replay] | None = None
         self.borrowing: Callable[[], AbstractContextManager[Any]] = nullcontext  # around the use of a lent environment
         self.envs: dict[int, Environments] = {}
+
+    @property
+    def task(self) -> EnvFactory | None:
+        return self.evaluation.task
+
+    @property
+    def reference(self) -> tuple[float, float] | None:
+        return self.evaluation.reference
 
     def scores(self, learner: Any, in_environment: bool = True) -> list[dict[str, float]]:
         """For each run. The first rank finds them, and every rank gets them."""
         found: list[dict[str, float]] = [{} for _ in self.seeds]
         if ranks.index() == 0:
-            with _as_deployed():
-                for run in range(len(found)) if in_environment and self.task else ():
-                    found[run] |= self._in_environment(learner, run)
+            if in_environment and self.task is not None:
+                with as_deployed():
+                    found = [self._in_environment(learner, run) for run in range(len(found))]
             if self.held_out is not None:
                 for name, values in held_out_errors(self.held_out(learner.device), learner).items():
                     found = [own | {name: value} for own, value in zip(found, values, strict=True)]
@@ -52,19 +59,16 @@ class Evaluator:
         actor, seed = learner.actor_of(run), self.seeds[run]
         if learner.runs > 1 and not all(weight.isfinite().all() for weight in actor.parameters()):
             return {}  # one seed has diverged, and the others go on
-        with randomness.isolated(derive(seed, Use.EVALUATION)), self.borrowing() if self.task.lends else nullcontext():
+        with self.borrowing() if self.task.lends else nullcontext():
             if run not in self.envs:
                 self.envs[run] = self._open(self.task, learner, seed)
             with _saying_that_it_was_evaluation():
-                played = episodes.evaluate(
-                    self.envs[run], TrainedPolicy(actor), self.settings.episodes, self.settings.max_steps
-                )
-        return {f"eval/{name}": value for name, value in episodes.scores(played, self.reference).items()}
+                found = score(TrainedPolicy(actor), self.evaluation, seed, self.settings, self.envs[run])
+        return {f"eval/{name}": value for name, value in found.summary.items()}
 
     def _open(self, task: EnvFactory, learner: Learner, seed: int) -> Environments:
-        spec = task.spec.read_as(learner.spec)
         try:
-            return task.playing(spec, seed, Use.EVALUATION)
+            return open_for_scoring(task, learner.spec, seed)
         except UserError:
             raise
         except Exception as error:  # each environment fails in its own way
@@ -83,18 +87,6 @@ def _saying_that_it_was_evaluation() -> Iterator[None]:
     except Exception as error:  # the environment's own, which keeps its type
         error.add_note("This happened in evaluation.")
         raise
-
-
-@contextmanager
-def _as_deployed() -> Iterator[None]:
-    """In float32, whatever the precision of training."""
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
 
 
 @torch.no_grad()

@@ -1,7 +1,10 @@
 """The environment in which a dataset was made, and whether its reference returns hold for a task."""
 
+import numpy as np
+
 from lightsac.core.errors import UserError, notice
 from lightsac.datasets.dataset import Dataset
+from lightsac.datasets.log import Log
 from lightsac.envs import registry
 from lightsac.envs.factory import EnvFactory
 from lightsac.settings.env import EnvSettings
@@ -33,11 +36,30 @@ def reference_returns(data: Dataset, task: EnvFactory) -> tuple[tuple[float, flo
     log = data.log
     if log.reference is None:
         return None, "no reference returns"
-    if log.env is None or registry.name_of(log.env) != task.name:
+    if log.env is None or not task.is_named or not registry.is_same_task(log.env, task.source):
         return None, f"the reference returns were not made in {task.name}"
-    if changed := task.settings.changed("kwargs", "wrappers", "action_repeat"):
-        return None, f"the reference returns were made without env.{changed[0]}"
-    limits = registry.time_limits(log.env, task.source)
-    if len(set(limits)) > 1:
-        return None, f"the time limit is {limits[-1]}, and the reference returns were made with {limits[0]}"
+    made_with = _time_limit_of_references(log, log.env)
+    if task.settings.kwargs and task.settings.kwargs != {"max_episode_steps": made_with}:
+        return None, "the reference returns were made without env.kwargs"
+    if task.wrappers["wrappers"] or task.settings.action_repeat > 1:
+        key = "wrappers" if task.wrappers["wrappers"] else "action_repeat"
+        return None, f"the reference returns were made without env.{key}"
+    limit = task.settings.kwargs.get("max_episode_steps", registry.time_limit(task.source))
+    if limit != made_with:
+        return None, f"the time limit is {limit}, and the reference returns were made with {made_with}"
     return log.reference, None
+
+
+def _time_limit_of_references(log: Log, env: str) -> int | None:
+    """The episodes themselves are believed first, then the dataset's description, and then the registered task."""
+    described, registered = registry.time_limit(env), registry.time_limit(registry.name_of(env))
+    lengths = np.diff(log.episode_starts(), append=len(log))
+    longest = int(lengths.max())
+    was_cut = ~log.terminated[log.last]
+    was_cut[-1] &= lengths[-1] == longest  # or else it ends only because the log does
+    if was_cut.sum() > 1 and (lengths[was_cut] == longest).all():
+        lacks_a_last_step = described is not None and described >= 100 and longest == described - 1  # as D4RL's do
+        return described if lacks_a_last_step else longest
+    if described is not None and longest > described:
+        return registered or described
+    return described

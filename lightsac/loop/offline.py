@@ -14,10 +14,14 @@ from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
+from lightsac.envs.factory import EnvFactory, EnvSource
 from lightsac.loop.datamodule import Data, DataModule, as_dataset
-from lightsac.loop.logged_task import logged_task, reference_returns
+from lightsac.loop.scoring import changed_task, task_of_run
+from lightsac.settings.env import EnvSettings
 from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
+
+HELD_OUT_WITHOUT_A_TASK = 0.1
 
 
 class OfflineDataModule(DataModule):
@@ -25,7 +29,9 @@ class OfflineDataModule(DataModule):
 
     `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys. `reading` are the
     other `data.` keys, such as `columns` and `derive`. `spaces` are an environment's observation and action spaces,
-    with which the data is read; by default those of `eval["env"]`.
+    with which the data is read; by default those of `eval["env"]`. `task` is the environment that the data is
+    from, if it names none itself or other `env.` keys apply. With `holdout=None`, a tenth is held out where there is
+    no environment.
     """
 
     unit = "updates"
@@ -35,7 +41,8 @@ class OfflineDataModule(DataModule):
         self,
         data: Data,
         *,
-        holdout: float = 0.0,
+        holdout: float | None = 0.0,
+        task: EnvSource | EnvFactory | None = None,
         replay: Mapping[str, Any] | None = None,
         steps: int | None = None,
         seed: int | Sequence[int] | None = None,
@@ -47,7 +54,7 @@ class OfflineDataModule(DataModule):
         self.settings = parse(ReplaySettings, replay or {}, "replay")
         if self.settings.changed("capacity"):
             raise UserError("replay.capacity has no effect offline, where all the data is held. Leave it out.")
-        if not 0 <= holdout < 1:
+        if holdout is not None and not 0 <= holdout < 1:
             raise UserError(f"holdout={holdout} must be a share of the episodes, from 0 to below 1.")
         if spaces is not None and not (
             isinstance(spaces, tuple | list) and [isinstance(x, Space) for x in spaces] == [True, True]
@@ -56,13 +63,19 @@ class OfflineDataModule(DataModule):
         if isinstance(data, Log | Dataset):
             if key := next(iter(reading), "spaces" if spaces else None):
                 raise UserError(f"{key}= says how to read data, and a Log is already read. Leave it out.")
-        elif spaces is None and self.eval_settings.episodes and self.eval_task is not None:
-            spaces = self.eval_task.spaces
+        elif spaces is None and self.eval_settings.episodes and task is None and self._eval_env_stands_alone():
+            self.eval_env = changed_task(None, self.eval_env)
+            spaces = self.eval_env.spaces
         self.dataset = dataset = as_dataset(data, spaces, **reading)
-        self.spec, self.held_out_episodes = dataset.spec, dataset.held_out(holdout)
-        if (held_out := self.held_out_episodes).any():
-            self.evaluator.held_out = cache(lambda device: dataset.replay(held_out, device))
+        self.spec, self.task = dataset.spec, None
         self._task_is_chosen = False
+        if task is not None or holdout is None:  # otherwise no environment is made until one is needed
+            self._choose_task(task)
+        if holdout is None:
+            holdout = 0.0 if self.task or self.evaluator.task else HELD_OUT_WITHOUT_A_TASK
+        self.held_out_episodes = held_out = dataset.held_out(holdout)
+        if held_out.any():
+            self.evaluator.held_out = cache(lambda device: dataset.replay(held_out, device))
 
     @property
     def step(self) -> int:
@@ -82,9 +95,7 @@ class OfflineDataModule(DataModule):
 
     def setup(self, stage: str) -> None:
         if not self._task_is_chosen and (self.evaluates_in_fit or stage != "fit"):
-            named = self.eval_source or (self.eval_settings.env and self.eval_settings.env.id)
-            task = logged_task(self.dataset) if self.eval_settings.episodes and not named else None
-            self.evaluate_in(task, reference_returns(self.dataset, task)[0] if task else None)
+            self._choose_task(None)
             nothing = self.evaluator.task is None and self.evaluator.held_out is None
             if nothing and self.eval_settings.episodes:
                 raise UserError('This data names no environment to evaluate in. Give eval={"env": ...}, or holdout.')
@@ -105,6 +116,15 @@ class OfflineDataModule(DataModule):
 
     def load_local_state(self, state: dict[str, Any]) -> None:
         self.sampler.load_state_dict(state)
+
+    def _choose_task(self, given: EnvSource | EnvFactory | None) -> None:
+        says_something = given is not None and (not isinstance(given, EnvSettings) or given.changed())
+        if says_something or (self.eval_settings.episodes and not self._eval_env_stands_alone()):
+            self.task = task_of_run(given, self.dataset, required=self.eval_env is not None)
+        self.evaluate_in(self.task)
+
+    def _eval_env_stands_alone(self) -> bool:
+        return bool(self.eval_env["id"]) if isinstance(self.eval_env, dict) else self.eval_env is not None
 
     def _training_episodes(self) -> np.ndarray:
         sampling, dataset = self.learner.sampling, self.dataset

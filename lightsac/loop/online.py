@@ -11,10 +11,12 @@ from lightsac.core.arrays import Array, like, namespace
 from lightsac.core.batch import Batch, Steps, each
 from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
+from lightsac.datasets.dataset import Dataset
 from lightsac.envs.collector import Collector
 from lightsac.envs.factory import EnvFactory, EnvSource
 from lightsac.envs.interface import Outcome
 from lightsac.loop.datamodule import Data, DataModule, as_dataset
+from lightsac.loop.scoring import task_of_run
 from lightsac.replay.off_policy import ReplayBuffer
 from lightsac.replay.on_policy import RolloutBuffer
 from lightsac.replay.sampler import Sampler
@@ -45,11 +47,14 @@ class ReplayDataModule(DataModule):
         eval: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(steps, seed, eval)
-        self.task = env if isinstance(env, EnvFactory) else EnvFactory(env)
         self.settings = parse(ReplaySettings, replay or {}, "replay")
-        self.spec, self.repeat = self.task.spec, self.task.settings.action_repeat
         self.learning_starts, self.mix = learning_starts, mix
-        self.dataset = None if data is None else as_dataset(data, self.task.spaces)
+        self.dataset = data if isinstance(data, Dataset) else None
+        task = task_of_run(env, self.dataset, required=True)
+        if task is None:
+            raise UserError("Give the environment as an id, a function, an Env or a VectorEnv, not None.")
+        self.task, self.spec, self.repeat = task, task.spec, task.settings.action_repeat
+        self.dataset = None if data is None else as_dataset(data, task.spaces)
         self.env_steps = 0  # actions taken
         self.collector: Collector | None = None
         self._resting: dict[str, Any] | None = None  # the collector's state while its environments are closed

@@ -33,8 +33,3 @@ class EvalEnvSettings(Options):
     """Other arguments to evaluate with. Without `eval.env.id`, they go on top of `env.kwargs`."""
     wrappers: tuple[Target, ...] | None = None
     """Other wrappers to evaluate with, in place of `env.wrappers`."""
-
-    def applied_to(self, env: EnvSettings) -> EnvSettings:
-        kwargs = self.kwargs if self.id else env.kwargs | self.kwargs
-        wrappers = env.wrappers if self.wrappers is None else self.wrappers
-        return env.model_copy(update={"id": self.id or env.id, "kwargs": kwargs, "wrappers": wrappers})
