@@ -1,0 +1,100 @@
+algo:
+  name: sac
+  _target_: lightsac.SAC
+  gamma: 0.99
+  batch_size: 16
+  lr: 0.0003
+  lr_decay: none
+  max_grad_norm: null
+  optimizer:
+    _target_: torch.optim.Adam
+    eps: 0.001
+  normalize_observations: false
+  policy_lr: null
+  critic_lr: null
+  reward_scale: 1.0
+  reward_shift: 0.0
+  critics: 2
+  tau: 0.005
+  target_interval: 1
+  n_step: 1
+  steps_per_update: 1.0
+  alpha: 1.0
+  learn_alpha: true
+  alpha_lr: null
+  target_entropy_scale: 1.0
+  discrete_entropy_scale: 0.2
+  actor_q: min
+  target_subset: null
+  policy_interval: 1
+  backup_entropy: true
+net:
+  hidden:
+  - 8
+  activation: relu
+  init: fan_in
+  critic_layer_norm: false
+  critic_dropout: 0.0
+  encoder: null
+  frames: 1
+  memory: null
+  memory_size: 64
+  burn_in: 8
+  unroll: 8
+  critic_burn_in: null
+  critic_unroll: null
+rewards:
+  extrinsic:
+    strength: 1.0
+    gamma: null
+    ignore_done: false
+  curiosity: null
+  gail: null
+env:
+  id: Pendulum-v1
+  kwargs:
+    max_episode_steps: 25
+  wrappers:
+  - _target_: gymnasium.wrappers.NormalizeObservation
+  count: 1
+data: null
+replay:
+  capacity: 1000000
+  prioritized: false
+  priority_exponent: 0.6
+  beta: 0.4
+  final_beta: 1.0
+steps: 46
+learning_starts: 20
+seed: 0
+seeds: null
+init_from: null
+run_dir: normalize
+eval:
+  every: 5000
+  episodes: 2
+  reference: null
+log:
+  every: 10
+checkpoint:
+  seconds: 300.0
+  every: null
+logger: csv
+wandb:
+  project: lightsac
+  entity: null
+  group: null
+  tags: []
+  artifact: false
+  video: false
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32-true
+compile: false
+workers: 0
+apex:
+  remote: 0
+  address: 127.0.0.1:0
+  chunk: 50
+  timeout: 120.0
