@@ -24,8 +24,8 @@ algo:
   optimizer: {_target_: torch.optim.Adam}
   # Standardises observations by their running mean and SD. Offline they are measured once.
   normalize_observations: false
-  # Standardised observations are clipped to plus or minus this.
-  observation_clip: 5.0
+  # Clips standardised observations to plus or minus this. `range` clips at 5, or beyond all that training saw.
+  observation_clip: range
   # Another learning rate for the policy.
   policy_lr: null
   # Another learning rate for the Q and V networks.

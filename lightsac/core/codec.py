@@ -25,6 +25,7 @@ class Codec:
         self.middle, self.radius = (high + low) / 2, (high - low) / 2
         # In the action's own type: as a float32, a bound of 0.1 lies outside a float64 space.
         self.bounds = {part.path: np.array([part.low, part.high], _clipped_as(part)) for part in boxes}
+        self.mask_order = _mask_order(spec)
 
     def pack(self, leaves: Sequence[Array], legal: Array | None) -> Observation:
         vectors, images, xp = [], [], namespace(leaves[0])
@@ -73,13 +74,22 @@ class Codec:
         leaves = [leaf_of(observation, part, "observation") for part in self.spec.observations]
         if mask is None or not self.spec.branches:
             return leaves, None
-        flat = _flat_mask(mask)
+        flat = self._flat_mask(mask, ())
         if flat.shape[-1:] != (sum(self.spec.branches),):
+            declared = [size for part in self.spec.as_declared("actions") for size in part.sizes]
             raise UserError(
                 f"The action mask has shape {flat.shape}. Give one flag for each of the "
-                f"{sum(self.spec.branches)} choices of the branches {list(self.spec.branches)}."
+                f"{sum(self.spec.branches)} choices of the branches {declared}."
             )
-        return leaves, flat
+        return leaves, self.mask_by_branch(flat)
+
+    def mask_by_branch(self, mask: Array) -> Array:
+        """From the order in which the action space declares its parts, to that of `spec.branches`."""
+        return mask if self.mask_order is None else mask[..., self.mask_order]
+
+    def mask_as_declared(self, mask: Array) -> Array:
+        """The reverse."""
+        return mask if self.mask_order is None else mask[..., np.argsort(self.mask_order).tolist()]
 
     def encode(self, leaves: Sequence[np.ndarray], mask: np.ndarray | None) -> Observation:
         legal = None if mask is None else _tensor(mask)
@@ -97,6 +107,18 @@ class Codec:
         for branch, (size, end) in enumerate(zip(self.spec.branches, accumulate(self.spec.branches), strict=True)):
             if not mask[..., end - size : end].any(-1).all():
                 raise UserError(f"The action mask leaves branch {branch} no legal action. Allow at least one.")
+
+    def _flat_mask(self, mask: Any, path: tree.KeyPath) -> Array:
+        """In the declared order."""
+        if isinstance(mask, Mapping):
+            paths = [part.path for part in self.spec.as_declared("actions") if part.path[: len(path)] == path]
+            declared = dict.fromkeys(inner[len(path)] for inner in paths if len(inner) > len(path))
+            keys = [key for key in declared if key in mask] + sorted(key for key in mask if key not in declared)
+        elif isinstance(mask, tuple) and any(isinstance(x, tuple | Mapping) or np.ndim(x) for x in mask):
+            keys = list(range(len(mask)))
+        else:
+            return mask != 0 if isinstance(mask, Tensor) else np.array(mask, dtype=bool)
+        return join([self._flat_mask(mask[key], (*path, key)) for key in keys if mask[key] is not None], -1)
 
     def _inside(self, part: Part, amounts: Array) -> Array:
         xp, (low, high) = namespace(amounts), like(self.bounds[part.path], amounts)
@@ -130,12 +152,14 @@ def leaf_of(value: Any, part: Part, whole: str) -> Array:
     return value if isinstance(value, Tensor) else np.asarray(value)
 
 
-def _flat_mask(mask: Any) -> Array:
-    if isinstance(mask, Mapping):
-        mask = tuple(mask[key] for key in sorted(mask))
-    if isinstance(mask, tuple) and any(np.ndim(block) for block in mask if not isinstance(block, tuple)):
-        return join([_flat_mask(block) for block in mask if block is not None], -1)
-    return mask != 0 if isinstance(mask, Tensor) else np.array(mask, dtype=bool)
+def _mask_order(spec: Spec) -> list[int] | None:
+    """For each choice, where its flag lies in a mask that is given by position. None if the two orders agree."""
+    flags, start = {}, 0
+    for part in spec.as_declared("actions"):
+        flags[part.path] = range(start, start + sum(part.sizes))
+        start += sum(part.sizes)
+    order = [flag for part in spec.actions for flag in flags[part.path]]
+    return None if order == sorted(order) else order
 
 
 def nest(parts: Sequence[Part], leaves: Sequence[Any]) -> Any:

@@ -1,7 +1,7 @@
 """A task's observations and actions as plain data, so that a policy loads without its environment."""
 
 import math
-from collections.abc import Iterator
+import unicodedata
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from lightsac.core import tree
 from lightsac.core.errors import UserError
+from lightsac.core.tree import KeyPath
 
 MASK_KEY = "action_mask"
 LARGEST = float(np.finfo(np.float32).max)
 SMALLEST_IMAGE = 20  # pixels a side, unless the values go up to 255
-KeyPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,28 @@ class Spec:
     # Of a log: `Log.names`, and the lowest and the highest value of each entry of the observation's vector.
     names: dict[str, Any] | None = field(default=None, compare=False, repr=False)
     logged_range: list[list[float]] | None = field(default=None, compare=False, repr=False)
+    logged_clusters: dict[str, Any] | None = field(default=None, compare=False, repr=False)  # see policy/support.py
+    # Parts are sorted by name. For "observations" and "actions", these are their indices as the space declares them.
+    declared_order: dict[str, list[int]] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_spaces(cls, observation: spaces.Space, action: spaces.Space, masked: bool = False) -> "Spec":
         if isinstance(observation, spaces.Dict) and MASK_KEY in observation.spaces:
             masked = True
+        declared = {"observations": _declared_inputs(observation), "actions": list(tree.leaves(action))}
         spec = cls(
-            tuple(_observation_part(path, space) for path, space in observation_leaves(observation)),
-            tuple(_action_part(path, space) for path, space in _leaves(action)),
+            tuple(_observation_part(path, space) for path, space in _by_name(declared["observations"])),
+            tuple(_action_part(path, space) for path, space in _by_name(declared["actions"])),
         )
         if not spec.observations or not spec.actions:
             raise UserError("The observation or the action holds no numbers. Convert it with a wrapper.")
         if len({part.image_shape[1:] for part in spec.images}) > 1:
             raise UserError("The observation holds images of different sizes. Resize them in env.wrappers.")
-        return replace(spec, masked=masked and bool(spec.branches))
+        order = {}
+        for side, leaves in declared.items():
+            paths = [part.path for part in getattr(spec, side)]
+            order[side] = [paths.index(path) for path, _ in leaves]
+        return replace(spec, masked=masked and bool(spec.branches), declared_order=order)
 
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> "Spec":
@@ -119,19 +128,33 @@ class Spec:
         """Inside lightsac an action is its continuous part in [-1, 1], then one one-hot block per branch."""
         return self.continuous + sum(self.branches)
 
+    def as_declared(self, side: str) -> tuple[Part, ...]:
+        """The "observations" or the "actions", in the order that holds for anything that is given by position."""
+        parts = getattr(self, side)
+        return tuple(parts[index] for index in self.declared_order[side]) if self.declared_order else parts
+
     def read_as(self, trained: "Spec") -> "Spec":
         """This task, with its observations read the way in which a policy was trained on them."""
-        return replace(self, observations=trained.observations, normalize=trained.normalize)
+        return replace(self.with_images_of(trained), observations=trained.observations, normalize=trained.normalize)
 
     def with_images_of(self, trained: "Spec | None") -> "Spec":
-        """A run keeps to what it took for an image, though the rule for that has changed since format 1."""
-        before = {(part.path, part.shape): part for part in (trained.observations if trained else ())}
+        """A run keeps to what it took for an image, and to reading positions in sorted order if it began so."""
+        if trained is None:
+            return self
+        before = {(part.path, part.shape): part for part in trained.observations}
         pairs = ((now, before.get((now.path, now.shape), now)) for now in self.observations)
-        return replace(self, observations=tuple(old if "image" in (old.kind, now.kind) else now for now, old in pairs))
+        observations = tuple(old if "image" in (old.kind, now.kind) else now for now, old in pairs)
+        return replace(self, observations=observations, declared_order=trained.declared_order and self.declared_order)
+
+    def with_record_of(self, log: "Spec") -> "Spec":
+        """This task, with all that is known about a log of it."""
+        return replace(self, names=log.names, logged_range=log.logged_range, logged_clusters=log.logged_clusters)
 
     def describe_observations(self) -> str:
         parts = [f"{part} divided by {part.brightest}, through a CNN" for part in self.images]
-        return "; ".join(parts + [f"a vector of {self.vector_size}"] * bool(self.vector_size))
+        if self.vector_size:
+            parts.append(f"a vector of {self.vector_size}")
+        return "; ".join(parts)
 
     def require_same(self, other: "Spec", mine: str, theirs: str, fix: str, bounds: bool = True) -> None:
         """`bounds=False` where actions travel in the task's own units."""
@@ -142,9 +165,18 @@ class Spec:
                     f"{mine} does not fit {theirs}: its {name} are [{'; '.join(map(str, ours))}], "
                     f"against [{'; '.join(map(str, others))}]. {fix}"
                 )
-        if self.names and other.names and (column := _misplaced(self.names, other.names)):
+        if not self.names or not other.names:
+            return
+        my_columns, their_columns = _columns(self.names), _columns(other.names)
+        if unmatched := sorted(my_columns.keys() ^ their_columns.keys()):
+            name = (my_columns | their_columns)[unmatched[0]]["name"]
             raise UserError(
-                f"{mine} does not fit {theirs}: {column} has another place, or other categories. List the columns "
+                f"{mine} does not fit {theirs}: only one of them has the column {name}. data.derive can give a "
+                "column its earlier name."
+            )
+        if moved := [x["name"] for key, x in their_columns.items() if _meaning(x) != _meaning(my_columns[key])]:
+            raise UserError(
+                f"{mine} does not fit {theirs}: {moved[0]} has another place, or other categories. List the columns "
                 "and the categories in the same order, in data.columns and data.categories."
             )
 
@@ -157,34 +189,43 @@ def without_mask(observation: Any) -> Any:
 
 def _alike(a: Part, b: Part, bounds: bool) -> bool:
     same_layout = (a.path, a.shape, a.sizes) == (b.path, b.shape, b.sizes)
-    return same_layout and (np.allclose(a.low + a.high, b.low + b.high) or not (bounds or a.sizes))
+    if not same_layout or not (bounds or a.sizes):
+        return same_layout
+    tolerance = 1e-5 * np.tile(np.subtract(a.high, a.low), 2) if a.high else 0
+    return bool(np.isclose(a.low + a.high, b.low + b.high, atol=tolerance).all())
 
 
-def _misplaced(ours: dict[str, Any], theirs: dict[str, Any]) -> str | None:
-    def meaning(entry: dict[str, Any]) -> tuple:
-        return entry["tensor"], entry["index"], [text.casefold() for text in entry["categories"] or ()]
+def _columns(names: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
+    """By their roles and their names, without units where that leaves them distinct."""
+    found = {}
+    for role in ("observation", "action"):
+        entries = [entry for entry in names[role] if entry["tensor"] != MASK_KEY]
+        labels = [entry["short"] or entry["name"] for entry in entries]
+        if len(set(labels)) < len(labels):
+            labels = [entry["name"] for entry in entries]
+        for label, entry in zip(labels, entries, strict=True):
+            found[role, " ".join(unicodedata.normalize("NFKC", label).casefold().split())] = entry
+    return found
 
-    meanings = {(role, x["name"]): meaning(x) for role in ("observation", "action") for x in ours[role]}
-    others = ((role, x) for role in ("observation", "action") for x in theirs[role])
-    return next((x["name"] for role, x in others if meanings.get((role, x["name"]), meaning(x)) != meaning(x)), None)
+
+def _meaning(column: dict[str, Any]) -> tuple:
+    return column["tensor"], column["index"], [text.casefold() for text in column["categories"] or ()]
 
 
-def _leaves(space: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, spaces.Space]]:
-    if isinstance(space, spaces.Dict | dict):
-        for key in sorted(space.keys()):
-            yield from _leaves(space[key], (*path, key))
-    elif isinstance(space, spaces.Tuple):
-        for index, inner in enumerate(space):
-            yield from _leaves(inner, (*path, index))
-    else:
-        yield path, space
+def _by_name(leaves: list[tuple[KeyPath, spaces.Space]]) -> list[tuple[KeyPath, spaces.Space]]:
+    return sorted(leaves, key=lambda leaf: leaf[0])
+
+
+def _declared_inputs(space: Any) -> list[tuple[KeyPath, spaces.Space]]:
+    """A mission sentence is not an input, and a mask is read apart."""
+    if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
+        space = without_mask(space.spaces)
+    return [(path, leaf) for path, leaf in tree.leaves(space) if not isinstance(leaf, spaces.Text)]
 
 
 def observation_leaves(space: Any) -> list[tuple[KeyPath, spaces.Space]]:
-    """In the order of `Spec.observations`. A mission sentence is not an input, and a mask is read apart."""
-    if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
-        space = without_mask(space.spaces)
-    return [(path, leaf) for path, leaf in _leaves(space) if not isinstance(leaf, spaces.Text)]
+    """In the order of `Spec.observations`."""
+    return _by_name(_declared_inputs(space))
 
 
 def _discrete_part(path: KeyPath, space: spaces.Space, role: str) -> Part:
@@ -209,10 +250,10 @@ def _observation_part(path: KeyPath, space: spaces.Space) -> Part:
     if not isinstance(space, spaces.Box | spaces.MultiBinary):
         return _discrete_part(path, space, "observation")
     shape = tuple(map(int, space.shape))
-    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) in (2, 3, 4):
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(shape) >= 2:
         brightest = max(int(space.high.max()), 1)
         # A small board of a few values is read cell by cell, which a CNN's strides would blur.
-        if (brightest == 255 and len(shape) < 4) or sorted(shape)[-2] >= SMALLEST_IMAGE:
+        if brightest == 255 or sorted(shape)[-2] >= SMALLEST_IMAGE:
             return Part(path, "image", shape, brightest=brightest)
     return Part(path, "box", shape)
 

@@ -15,7 +15,7 @@ from lightsac.core.arrays import HOST, Array
 from lightsac.core.errors import UserError, notice
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
-from lightsac.core.targets import construct
+from lightsac.core.targets import construct, name_of
 from lightsac.envs import registry, wrappers
 from lightsac.envs.batched import BatchedEnvs, declared_mode, resets_as_declared
 from lightsac.envs.boundary import Boundary, call
@@ -184,6 +184,8 @@ class EnvFactory:
             env = self.source(**settings.kwargs | extra)
         if not isinstance(env, gym.Env) and not hasattr(env, "num_envs"):
             raise UserError(f"{self.name} gives {env!r}, which is no gymnasium.Env and no VectorEnv.")
+        for layer in wrappers.layers(env):  # a dataset that is recorded here names them
+            name_of(type(layer))
         env = self._wrapped(env, "wrappers")
         if settings.action_repeat > 1 and hasattr(env, "num_envs"):
             raise UserError("env.action_repeat needs single environments. Use the batched simulator's own setting.")

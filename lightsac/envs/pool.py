@@ -7,6 +7,7 @@ from typing import Any
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from lightsac.core import targets
 from lightsac.core.errors import UserError, did_you_mean, require
 
 
@@ -14,6 +15,7 @@ class SeededPool(VectorEnv):
     """A pool takes its seed only when it is made, so a reset with a seed makes a new one."""
 
     def __init__(self, task: str, count: int, kwargs: dict[str, Any]) -> None:
+        targets.require_allowed("envpool", task)
         envpool = require("envpool", "envpool")
         if task not in (tasks := envpool.list_all_envs()):
             raise UserError(f"EnvPool has no task {task}.{did_you_mean(task, tasks)}")

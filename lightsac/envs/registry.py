@@ -12,8 +12,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from packaging.version import Version
 
+from lightsac.core import targets
 from lightsac.core.errors import UserError, require
-from lightsac.core.targets import find
 from lightsac.envs import locomotion, probes
 from lightsac.envs.pool import SeededPool
 
@@ -60,14 +60,17 @@ def makes_its_own_batch(id: str) -> bool:
 
 def make(id: str, kwargs: dict[str, Any], batch: int | None = None) -> Any:
     name = name_of(id)
+    if ":" in name:
+        targets.require_allowed(name.partition(":")[0], "env.id")
     for prefixes, modules, extra in _SUITES:
-        for module in modules if name.startswith(prefixes) else ():
+        if not name.startswith(prefixes):
+            continue
+        for module in modules:
+            targets.require_allowed(module, name)
             with contextlib.redirect_stderr(io.StringIO()):  # release notes, and complaints about a missing screen
                 require(module, extra)
     if name.startswith(_POOL) and batch is None:
         raise UserError(_ONLY_BATCHED.format(name))
-    if ".__main__:" in name:
-        raise UserError(f"Making {name} would run a program. Register the environment in another module.")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")  # D4RL's data needs v4
@@ -113,9 +116,9 @@ def _described(id: str) -> EnvSpec:
 def _checked(spec: EnvSpec) -> EnvSpec:
     registered = gym.registry.get(spec.id)
     if registered is None or registered.entry_point != spec.entry_point:
-        find(str(spec.entry_point).replace(":", "."), f"The entry point of {spec.id}", gym.Env)
+        targets.find(str(spec.entry_point).replace(":", "."), f"The entry point of {spec.id}", gym.Env)
     for wrapper in spec.additional_wrappers:
-        find(wrapper.entry_point.replace(":", "."), f"A wrapper of {spec.id}", gym.Wrapper)
+        targets.find(wrapper.entry_point.replace(":", "."), f"A wrapper of {spec.id}", gym.Wrapper)
         if wrapper.kwargs is None:
             raise UserError(f"{spec.id} was wrapped in {wrapper.name}, whose arguments were not recorded. Use env.id.")
     return replace(spec, vector_entry_point=registered.vector_entry_point if registered else None)

@@ -10,7 +10,7 @@ from lightning import LightningDataModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor
 
-from lightsac.core import ranks
+from lightsac.core import ranks, targets
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
@@ -41,6 +41,7 @@ class DataModule(LightningDataModule):
         seed = torch.initial_seed() if seed is None else seed
         self.steps, self.seeds = steps, [int(x) for x in (seed if isinstance(seed, Sequence) else [seed])]
         given = dict(eval or {})
+        targets.allow(given)
         # In Python, the task to evaluate in can be anything that makes an environment.
         self.eval_env: Any = None if isinstance(given.get("env"), Mapping | str | None) else given.pop("env")
         self.eval_settings, self.evaluates_in_fit = parse(EvalSettings, given, "eval"), eval is not None

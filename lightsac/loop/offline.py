@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from gymnasium import Space
 
+from lightsac.core import targets
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
@@ -68,6 +69,7 @@ class OfflineDataModule(DataModule):
             spaces = self.eval_env.spaces
         self.dataset = dataset = as_dataset(data, spaces, **reading)
         self.spec, self.task = dataset.spec, None
+        targets.allow(task)
         self._task_is_chosen = False
         if task is not None or holdout is None:  # otherwise no environment is made until one is needed
             self._choose_task(task)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from lightsac.core import ranks
+from lightsac.core import ranks, targets
 from lightsac.core.arrays import Array, like, namespace
 from lightsac.core.batch import Batch, Steps, each
 from lightsac.core.errors import UserError, notice
@@ -50,11 +50,14 @@ class ReplayDataModule(DataModule):
         self.settings = parse(ReplaySettings, replay or {}, "replay")
         self.learning_starts, self.mix = learning_starts, mix
         self.dataset = data if isinstance(data, Dataset) else None
+        targets.allow(env)
         task = task_of_run(env, self.dataset, required=True)
         if task is None:
             raise UserError("Give the environment as an id, a function, an Env or a VectorEnv, not None.")
         self.task, self.spec, self.repeat = task, task.spec, task.settings.action_repeat
         self.dataset = None if data is None else as_dataset(data, task.spaces)
+        if self.dataset is not None:
+            self.spec = self.spec.with_record_of(self.dataset.spec)
         self.env_steps = 0  # actions taken
         self.collector: Collector | None = None
         self._resting: dict[str, Any] | None = None  # the collector's state while its environments are closed

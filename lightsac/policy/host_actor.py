@@ -23,6 +23,8 @@ class HostActor:
     weights: list[np.ndarray]
     shift: np.ndarray
     scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
     def __init__(self, actor: Actor) -> None:
         policy: Any = actor.policy
@@ -50,11 +52,11 @@ class HostActor:
         if any(type(module) is not kind or has_hooks(module) for module, kind in self.modules):
             return False
         tensors = [x for layer in self.layers for x in layer._parameters.values()]
-        tensors += [self.normaliser.shift, self.normaliser.scale]
+        tensors += [self.normaliser.shift, self.normaliser.scale, self.normaliser.low, self.normaliser.high]
         if (addresses := [x.data_ptr() for x in tensors]) != self.addresses:
             if not all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
                 return False
-            *self.weights, self.shift, self.scale = (x.detach().numpy() for x in tensors)
+            *self.weights, self.shift, self.scale, self.low, self.high = (x.detach().numpy() for x in tensors)
             self.addresses = addresses
         return True
 
@@ -63,7 +65,10 @@ class HostActor:
         policy, size, x = self.policy, self.spec.continuous, vector
         if self.normaliser.enabled:
             x, clip = (x - self.shift) * self.scale, self.normaliser.clip
-            x = x if clip is None else np.minimum(np.maximum(x, -clip), clip)
+            if clip == "range":
+                x = np.minimum(np.maximum(x, self.low), self.high)
+            elif clip is not None:
+                x = np.minimum(np.maximum(x, -clip), clip)
         activation = ACTIVATIONS[policy.mlp.activation]
         for index in range(0, len(self.weights), 2):
             x = (activation(x) if index else x) @ self.weights[index] + self.weights[index + 1]

@@ -10,7 +10,7 @@ from torch import nn
 from lightsac.core import randomness
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
-from lightsac.core.targets import find, name_of
+from lightsac.core.targets import find, from_file, name_of
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.normaliser import Normaliser
 from lightsac.policy.actor import Actor
@@ -36,7 +36,7 @@ def actor_from(checkpoint: dict[str, Any], given: nn.Module | None = None) -> Ac
     weights, problems = weights_under("policy", checkpoint), []
     for build in [lambda: target_of(given)] if given is not None else _builders(spec, settings, about):
         try:
-            with randomness.isolated(0):  # the first weights are thrown away
+            with from_file(), randomness.isolated(0):  # the first weights are thrown away
                 policy = build().float().cpu()
             if about["layers"] is not None and _foreign_layers(policy) != about["layers"]:
                 raise UserError(f"It was trained with the layers {about['layers']}, not {_foreign_layers(policy)}.")
@@ -56,7 +56,7 @@ def actor_from(checkpoint: dict[str, Any], given: nn.Module | None = None) -> Ac
 
 def normaliser_for(spec: Spec, settings: dict[str, Any]) -> Normaliser:
     enabled = settings["normalize_observations"] or spec.normalize
-    return Normaliser(spec.vector_size, enabled, settings.get("observation_clip", 5.0))
+    return Normaliser(spec.vector_size, enabled, settings["observation_clip"])
 
 
 def weights_under(network: str, checkpoint: dict[str, Any]) -> dict[str, Any]:

@@ -32,8 +32,8 @@ class AlgorithmSettings(Options):
     """Any PyTorch optimiser by `_target_`, with its arguments beside it."""
     normalize_observations: bool = False
     """Standardises observations by their running mean and SD. Offline they are measured once."""
-    observation_clip: Positive | None = 5.0
-    """Standardised observations are clipped to plus or minus this."""
+    observation_clip: Positive | Literal["range"] | None = "range"
+    """Clips standardised observations to plus or minus this. `range` clips at 5, or beyond all that training saw."""
 
     @model_validator(mode="after")
     def _a_decay_is_on(self) -> "AlgorithmSettings":
