@@ -1,0 +1,72 @@
+"""What a log tells of its plant."""
+
+from functools import cached_property
+
+import numpy as np
+
+from lightsac.core.codec import Codec
+from lightsac.core.messages import activity
+from lightsac.identification.excitation import Excitation
+from lightsac.identification.history import History
+from lightsac.identification.models import Models, choose_history
+from lightsac.identification.record import Record, Unidentifiable
+from lightsac.identification.reward import Reward, reward_of
+from lightsac.policy.names import signals
+
+
+class Plant:
+    """Raises `Unidentifiable` for a log that cannot show what the actions do."""
+
+    def __init__(self, record: Record) -> None:
+        record.require_enough()
+        self.record, self.names = record, record.spec.names or {}
+        with activity("Identifying the plant"):
+            self.excitation = Excitation.of(record)
+            self.excitation.require_enough(record)
+            self.moved = self._moved()  # for each entry of the observation; the others repeat the log
+            self.history = choose_history(record, self.moved, self.excitation.dead_time(self.moved))
+
+    @property
+    def exogenous(self) -> list[str]:
+        return self.record.names(~self.moved)
+
+    def models(self, members: int, seed: int = 0, history: History | None = None, linear: bool = False) -> Models:
+        """Another `history`, or a `linear` form, shows how much a result owes to the form that was chosen."""
+        with activity("Fitting models of the plant"):
+            return Models(self.record, history or self.history, self.moved, members, seed, linear)
+
+    @cached_property
+    def reward(self) -> Reward:
+        with activity("Fitting the reward"):
+            return reward_of(self.record)
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """[2, column]: the lowest and the highest raw value that `data.limits` allows."""
+        found = np.repeat(np.float32([[-np.inf], [np.inf]]), self.record.spec.vector_size, 1)
+        for signal in signals(self.record.spec, "observation"):
+            for end, limit in enumerate((self.names.get("limits") or {}).get(signal.name, ())):
+                if limit is not None:
+                    found[end, signal.column] = limit
+        return found
+
+    @cached_property
+    def rate(self) -> np.ndarray:
+        """[action]: the largest move in a step that `data.action_rate` allows, where an action spans [-1, 1]."""
+        spec, rates = self.record.spec, self.names.get("action_rate") or {}
+        return np.float32([rates.get(x.name, np.inf) for x in signals(spec, "action")]) / Codec(spec).radius
+
+    def _moved(self) -> np.ndarray:
+        record = self.record
+        if (exogenous := self.names.get("exogenous")) is None:
+            moved = self.excitation.moved() | np.isfinite(self.limits).any(0)  # a limit is set on what is controlled
+        else:
+            moved = np.ones(record.observation.shape[1], bool)
+            moved[[x.column for x in signals(record.spec, "observation") if x.name in exogenous]] = False
+        moved &= ~record.is_choice & (np.ptp(record.observation, axis=0) > 0)
+        if not moved.any():
+            raise Unidentifiable(
+                "No observed number responds to the actions, so there is no plant to identify. Observe what the "
+                "actions change, and leave that out of data.exogenous. Or use algo=iql or algo=cql."
+            )
+        return moved
