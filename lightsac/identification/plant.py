@@ -6,6 +6,7 @@ import numpy as np
 
 from lightsac.core.codec import Codec
 from lightsac.core.messages import activity
+from lightsac.core.text import listed
 from lightsac.identification.excitation import Excitation
 from lightsac.identification.history import History
 from lightsac.identification.models import Models, choose_history
@@ -34,6 +35,18 @@ class Plant:
         """Another `history`, or a `linear` form, shows how much a result owes to the form that was chosen."""
         with activity("Fitting models of the plant"):
             return Models(self.record, history or self.history, self.moved, members, seed, linear)
+
+    def describe(self, models: Models) -> str:
+        record, history = self.record, self.history
+        errors = (models.error * record.observed.scale)[self.moved]
+        moved = [f"{name} ±{error:.2g}" for name, error in zip(record.names(self.moved), errors, strict=True)]
+        lines = {
+            "moved": f"{listed(moved)} (held-out error over one step)",
+            "exogenous": listed(self.exogenous) or "none",
+            "history": f"{history.readings} earlier readings and {history.actions} earlier actions",
+            "reward": self.reward,
+        }
+        return "\n".join(f"{name:<10} {text}" for name, text in lines.items())
 
     @cached_property
     def reward(self) -> Reward:

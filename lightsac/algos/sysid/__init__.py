@@ -1,0 +1,3 @@
+from lightsac.algos.sysid.algorithm import SysID
+
+__all__ = ["SysID"]
