@@ -13,6 +13,7 @@ from lightsac.core.batch import Observation, Steps
 from lightsac.core.codec import Codec, leaf_of, nest
 from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
+from lightsac.core.messages import activity
 from lightsac.core.spec import Spec
 from lightsac.datasets.log import Log
 from lightsac.policy.names import names_fit, shortest
@@ -36,7 +37,8 @@ class Dataset:
         self.episode = np.cumsum(log.last) - log.last
         self.episodes = int(self.episode[-1]) + 1
         self.return_mean = float(log.returns().mean())
-        self.hash = self._survey()
+        with activity(f"Checking {log.id}"):
+            self.hash = self._survey()
         for note in log.notes:
             notice(note)
         if dropped := len(log) - int(self.usable.sum()):
@@ -92,8 +94,10 @@ class Dataset:
     def replay(self, episodes: np.ndarray, device: torch.device) -> Replay:
         size = int((episodes[self.episode] & self.usable).sum())
         replay = Replay(self.spec, size, device, fix="Use a part of the data, or a machine with more memory.")
-        for steps in self.chunks(episodes):
-            replay.extend(steps)
+        with activity(f"Loading {self.log.id}") as work:
+            for steps in self.chunks(episodes):
+                replay.extend(steps)
+                work.done = len(replay) / size
         return replay
 
     def sampler(

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from tqdm import tqdm
 
 from lightsac.core import randomness
 from lightsac.core.codec import leaf_of, nest
 from lightsac.core.errors import UserError
+from lightsac.core.messages import activity
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Part, Spec, observation_leaves
 from lightsac.datasets.log import Log
@@ -41,16 +41,20 @@ def record(
         return [leaf_of(action, part, "action")[None] for part in spec.actions]
 
     rows, done = [], 0
-    bar = tqdm(total=steps or episodes, unit="step" if steps else "episode", disable=None, leave=False)
-    with randomness.isolated(seed), closing(task.playing(spec, seed, Use.COLLECTION)) as envs, bar:
+    wanted = steps or episodes or 1
+    with (
+        activity(f"Recording {wanted:,} {'steps' if steps else 'episodes'} of {task.name}") as work,
+        randomness.isolated(seed),
+        closing(task.playing(spec, seed, Use.COLLECTION)) as envs,
+    ):
         if not isinstance(envs, SeparateEnvs):
             raise UserError("Episodes are recorded from a single environment. Name the task with --env.")
         for row in play(envs, policy or at_random, EvalSettings().max_steps, rng):
             rows.append(row)
             if steps or row.outcome.last[0]:
                 done += 1
-                bar.update()
-            if done == (steps or episodes):
+                work.done = done / wanted
+            if done == wanted:
                 break
         plain = task.is_named and not task.settings.changed("kwargs", "wrappers", "action_repeat")
         described = task.source if plain else _describe(envs.envs[0].env)

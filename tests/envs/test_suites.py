@@ -2,7 +2,6 @@
 
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -108,10 +107,6 @@ def test_ogbench_endings_in_mid_episode_stop_every_return():
 
     run = results(train("algo=iql", *TINY, "data=ogbench/cube-single", "data.path=.", "steps=2", "compile=false"))
     assert (run["env"], run["return_mean"], run["success_rate"]) == ("ogbench:cube-single-singletask-task2-v0", -200, 0)
-
-    Path("cube-single-play-v0.npz").write_bytes(b"PK\x03\x04 cut off")
-    with pytest.raises(UserError, match="cannot be read or downloaded"):
-        ogbench.load(ogbench.EXAMPLE, ".")
 
 
 def test_an_ogbench_dataset_without_rewards_is_refused():

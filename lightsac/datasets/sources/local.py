@@ -9,11 +9,12 @@ from lightsac.datasets.log import Log
 from lightsac.datasets.sources import minari_cache
 from lightsac.datasets.sources.minari_write import write
 
+Name = Literal["hopper-medium", "pendulum-random"]
 STEPS = 100_000
 HOPPER_POLICY = Path(__file__).with_name("hopper_policy.ckpt")
 
 
-def load(name: Literal["hopper-medium", "pendulum-random"]) -> Log:
+def load(name: Name) -> Log:
     dataset_id = f"lightsac/{name}-v0"
     with minari_cache.locked(dataset_id):
         if not minari_cache.is_cached(dataset_id):

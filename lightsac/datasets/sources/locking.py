@@ -6,7 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lightsac.core.errors import UserError, notice
+from lightsac.core.errors import UserError
+from lightsac.core.messages import activity
 
 
 @contextmanager
@@ -17,8 +18,8 @@ def exclusive(lock_file: Path, what: str) -> Iterator[None]:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
     except Timeout:
-        notice(f"Another process is preparing {what}. Waiting for it.")
-        lock.acquire()
+        with activity(f"Waiting for another process, which is preparing {what}"):
+            lock.acquire()
     except OSError as error:
         raise UserError(
             f"{what} cannot be stored ({error}). Point MINARI_DATASETS_PATH and LIGHTSAC_CACHE at "

@@ -1,6 +1,5 @@
 """`data=minari`: any Minari dataset, by id or by folder."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
@@ -10,10 +9,11 @@ from lightsac.core.errors import UserError, notice
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari import read_minari
 from lightsac.datasets.readers.minari_metadata import data_folder
+from lightsac.datasets.sources import local
 from lightsac.datasets.sources.minari_cache import is_cached, read
 from lightsac.datasets.sources.minari_hub import NotDownloadedError, download
 
-STAND_INS = {"mujoco/hopper/medium-v0": "hopper-medium"}
+STAND_INS: dict[str, local.Name] = {"mujoco/hopper/medium-v0": "hopper-medium"}
 
 
 def load(
@@ -45,7 +45,7 @@ def load(
     return read(id, spaces)
 
 
-def _stand_in(name: str, cause: str) -> Log:
+def _stand_in(name: local.Name, cause: str) -> Log:
     lines = [
         "=" * 70,
         cause,
@@ -54,4 +54,4 @@ def _stand_in(name: str, cause: str) -> Log:
         "=" * 70,
     ]
     notice("\n        ".join(lines))
-    return import_module("lightsac.datasets.sources.local").load(name)
+    return local.load(name)

@@ -12,6 +12,7 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from lightsac.core.errors import UserError, notice
+from lightsac.core.messages import activity
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.nested import map_arrays, take_rows
 from lightsac.datasets.sources.minari_cache import folder_of, install, locked, scratch_of
@@ -34,7 +35,8 @@ def write(log: Log, id: str, description: str) -> Path:
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             storage = MinariStorage.new(scratch, log.observation_space, log.action_space, jpeg_encoding=False)
-            storage.update_episodes(_episodes(log))
+            with activity(f"Saving {id}"):
+                storage.update_episodes(_episodes(log))
             if not storage.total_steps:
                 raise UserError(f"{log.id} has no step with a known successor, so there is nothing to save.")
             storage.update_metadata(_metadata(log, id, description))

@@ -1,13 +1,13 @@
 """`data=ogbench/...`: OGBench's single-task datasets (arXiv:2410.20092), with the rewards of its package."""
 
-from contextlib import nullcontext
-from http.client import HTTPException
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import BadZipFile, is_zipfile
 
 from lightsac.core import randomness
 from lightsac.core.errors import UserError, require
+from lightsac.core.messages import activity
 from lightsac.datasets.log import Log
+from lightsac.datasets.sources.download import fetch
 from lightsac.datasets.sources.locking import exclusive
 from lightsac.envs.factory import EnvFactory
 
@@ -15,23 +15,24 @@ EXAMPLE = "cube-single-play-singletask-task2-v0"
 
 
 def load(name: str, path: str = "~/.ogbench/data") -> Log:
-    """`path` is the folder of the .npz files. The package downloads those that are missing."""
+    """`path` is the folder of the .npz files. Those that are missing or cut short are downloaded."""
     words = name.split("-")
     if "singletask" not in words[2:]:
         raise UserError(f"Only OGBench's single-task datasets have rewards. Name one such as {EXAMPLE}, not {name}.")
     ogbench, at, folder = require("ogbench", "ogbench"), words.index("singletask"), Path(path).expanduser()
     env, file = "ogbench:" + "-".join(words[: at - 1] + words[at:]), "-".join(words[:at] + words[-1:])
     spaces = EnvFactory(env).spaces
-    is_here = all((folder / f"{file}{end}").exists() for end in (".npz", "-val.npz"))
+    for archive in (folder / f"{file}.npz", folder / f"{file}-val.npz"):
+        if not is_zipfile(archive):  # the index is at the end, so a broken download has none
+            with exclusive(folder / f"{file}.lock", name):
+                if not is_zipfile(archive):
+                    fetch(archive, [ogbench.utils.DATASET_URL], sha256=None)
     try:
-        with nullcontext() if is_here else exclusive(folder / f"{file}.lock", name), randomness.isolated(0):
+        with activity(f"Reading {name}"), randomness.isolated(0):
             simulator, rows, _ = ogbench.make_env_and_datasets(name, dataset_dir=str(folder))
-    except UserError:
-        raise
-    except (OSError, HTTPException, BadZipFile, KeyError, ValueError) as error:
+    except (OSError, BadZipFile, KeyError, ValueError) as error:
         raise UserError(
-            f"{name} needs {file}.npz and {file}-val.npz in {folder}, and they cannot be read or downloaded "
-            f"({error}). Check the name and the network, or fetch them elsewhere and set data.path to their folder."
+            f"{file}.npz and {file}-val.npz in {folder} cannot be read ({error}). Delete them to download them again."
         ) from error
     simulator.close()
     # The controller plays on after a success. Cutting there keeps n-step returns and returns to go from doing so.

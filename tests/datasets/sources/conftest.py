@@ -1,14 +1,18 @@
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 
-from lightsac.datasets.sources import retries
+from lightsac.datasets.sources import download
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(retries, "PAUSES", (0.0, 0.0))
+    monkeypatch.setattr(download, "RETRIES", 1)
+    for library in ("pooch.core", "huggingface_hub.utils._http"):
+        monkeypatch.setattr(f"{library}.time", SimpleNamespace(**vars(time) | {"sleep": lambda seconds: None}))
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ import pytest
 from gymnasium import spaces
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.sources import d4rl
+from lightsac.core.messages import Activity
+from lightsac.datasets.sources import d4rl, download, ogbench
 
 NAME, FILE = "hopper-medium-replay-v2", "hopper_medium_replay-v2.hdf5"
 CACHED = Path("cache/d4rl") / FILE
@@ -35,7 +36,7 @@ def servers(serve, monkeypatch, empty_caches):
 
     address = serve(respond)
     monkeypatch.setattr(d4rl, "SERVERS", (f"{address}/official", f"{address}/mirror"))
-    monkeypatch.setitem(d4rl.FILES, NAME, (len(body), hashlib.sha256(body).hexdigest()))
+    monkeypatch.setitem(d4rl.CHECKSUMS, NAME, hashlib.sha256(body).hexdigest())
     return state
 
 
@@ -54,12 +55,12 @@ def test_a_file_is_downloaded_once_and_read_as_d4rl(servers):
 def test_the_mirror_follows_a_fault(servers, fault):
     servers["official"] = fault
     assert len(d4rl.load(NAME)) == 6
-    assert servers["requests"] == ["official"] * (3 if fault == "breaks" else 1) + ["mirror"]
+    assert servers["requests"] == ["official", "official", "mirror"]
 
 
 def test_nothing_is_kept_and_nothing_stands_in_when_both_fail(servers):
     servers.update(official="refuses", mirror="lies")
-    with pytest.raises(UserError, match=rf"(?s)403.*SHA-256.*put it at .*{FILE}"):
+    with pytest.raises(UserError, match=rf"(?s)403.*SHA256.*put it at .*{FILE}"):
         d4rl.load(NAME)
     assert [path.suffix for path in CACHED.parent.iterdir()] in ([], [".lock"])
 
@@ -69,6 +70,28 @@ def test_a_damaged_cache_is_refused(servers):
     CACHED.write_bytes(CACHED.read_bytes() + b"\0")
     with pytest.raises(UserError, match="SHA-256 differs"):
         d4rl.load(NAME)
+
+
+def test_a_download_tells_how_far_it_is():
+    work = Activity("Downloading")
+    download.reporting_to(work)(total=200, unit="B", mininterval=0).update(50)
+    assert work.done == 0.25
+
+
+def test_an_ogbench_file_that_was_cut_short_is_fetched_again(serve, monkeypatch):
+    package = pytest.importorskip("ogbench")
+    np.savez(buffer := io.BytesIO(), observations=np.zeros(100))
+    whole, cut = buffer.getvalue(), [True]
+    monkeypatch.setattr(package.utils, "DATASET_URL", serve(lambda request: request.reply(200, whole, cut=cut[0])))
+    archive = Path("cube-single-play-v0.npz")
+    archive.write_bytes(whole[:99])  # as the package's own download leaves it
+    with pytest.raises(UserError, match="cannot be downloaded"):
+        ogbench.load(ogbench.EXAMPLE, ".")
+    assert archive.read_bytes() == whole[:99]
+    cut[0] = False
+    with pytest.raises(UserError, match=r"cannot be read.*actions"):
+        ogbench.load(ogbench.EXAMPLE, ".")
+    assert archive.read_bytes() == whole
 
 
 def test_an_unknown_name_gets_a_suggestion(servers):

@@ -15,7 +15,7 @@ import pytest
 from huggingface_hub import constants
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.sources import file, minari_hub
+from lightsac.datasets.sources import file, local, minari_hub
 from lightsac.datasets.sources.minari import load
 from lightsac.datasets.sources.minari_cache import folder_of, is_cached
 from lightsac.datasets.sources.minari_write import write
@@ -74,8 +74,7 @@ def hub(serve, tmp_path, monkeypatch):
 @pytest.fixture
 def stand_in(monkeypatch):
     """Generating the real one takes a minute."""
-    local = SimpleNamespace(load=lambda name: f"local {name}")
-    monkeypatch.setitem(sys.modules, "lightsac.datasets.sources.local", local)
+    monkeypatch.setattr(local, "load", lambda name: f"local {name}")
 
 
 def start_job():
@@ -119,7 +118,8 @@ def test_a_killed_download_leaves_no_dataset_and_the_next_succeeds(hub):
     hub.intercept = lambda request: False
     (folder_of(ID) / "data").mkdir(parents=True)  # as Minari's own broken download leaves it
     (folder_of(ID) / "data/metadata.json").write_text("{")
-    assert start_job().communicate()[0] == "[3.]\n"
+    assert load(ID).returns().tolist() == [3]
+    assert [kept.read_text() for kept in folder_of(ID).glob("incomplete-*/*")] == ["{"]
 
 
 def test_a_download_that_breaks_off_is_no_reason_for_a_stand_in(hub, stand_in):
@@ -129,10 +129,8 @@ def test_a_download_that_breaks_off_is_no_reason_for_a_stand_in(hub, stand_in):
     assert not is_cached(ID)
 
 
-@pytest.mark.parametrize(
-    ("fault", "tries"), [(403, 1), (404, 1), (429, 3), (503, 3), ("silence", 3), ("login page", 1)]
-)
-def test_a_hub_that_answers_badly_is_no_reason_for_a_stand_in(hub, stand_in, monkeypatch, capsys, fault, tries):
+@pytest.mark.parametrize("fault", [403, 404, 429, 503, "silence", "login page"])
+def test_a_hub_that_answers_badly_is_no_reason_for_a_stand_in(hub, stand_in, monkeypatch, fault):
     def fail(request):
         if fault == "silence":
             hub.release.wait(60)
@@ -145,7 +143,6 @@ def test_a_hub_that_answers_badly_is_no_reason_for_a_stand_in(hub, stand_in, mon
         monkeypatch.setattr(minari_hub, "PATIENCE", 0.4)
     with pytest.raises(UserError, match=r"cannot be downloaded.*Try again later"):
         load(ID)
-    assert capsys.readouterr().err.count("Trying again") == tries - 1
 
 
 @pytest.mark.parametrize("status", [429, 503])
