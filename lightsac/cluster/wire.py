@@ -1,19 +1,19 @@
 """How an Ape-X learner and its workers talk: tensors under keys of a torch.distributed store."""
 
-import io
 import socket
 from datetime import timedelta
 from typing import Any
 
+import safetensors.torch
 import torch
 from torch import Tensor
 from torch.distributed import TCPStore
 
-from lightsac.core import message
 from lightsac.core.batch import Observation, Steps
 from lightsac.core.errors import UserError
 
 IN_FLIGHT = 2  # chunks that a worker may be ahead of the learner
+PART_BYTES = 1 << 22  # the store limits the size of one value
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -42,9 +42,9 @@ def connect(address: str, seconds_to_connect: float, seconds_to_answer: float) -
 
 
 def send(store: TCPStore, key: str, tensors: dict[str, Tensor]) -> None:
-    """In parts, because the store limits the size of one value."""
-    data, size = torch.cat(message.encode(tensors)).numpy().tobytes(), 1 << 22
-    parts = [data[start : start + size] for start in range(0, len(data), size)]
+    # Copies, because safetensors refuses tensors that share their memory.
+    data = safetensors.torch.save({name: x.clone(memory_format=torch.contiguous_format) for name, x in tensors.items()})
+    parts = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
     for index, part in enumerate(parts):
         store.set(f"{key}/{index}", part)  # type: ignore[arg-type]
     store.set(key, str(len(parts)))
@@ -53,8 +53,7 @@ def send(store: TCPStore, key: str, tensors: dict[str, Tensor]) -> None:
 def receive(store: TCPStore, key: str) -> dict[str, Tensor]:
     """Waits for the key, and removes it."""
     keys = [f"{key}/{index}" for index in range(int(store.get(key)))]
-    data = io.BytesIO(b"".join(store.get(part) for part in keys))
-    tensors = message.decode(lambda size: torch.frombuffer(bytearray(data.read(size)), dtype=torch.uint8))
+    tensors = safetensors.torch.load(b"".join(store.get(part) for part in keys))
     for used in (*keys, key):
         store.delete_key(used)
     return tensors

@@ -1,4 +1,7 @@
-"""What processes send each other: a layout in JSON, then each tensor's bytes. Nothing is pickled."""
+"""What DDP's processes send each other: a layout in JSON, then each tensor's bytes. Nothing is pickled.
+
+A checkpoint's replay crosses this way, so the bytes are views. safetensors would hold three copies of them.
+"""
 
 import json
 import math
