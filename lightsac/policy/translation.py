@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lightsac.core.codec import Codec, leaf_of, nest
-from lightsac.core.errors import UserError, notice
+from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY, Part, Spec
 from lightsac.core.text import listed
 from lightsac.datasets.audit.signals import without_words
@@ -105,9 +105,6 @@ def continued(trained: Spec, log: Spec, guessed_bounds: bool) -> Spec:
     parts, names = {}, copy.deepcopy(log.names)
     for role in ("observation", "action"):
         pairs = _pairs(log, trained, role)
-        renamed = [f"{new.name} for {old.name}" for new, old in pairs if not _same(new, old)]
-        if renamed and trained.names and log.names:
-            notice(f"By their places, the policy takes {listed(renamed, 6)}.")
         by_tensor = defaultdict(list)
         for pair in pairs:
             by_tensor[pair[1].tensor].append(pair)
@@ -135,16 +132,24 @@ def _layout(spec: Spec) -> list[tuple]:
     return [(part.path, part.kind, part.shape) for part in (*spec.observations, *spec.actions)]
 
 
-def _same(one: Signal, other: Signal) -> bool:
-    return fold(one.short or one.name) == fold(other.short or other.name)
+def _on_unpaired(offered: list[Signal], lacking: list[Signal], wanted: list[Signal], role: str) -> str:
+    odd = listed([signal.name for signal in (*offered, *lacking)], 6)
+    problem = f"Only one of the log and the policy has the {role} {odd}. Name the same columns in data.columns.{role}"
+    if not (offered and lacking):
+        return f"{problem}."
+    expression = '"' + offered[0].name.replace('"', '""') + '"'
+    return (
+        f"{problem}: {listed([signal.name for signal in wanted])}. If a column was only renamed, give it its earlier "
+        f"name under data.derive, as in {lacking[0].name}: '{expression}'"
+    )
 
 
 def _pairs(source: Spec, target: Spec, role: str) -> list[tuple[Signal, Signal]]:
-    """Each of the target's signals with the source's: by name, and what was renamed by its place."""
+    """Each of the target's signals with the source's: by name, and by place only where one side has no names."""
     left, wanted = dict(enumerate(signals(source, role))), signals(target, role)
     keys: list[Callable[[Signal], Any]] = [lambda x: (x.tensor, x.index)]
     if source.names and target.names:
-        keys[:0] = [lambda x: fold(x.name), lambda x: fold(x.short or x.name)]
+        keys = [lambda x: fold(x.name), lambda x: fold(x.short or x.name)]
     found: dict[int, Signal] = {}
     for key in keys:
         offered = defaultdict(list)
@@ -153,11 +158,9 @@ def _pairs(source: Spec, target: Spec, role: str) -> list[tuple[Signal, Signal]]
         for place, signal in enumerate(wanted):
             if place not in found and offered[key(signal)]:
                 found[place] = left.pop(offered[key(signal)].pop(0))
-    if odd := [x.name for x in (*left.values(), *(x for place, x in enumerate(wanted) if place not in found))]:
-        raise UserError(
-            f"Only one of the log and the policy has the {role} {listed(odd, 6)}. Name the same columns in "
-            f"data.columns.{role}. data.derive can give a column its earlier name."
-        )
+    unpaired = [*left.values()], [signal for place, signal in enumerate(wanted) if place not in found]
+    if any(unpaired):
+        raise UserError(_on_unpaired(*unpaired, wanted, role))
     pairs = [(found[place], signal) for place, signal in enumerate(wanted)]
     for one, other in pairs:
         if one.unit and other.unit and fold(one.unit) != fold(other.unit):

@@ -110,8 +110,20 @@ def test_what_cannot_continue_is_named(write_month, capsys):
         Path("april.csv").write_text(content, "utf-8")
         assert message in ends(capsys, 2, *april, *settings)
     Path("april.csv").write_text(text.replace("Price", "Tariff"), "utf-8")
-    train(*april, "data.columns.observation=['Zone Temp',Tariff,Mode]")
-    assert "takes Tariff for Price" in capsys.readouterr().err and "Tariff" in lightsac.load_policy("run").inputs
+    said = ends(capsys, 2, *april, "data.columns.observation=['Zone Temp',Tariff,Mode]")
+    assert "has the observation Tariff, Price" in said and """Price: '"Tariff"'""" in said
+    train(*april, "+data.derive.Price=Tariff")
+    assert "Tariff" in lightsac.load_policy("run").inputs
+
+
+def test_another_column_in_the_same_place_is_not_taken_for_the_policys(capsys):
+    for name in ("temp", "co2"):
+        rows = [f"{step},{step % 3 / 2},1,{int(step % 5 == 4)}" for step in range(20)]
+        Path(f"{name}.csv").write_text("\n".join([f"obs_{name},action,reward,terminated", *rows]))
+    bc = ["data=file", "algo=bc", "net.hidden=[4]", "steps=1"]
+    train(*bc, "data.path=temp.csv", run_dir="temp")
+    for command in ([*bc, "data.path=co2.csv", "init_from=temp"], ["select", "temp", "--data=co2.csv"]):
+        assert "obs_temp" in ends(capsys, 2, *command)
 
 
 def test_a_log_in_another_order_is_translated_or_refused_and_never_misread(write_month):
