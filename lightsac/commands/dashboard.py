@@ -1,4 +1,4 @@
-"""lightsac dashboard: a W&B workspace with a section for each algorithm."""
+"""lightsac dashboard: a W&B workspace with the scores first, and then whatever the runs log."""
 
 import argparse
 from typing import Any
@@ -6,34 +6,16 @@ from typing import Any
 from lightsac.core.errors import UserError, require
 from lightsac.run.loggers import has_wandb_key
 
-_SOFT = ["critic/loss", "critic/q", "policy/loss", "policy/entropy"]
-_VALUE = ["value/loss", "value/v"]
-# Each section, with the algorithm whose runs log its metrics.
+# What every algorithm logs. W&B makes the panels of each algorithm's own metrics, a user's too.
 SECTIONS = {
-    "Returns and speed": (
-        "sac",
-        ["eval/return_mean", "eval/return_std", "eval/success_rate", "train/return", "speed/steps_per_second"],
-    ),
-    "Offline scores": ("cql", ["eval/normalized_score", "holdout/td_error", "holdout/action_error"]),
-    "SAC, RLPD, DroQ": ("sac", [*_SOFT, "temperature/alpha", "critic/td_error"]),
-    "SAC with V": ("sac_v", [*_SOFT, *_VALUE, "temperature/alpha"]),
-    "MME": ("mme", [*_SOFT, *_VALUE]),
-    "DEMME-SAC": ("demme", [*_SOFT, *_VALUE, "entropy_critic/q", "entropy_value/v", "explorer/entropy"]),
-    "CQL, Cal-QL": (
-        "cql",
-        [
-            "critic/td_loss",
-            "critic/penalty",
-            "critic/gap",
-            "critic/q",
-            "lagrange/weight",
-            "temperature/alpha",
-        ],
-    ),
-    "PPO": ("ppo", ["policy/loss", "policy/entropy", "policy/clip_fraction", *_VALUE]),
-    "BC": ("bc", ["policy/loss"]),
-    "TD3+BC": ("td3_bc", ["critic/loss", "critic/q", "policy/cloning_error"]),
-    "IQL": ("iql", ["critic/loss", "critic/q", "policy/loss", *_VALUE]),
+    "Returns and speed": [
+        "eval/return_mean",
+        "eval/return_std",
+        "eval/success_rate",
+        "train/return",
+        "speed/steps_per_second",
+    ],
+    "Offline scores": ["eval/normalized_score", "holdout/td_error", "holdout/action_error"],
 }
 
 
@@ -46,9 +28,12 @@ def workspace(entity: str, project: str, name: str) -> Any:
             is_open=index == 0,
             panels=[panels.LinePlot(title=m, x="step", y=[m]) for m in metrics],
         )
-        for index, (title, (_, metrics)) in enumerate(SECTIONS.items())
+        for index, (title, metrics) in enumerate(SECTIONS.items())
     ]
-    return spaces.Workspace(entity=entity, project=project, name=name, sections=sections)
+    settings = spaces.WorkspaceSettings(x_axis="step")
+    return spaces.Workspace(
+        entity=entity, project=project, name=name, sections=sections, settings=settings, auto_generate_panels=True
+    )
 
 
 def main(argv: list[str]) -> None:
@@ -64,6 +49,7 @@ def main(argv: list[str]) -> None:
         print(f"Workspace {built.name} in {built.entity}/{built.project}, with step on every x-axis")
         for section in built.sections:
             print(f"  {section.name}: {', '.join(panel.title for panel in section.panels)}")
+        print("  Then a panel for every other metric that a run logs, in sections such as critic and policy.")
         return
     wandb = require("wandb", "wandb")
     if not has_wandb_key():

@@ -4,6 +4,7 @@ import contextlib
 import json
 import netrc
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import urlparse
@@ -66,10 +67,11 @@ class WandbLogger:
         # W&B's own counter cannot go back to a checkpoint, so the axis is an ordinary key.
         self.run.define_metric("step")
         self.run.define_metric("*", step_metric="step")
-        sent = [{x: json.loads(row[x]) for x in PLACE if x in row} for row in wandb_files.history(folder, self.id)]
-        self.sent_up_to = max(map(_place, [*sent, dict(self.run.summary) if self.run.resumed else {}]))
+        self.sent_up_to = _place(dict(self.run.summary) if self.run.resumed else {})
+        for row in wandb_files.history(folder, self.id):
+            self.sent_up_to = max(self.sent_up_to, _place({x: json.loads(row[x]) for x in PLACE if x in row}))
 
-    def catch_up(self, rows: list[dict[str, str]]) -> None:
+    def catch_up(self, rows: Iterable[dict[str, str]]) -> None:
         """With rows of metrics.csv that were still on their way to W&B when the run was killed."""
         for row in rows:
             self.log({name: (int if name in PLACE else float)(x) for name, x in row.items() if x}, None)
@@ -116,12 +118,12 @@ def _place(row: dict[str, Any]) -> tuple[float, ...]:
 
 
 def has_wandb_key() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+    """For the server that W&B will use, which `wandb login --host` stores among its settings."""
+    settings = require("wandb", "wandb").setup().settings
+    if settings.api_key or settings.identity_token_file:
         return True
-    for file in (os.environ.get("NETRC"), "~/.netrc", "~/_netrc"):
+    for file in filter(None, [os.environ.get("NETRC"), "~/.netrc", "~/_netrc"]):
         with contextlib.suppress(OSError, netrc.NetrcParseError):
-            hosts = netrc.netrc(os.path.expanduser(file)).hosts if file else {}
-            server = urlparse(os.environ.get("WANDB_BASE_URL", "")).netloc
-            if any(host == server or (not server and "wandb" in host) for host in hosts):
+            if urlparse(settings.base_url).netloc in netrc.netrc(os.path.expanduser(file)).hosts:
                 return True
     return False

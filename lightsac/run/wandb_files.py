@@ -15,16 +15,18 @@ def records(folder: Path, run_id: str = "*") -> Iterator[Any]:
     """Of every part of the run. A file is a log of chunks that never straddle a block, and a kill may cut it short."""
     record = require("wandb.proto.wandb_internal_pb2", "wandb").Record
     for file in sorted(folder.glob(f"wandb/offline-*/run-{run_id}.wandb")):
-        data, at, message = file.read_bytes(), HEADER, b""
-        while at + HEADER <= len(data):
-            if (room := BLOCK - at % BLOCK) < HEADER:
-                at += room
-                continue
-            _, length, kind = struct.unpack_from("<IHB", data, at)
-            message, at = message + data[at + HEADER : at + HEADER + length], at + HEADER + length
-            if kind in (WHOLE, LAST) and at <= len(data):
-                yield record.FromString(message)
-                message = b""
+        with file.open("rb") as log:
+            log.seek(HEADER)
+            message = b""
+            while len(header := log.read(HEADER)) == HEADER:
+                _, length, kind = struct.unpack("<IHB", header)
+                chunk = log.read(length)
+                message += chunk
+                if kind in (WHOLE, LAST) and len(chunk) == length:
+                    yield record.FromString(message)
+                    message = b""
+                if (room := -log.tell() % BLOCK) < HEADER:
+                    log.read(room)
 
 
 def history(folder: Path, run_id: str = "*") -> Iterator[dict[str, str]]:

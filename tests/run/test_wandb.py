@@ -1,5 +1,8 @@
 import json
+import os
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -101,22 +104,26 @@ class Succeeds(gym.Wrapper):
         return *outcome, info | {"success": True}
 
 
-@pytest.mark.parametrize("algo", sorted({algo for algo, _ in SECTIONS.values()}))
-def test_every_panel_shows_a_metric_that_a_real_run_logs(algo):
-    offline = [
-        RANDOM_LOG,
-        "steps=3",
-        "data.holdout=0.2",
-        "eval.reference=[0,1]",
-        *["algo.target_gap=5"] * (algo == "cql"),
-    ]
-    online = [SHAPES, "steps=24", "algo.rollout=16" if algo == "ppo" else "learning_starts=16"]
-    online.append(f"env.wrappers=[{{_target_:{__name__}.Succeeds}}]")
-    train(f"algo={algo}", *TINY, "logger=wandb", *(offline if algo in ("cql", "bc", "td3_bc", "iql") else online))
-    sections = [
-        section for section in workspace("someone", "lightsac", "view").sections if SECTIONS[section.name][0] == algo
-    ]
-    assert {name for section in sections for panel in section.panels for name in (panel.x, *panel.y)} <= logged("run")
+def test_the_dashboard_shows_what_real_runs_log_and_leaves_the_rest_to_wandb():
+    succeeds = f"env.wrappers=[{{_target_:{__name__}.Succeeds}}]"
+    train("algo=sac", *TINY, SHAPES, "steps=24", "learning_starts=16", succeeds, run_dir="online")
+    train("algo=iql", *TINY, RANDOM_LOG, "steps=3", "data.holdout=0.2", "eval.reference=[0,1]", run_dir="offline")
+    view = workspace("someone", "lightsac", "view")
+    shown = {name for section in view.sections for panel in section.panels for name in (panel.x, *panel.y)}
+    assert shown <= {*metrics("online")[0], *metrics("offline")[0]}
+    assert view.auto_generate_panels and view.settings.x_axis == "step"
+
+
+def test_a_key_for_ones_own_server_is_found(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        host = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        home = {"HOME": str(tmp_path), "WANDB_CONFIG_DIR": str(tmp_path), "WANDB_MODE": "online"}
+        environment = {name: x for name, x in os.environ.items() if name not in NO_KEY} | home
+        login = ["-m", "wandb", "login", "--no-verify", "--host", host, "local-" + "0" * 40]
+        subprocess.run([sys.executable, *login], env=environment, check=True)
+        ask = "from lightsac.run.loggers import has_wandb_key; assert has_wandb_key()"
+        assert subprocess.run([sys.executable, "-c", ask], env=environment).returncode == 0
 
 
 def test_the_dry_run_prints_every_section(capsys):
