@@ -7,6 +7,7 @@ from pathlib import Path
 from lightsac.datasets.recording import record
 from lightsac.datasets.sources.minari_write import require_new_id, write
 from lightsac.run.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
+from lightsac.settings.run import EvalSettings
 
 
 def main(argv: list[str]) -> None:
@@ -27,7 +28,8 @@ def main(argv: list[str]) -> None:
     dataset_id = options.id or f"collected/{name}-v0"
     require_new_id(dataset_id)
     episodes = None if options.steps else options.episodes or 100
-    log = record(task, run.policy, options.seed, options.steps, episodes, options.greedy)
+    max_steps = EvalSettings(**run.about["config"]["eval"] if run.about else {}).max_steps
+    log = record(task, run.policy, options.seed, options.steps, episodes, options.greedy, max_steps)
     how = "Greedy" if options.greedy else "Sampled"
     folder = write(log, dataset_id, f"{how} actions of a lightsac policy in {task.name}.")
     returns = log.returns()

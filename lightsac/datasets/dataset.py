@@ -15,6 +15,7 @@ from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
 from lightsac.core.messages import activity
 from lightsac.core.spec import Spec
+from lightsac.core.tree import map_leaves
 from lightsac.datasets.log import Log
 from lightsac.policy.names import names_fit, shortest
 from lightsac.policy.translation import Translation, continued
@@ -53,15 +54,28 @@ class Dataset:
 
     def _survey(self) -> str:
         """Checks every value, notes the range of the observations, and returns the content's hash."""
-        digest, ends = hashlib.sha256(), []
-        for steps in self.chunks(np.ones(self.episodes, bool)):
-            for tensor in (*steps.observation[:3], *steps[1:3], *steps.next_observation[:3], *steps[4:6]):
+        digest, encoder, log = hashlib.sha256(), _Encoder(self), self.log
+
+        def add(*tensors: torch.Tensor | None) -> None:
+            for tensor in tensors:
                 if tensor is not None:
                     self._require_finite(tensor)
                     digest.update(tensor.contiguous().numpy().tobytes())
-            ends += [steps.observation.vector.amin(0).numpy(), steps.observation.vector.amax(0).numpy()]
-        logged_range = [list(map(shortest, extreme(ends, axis=0))) for extreme in (np.min, np.max)]
-        self.spec = replace(self.spec, logged_range=logged_range)
+
+        low = np.full(self.spec.vector_size, np.inf, np.float32)
+        high = -low
+        at_once = max(CHUNK_BYTES // encoder.action_bytes, 1)
+        # Stored hashes depend on the blocks' size, and on the order of the fields within each block.
+        for rows, last in self._blocks(np.ones(self.episodes, bool), encoder.row_bytes):
+            observation = encoder.observations(log.observation, rows)
+            add(*observation[:3])
+            for start in range(0, len(rows), at_once):
+                add(encoder.actions(rows[start : start + at_once]))
+            add(torch.from_numpy(log.reward[rows]).float(), *encoder.observations(log.next_observation, rows)[:3])
+            add(torch.from_numpy(log.terminated[rows]).bool(), torch.from_numpy(last))
+            low = np.minimum(low, observation.vector.amin(0).numpy())
+            high = np.maximum(high, observation.vector.amax(0).numpy())
+        self.spec = replace(self.spec, logged_range=[list(map(shortest, low)), list(map(shortest, high))])
         return digest.hexdigest()[:16]
 
     def identity(self) -> dict[str, Any]:
@@ -116,31 +130,24 @@ class Dataset:
         return sampler
 
     def chunks(self, episodes: np.ndarray) -> Iterator[Steps]:
-        log, as_read, codec = self.log, self.codec, Codec(self.spec)
-        observed, acted = (Translation(as_read.spec, self.spec, role) for role in ("observation", "action"))
+        log, encoder = self.log, _Encoder(self)
+        for rows, last in self._blocks(episodes, max(encoder.row_bytes, encoder.action_bytes)):
+            yield Steps(
+                encoder.observations(log.observation, rows),
+                encoder.actions(rows),
+                torch.from_numpy(log.reward[rows]).float(),
+                encoder.observations(log.next_observation, rows),
+                torch.from_numpy(log.terminated[rows]).bool(),
+                torch.from_numpy(last),
+            )
 
-        def observations(nested: Any) -> Observation:
-            leaves, mask = as_read.split(nested)
-            return codec.encode(observed(leaves), mask)
-
-        def actions(nested: Any) -> torch.Tensor:
-            leaves = [leaf_of(nested, part, "action") for part in as_read.spec.actions]
-            return codec.encode_actions(nest(self.spec.actions, acted(leaves))).clamp_(-1, 1)
-
+    def _blocks(self, episodes: np.ndarray, row_bytes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The usable rows of `episodes`, a part at a time, and whether each is its episode's last."""
         rows = np.flatnonzero(episodes[self.episode] & self.usable)
         last = np.append(np.diff(self.episode[rows]) != 0, True)
-        row_bytes = 8 * self.spec.vector_size + 2 * int(np.prod(self.spec.image_shape)) + 128
         size = max(CHUNK_BYTES // row_bytes, 1)
         for start in range(0, len(rows), size):
-            chosen = rows[start : start + size]
-            yield Steps(
-                observations(take(log.observation, chosen)),
-                actions(take(log.action, chosen)),
-                torch.from_numpy(log.reward[chosen]).float(),
-                observations(take(log.next_observation, chosen)),
-                torch.from_numpy(log.terminated[chosen]).bool(),
-                torch.from_numpy(last[start : start + size]),
-            )
+            yield rows[start : start + size], last[start : start + size]
 
     def _require_finite(self, tensor: torch.Tensor) -> None:
         """The built-in sources name the row. This catches what a user's own source lets through."""
@@ -148,7 +155,25 @@ class Dataset:
             raise UserError(f"{self.log.id} holds NaN or infinite values. Remove or mend those rows.")
 
 
+class _Encoder:
+    """From the log's rows to tensors of the dataset's spec."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.log, self.as_read, self.codec = data.log, data.codec, Codec(data.spec)
+        self.observed = Translation(data.codec.spec, data.spec, "observation")
+        self.acted = Translation(data.codec.spec, data.spec, "action")
+        self.row_bytes = 8 * data.spec.vector_size + 2 * int(np.prod(data.spec.image_shape)) + 128
+        self.action_bytes = 4 * data.spec.action_size  # choices are one-hot
+
+    def observations(self, nested: Any, rows: np.ndarray) -> Observation:
+        leaves, mask = self.as_read.split(take(nested, rows))
+        return self.codec.encode(self.observed(leaves), mask)
+
+    def actions(self, rows: np.ndarray) -> torch.Tensor:
+        nested = take(self.log.action, rows)
+        leaves = [leaf_of(nested, part, "action") for part in self.as_read.spec.actions]
+        return self.codec.encode_actions(nest(self.codec.spec.actions, self.acted(leaves))).clamp_(-1, 1)
+
+
 def take(nested: Any, rows: np.ndarray) -> Any:
-    if isinstance(nested, dict):
-        return {key: take(value, rows) for key, value in nested.items()}
-    return tuple(take(value, rows) for value in nested) if isinstance(nested, tuple) else nested[rows]
+    return map_leaves(lambda x: x[rows], nested)
