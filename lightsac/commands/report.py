@@ -1,10 +1,9 @@
 """Compare runs: print tables, and write them with learning curves as HTML, Markdown, CSV, LaTeX, PDF and SVG."""
 
 import argparse
-import math
 from pathlib import Path
 
-from lightsac.core.errors import UserError, notice
+from lightsac.core.text import print_safely
 
 COLUMN_WIDTH = 3.25  # inches, in a two-column paper
 
@@ -19,7 +18,7 @@ def main(argv: list[str]) -> None:
         metavar="KEY",
         action="append",
         default=[],
-        help="pool runs that differ in this setting, such as trainer.accelerator; may be repeated",
+        help="pool runs that differ in this setting, such as trainer.accelerator or code; may be repeated",
     )
     parser.add_argument(
         "--metric",
@@ -52,19 +51,23 @@ def main(argv: list[str]) -> None:
         "--width", metavar="INCHES", type=float, default=COLUMN_WIDTH, help="of each figure; default: %(default)s"
     )
     args = parser.parse_intermixed_args(argv)
-    if args.reach is not None and not math.isfinite(args.reach):
-        raise UserError(f"--reach {args.reach} is no return. Give a finite number.")
-    if not 2 <= args.width <= 12:
-        raise UserError(f"--width {args.width:g} does not suit a figure. Give inches, from 2 to 12.")
+    from lightsac.report.make import make_report  # here, so that --help does not wait for matplotlib
 
-    # Imported here, so that --help does not wait for matplotlib.
-    from lightsac.report.report import Report
-    from lightsac.report.text_output import as_terminal_text, printable
-
-    report = Report(args.folders, args.reach, args.ignore, args.metric, args.x, args.method, args.task, args.axis)
-    for note in report.notes:
-        notice(printable(note))
-    report.write(args.out, args.width)
-    print(as_terminal_text(report.tables))
-    print(f"\nWrote {args.out / 'report.html'}, and Markdown, LaTeX and CSV beside it.")
-    print(f"Figures and tables for a paper are in {args.out / 'paper'}.")
+    report = make_report(
+        args.folders,
+        args.out,
+        metrics=args.metric,
+        x=args.x,
+        methods=args.method,
+        tasks=args.task,
+        axes=args.axis,
+        width=args.width,
+        reach=args.reach,
+        ignore=args.ignore,
+    )
+    print_safely(
+        *report.text.split("\n"),
+        "",
+        f"Wrote {report.paths['report.html']}, and Markdown, LaTeX and CSV beside it.",
+        f"Figures and tables for a paper are in {args.out / 'paper'}.",
+    )

@@ -1,40 +1,37 @@
 """Run folders as one tidy pandas DataFrame."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
 
-from lightsac.core.errors import UserError, notice, require
+from lightsac.core.errors import notice, require
 from lightsac.core.keys import flatten
+from lightsac.core.migration.reports import BEFORE_THE_SETTING_EXISTED
+from lightsac.core.text import printable
 from lightsac.report.groups import SeedGroup, group_runs
-from lightsac.report.hyperparameters import BEFORE_THE_SETTING_EXISTED, OFF, varying_keys
+from lightsac.report.hyperparameters import OFF, varying_keys
 from lightsac.report.learning_curves import X_COLUMNS
 from lightsac.report.run_notes import notes_on_runs
-from lightsac.report.runs import LoggedRun, read_runs, require_logged
-from lightsac.report.text_output import printable
+from lightsac.report.runs import Folders, LoggedRun, as_paths, read_runs, require_logged
 
 if TYPE_CHECKING:
     import pandas
 
 
-def load_runs(*folders: str | os.PathLike[str], metrics: str | Sequence[str] | None = None) -> "pandas.DataFrame":
+def load_runs(*folders: Folders, metrics: str | Sequence[str] | None = None) -> "pandas.DataFrame":
     """A row for each value that the runs in `folders` logged, or for those of `metrics` alone.
 
     The columns are run, task, method, algo, env, dataset, seed, status, step_unit, step, updates, seconds, metric and
     value, and then config.KEY for each setting that differs between the methods.
     """
     pd = require("pandas", "pandas")
-    if not folders or not all(isinstance(folder, str | os.PathLike) for folder in folders):
-        raise UserError('load_runs takes each folder as an argument, as in load_runs("runs") or load_runs(*folders).')
     chosen = None if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
     notes: list[str] = []
     columns = None if chosen is None else [*chosen, *X_COLUMNS.values()]
-    found = read_runs([Path(folder).expanduser() for folder in folders], columns, notes)
+    found = read_runs(as_paths(folders), columns, notes)
     require_logged(found, chosen or ())
     groups = group_runs(found, (), notes)
     for note in notes + notes_on_runs(groups):

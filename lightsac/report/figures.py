@@ -2,9 +2,9 @@
 
 import io
 import math
-import textwrap
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -18,9 +18,10 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from PIL import Image
 
+from lightsac.core.messages import activity
+from lightsac.core.text import printable
 from lightsac.report.charts import MOST_LINES, Chart, ChartLine
 from lightsac.report.learning_curves import SUCCESS_RATE
-from lightsac.report.text_output import printable
 
 FONT, POINTS, DPI = "DejaVu Sans", 8, 200
 LEGEND_KEY, Y_AXIS = 36, 44  # points that they take beside a text
@@ -50,6 +51,8 @@ LINE_STYLES: list[dict[str, Any]] = [
     )
 ]
 HOLLOW: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markersize": 7, "zorder": 3}
+BREAKS = (r"(?<= )", r"(?<=[=,/])|(?<=\.)(?!\d)", r"(?<=[_-])(?!\d)", "")  # where a line may end, the best first
+MOST_TEXT_LINES = 4
 TIME_UNITS = {"hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -70,7 +73,7 @@ def render_charts(charts: Sequence[Chart], width: float) -> list[RenderedChart]:
     """A method keeps its line style from chart to chart, while there are enough styles."""
     everywhere = list(dict.fromkeys(line.name for chart in charts for line in chart.lines))
     rendered = []
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings(), activity("Drawing") as work:
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the report has a note on them
         for chart in charts:
             names = everywhere if len(everywhere) <= MOST_LINES else [line.name for line in chart.lines]
@@ -83,6 +86,7 @@ def render_charts(charts: Sequence[Chart], width: float) -> list[RenderedChart]:
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
             figure.savefig(svg, format="svg", metadata={"Date": None})
             rendered.append(RenderedChart(chart, pdf.getvalue(), svg.getvalue(), image))
+            work.done = len(rendered) / len(charts)
     return rendered
 
 
@@ -150,13 +154,26 @@ def text_width(text: str) -> float:
 
 
 def wrapped(text: str, room: float) -> str:
-    """At most four lines, none wider than `room` points."""
-    characters = int(room / POINTS * 2)
-    while True:
-        lines = textwrap.fill(printable(text), characters, max_lines=4, placeholder=" …")
-        if characters <= 8 or text_width(lines) <= room:
-            return lines
-        characters -= 2
+    """In a few lines, none wider than `room` points."""
+    lines = [""]
+    for piece in pieces_within(printable(text), room, BREAKS):
+        if text_width((lines[-1] + piece).rstrip()) <= room:
+            lines[-1] += piece
+        elif len(lines) < MOST_TEXT_LINES:
+            lines.append(piece)
+        else:
+            lines[-1] = lines[-1].rstrip()[:-3] + "…"
+            break
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def pieces_within(text: str, room: float, breaks: Sequence[str]) -> Iterator[str]:
+    """Split no finer than it takes for each to fit, so that a word breaks only if it is wider than a line."""
+    if not breaks or text_width(text.rstrip()) <= room:
+        yield text
+        return
+    for piece in filter(None, re.split(breaks[0], text)):
+        yield from pieces_within(piece, room, breaks[1:])
 
 
 def as_png_grid(images: Sequence[Image.Image]) -> bytes:

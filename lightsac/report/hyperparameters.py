@@ -9,37 +9,20 @@ from typing import Any
 import yaml
 
 from lightsac.core.keys import flatten
+from lightsac.core.migration.reports import BEFORE_THE_SETTING_EXISTED
 from lightsac.core.paths import CONF
-from lightsac.report.runs import RunResults
+from lightsac.core.results import Results
+from lightsac.settings.harmless import FILE_KEYS, HARMLESS_KEYS, SCORING_KEYS
 
 FlatConfig = dict[str, str]  # by dotted key
 
-NEVER_CHANGE_A_RESULT = (
-    *("seed", "seeds", "run_dir", "eval.every", "apex.address", "compile"),
-    *("log", "logger", "wandb", "checkpoint", "callbacks", "trainer.max_time", "trainer.profiler"),
+CHANGE_THE_TASK = (
+    *("env.kwargs", "env.wrappers", "env.action_repeat", "objects.env", "objects.eval_env", "scored_after"),
+    *SCORING_KEYS,
 )
-CHANGE_THE_TASK = ("env.kwargs", "env.wrappers", "env.action_repeat", "eval.env")
 # results.json names these better: the same data can lie at two paths, and two datasets at one.
-NAMED_BY_RESULTS = (
-    "algo._target_",
-    "env.id",
-    "data._target_",
-    "data.id",
-    "data.name",
-    "data.path",
-    "data.source",
-)
+NAMED_BY_RESULTS = ("seed", "seeds", "algo._target_", "env.id", "data._target_", "data.name", "data.source", *FILE_KEYS)
 OFF = ("false", "0")
-# What a run did before each of these settings existed. Every other added setting was off: null, false, 0 or empty.
-BEFORE_THE_SETTING_EXISTED: FlatConfig = {
-    "algo.alpha_loss": "log",
-    "algo.observation_clip": "5",
-    "data.missing": "refuse",
-    "env.resume": "replay",
-    "eval.max_steps": "100000",
-    "net.log_std": "clamp",
-    "net.log_std_range": "[-20,2]",
-}
 TRUNK = "net.trunk._target_"
 REWARD_STREAM = re.compile(r"rewards\.\w+\.")
 
@@ -81,13 +64,13 @@ def in_sections(key: str, sections: Set[str]) -> bool:
     return key in sections or not sections.isdisjoint(parent_keys(key))
 
 
-def task_settings(config: FlatConfig, results: RunResults) -> FlatConfig:
+def task_settings(config: FlatConfig, results: Results) -> FlatConfig:
     sections = set(CHANGE_THE_TASK)
     found = {key: value for key, value in config.items() if in_sections(key, sections)}
     if results.action_repeat:
         found["env.action_repeat"] = str(results.action_repeat)
-    once = {("env.action_repeat", "1"), ("eval.env.action_repeat", "1")}
-    found = without_nulls(dict(found.items() - once))
+    plain = {"env.action_repeat": "1", "eval.env.action_repeat": "1", **BEFORE_THE_SETTING_EXISTED}
+    found = without_nulls(dict(found.items() - plain.items()))
     # With two environments, results.json names only one.
     if "eval.env.id" in found and config.get("env.id", "null") not in ("null", results.env):
         found["env.id"] = config["env.id"]
@@ -95,7 +78,7 @@ def task_settings(config: FlatConfig, results: RunResults) -> FlatConfig:
 
 
 def method_settings(config: FlatConfig, seed: int, ignore: Sequence[str]) -> FlatConfig:
-    dropped = {*NEVER_CHANGE_A_RESULT, *CHANGE_THE_TASK, *NAMED_BY_RESULTS, *ignore}
+    dropped = {*HARMLESS_KEYS, *CHANGE_THE_TASK, *NAMED_BY_RESULTS, *ignore}
     # Like a `_target_`, this makes a reward stream that is switched off one difference, and not one per key.
     streams = {f"{found[0]}_target_": "on" for key in config if (found := REWARD_STREAM.match(key))}
     method = {key: value for key, value in (streams | config).items() if not in_sections(key, dropped)}

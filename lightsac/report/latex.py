@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from lightsac.core.text import printable
 from lightsac.report.report_table import ReportTable, by_task
-from lightsac.report.text_output import printable
 
 NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
 LINES_PER_FLOAT, CHARACTERS_PER_LINE = 40, 80

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.text import printable
 from lightsac.report.charts import Chart
 from lightsac.report.groups import SeedGroup
-from lightsac.report.text_output import first_few, printable
+from lightsac.report.text_output import first_few
 
 Renames = Sequence[Sequence[str]]  # pairs of a label and its new name, in the order wanted
 

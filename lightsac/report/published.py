@@ -10,10 +10,10 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict
 
+from lightsac.core.migration.reports import BEFORE_THE_SETTING_EXISTED
 from lightsac.report.comparisons import unversioned
 from lightsac.report.groups import SeedGroup
 from lightsac.report.hyperparameters import (
-    BEFORE_THE_SETTING_EXISTED,
     OFF,
     FlatConfig,
     flat_config,
@@ -149,7 +149,9 @@ def compare(group: SeedGroup, publication: Publication, name: str) -> Iterator[P
         last = min(run.results.steps for run in group.finished)
         nearest = min(task.scores, key=lambda steps: abs(steps - last))
         returns = {nearest: group.scores()}
-        differences.insert(0, f"the score is from step {last:,}, since not every seed was evaluated at {nearest:,}")
+        some = any(RETURN in run.curves and nearest in run.curves[RETURN].steps for run in group.finished)
+        which = "not every" if some else "no"
+        differences.insert(0, f"the score is from step {last:,}, since {which} seed was evaluated at {nearest:,}")
 
     low, high = data.reference if data else (0, 100)
     normalised = data and group.task.reference == data.reference and len(group.scores("normalized_score"))

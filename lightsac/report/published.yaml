@@ -1,13 +1,14 @@
 # Published scores, and the settings that they were made with. published.py sets them beside a report's runs.
 #
 # A run reproduces a score when it has every listed setting, and each of its other settings is free, off (null, false,
-# 0 or empty) or as BEFORE_THE_SETTING_EXISTED in hyperparameters.py has it.
+# 0 or empty) or as BEFORE_THE_SETTING_EXISTED in core/migration/reports.py has it.
 
 # These do not make another experiment. A publication that lists one still holds the run to it.
 free:
   - algo.name
   - algo.lr  # compared through the rates that fall back on it
   - algo.discrete_entropy_scale
+  - algo.observation_clip  # each publication that standardises observations lists it
   - net.hidden  # compared through the sizes that fall back on it
   - net.memory_size
   - net.burn_in
@@ -18,7 +19,6 @@ free:
   - rewards.extrinsic._target_
   - steps
   - eval
-  - env.resume
   - apex
   - trainer.accelerator
   - trainer.deterministic
@@ -48,7 +48,7 @@ datasets:
       env: Hopper
       reference: [-20.272305, 3234.3]
       caveat: D4RL's Hopper has other masses than Gymnasium's.
-    namesakes: [mujoco/hopper/medium-v0, lightsac/hopper-medium-v0]
+    namesakes: [mujoco/hopper/medium-v0]
   d4rl/hopper-medium-replay-v2: *hopper
   d4rl/hopper-medium-expert-v2: *hopper
   d4rl/walker2d-medium-v2:

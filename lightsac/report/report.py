@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from lightsac.core.errors import UserError
-from lightsac.core.paths import atomic_write
 from lightsac.report import tables
 from lightsac.report.charts import curve_rows, plan_charts
 from lightsac.report.comparisons import benchmarks, task_comparisons
-from lightsac.report.figures import RenderedChart, as_png_grid, missing_glyphs, render_charts
+from lightsac.report.figures import RenderedChart, as_png_grid, missing_glyphs
 from lightsac.report.group_summary import GroupSummary, summarize
 from lightsac.report.groups import group_runs
 from lightsac.report.intervals import mean_and_sd
 from lightsac.report.latex import as_latex_floats, as_latex_grid, as_latex_table
 from lightsac.report.learning_curves import X_COLUMNS
 from lightsac.report.naming import Renames, renamed, with_named_axes
-from lightsac.report.page import as_page
+from lightsac.report.page import as_html
 from lightsac.report.published import published_scores
 from lightsac.report.run_notes import notes_on_runs
 from lightsac.report.runs import read_runs, require_logged
@@ -28,7 +27,7 @@ from lightsac.report.text_output import as_csv, as_markdown
 GRID_FILES = {"return_mean": "grid-return", "normalized_score": "grid-normalised", "success_rate": "grid-success-rate"}
 
 
-class Report:
+class ReportContents:
     def __init__(
         self,
         roots: Sequence[Path],
@@ -71,14 +70,16 @@ class Report:
         for group, summary in zip(self.groups, self.summaries, strict=True):
             yield [*astuple(summary), *(x for metric in self.metrics for x in mean_and_sd(group.last_values(metric)))]
 
-    def files(self, width: float) -> dict[str, bytes]:
-        """By path within the report's folder. `width` is each figure's, in inches."""
-        charts = render_charts(self.charts, width)
+    def html(self, charts: Sequence[RenderedChart], is_whole: bool) -> str:
+        return as_html(self.tables, charts, tables.settings_table(self.groups), self.notes, is_whole)
+
+    def files(self, charts: Sequence[RenderedChart]) -> dict[str, bytes]:
+        """By path within the report's folder."""
         texts = {
             "report.md": as_markdown(self.tables, self.notes),
             "report.tex": as_latex_floats(self.tables),
             "report.csv": as_csv(self.summary_rows()),
-            "report.html": as_page(self.tables, charts, tables.settings_table(self.groups), self.notes),
+            "report.html": self.html(charts, is_whole=True),
             "curves.csv": as_csv(curve_rows(self.groups, self.metrics, self.x)),
         }
         texts |= {f"paper/{slug(table.title)}.tex": as_latex_table(table) for table in self.tables}
@@ -86,19 +87,7 @@ class Report:
             if len(grid := tables.score_grid(self.groups, score, self.published)) > 1:
                 texts[f"paper/{name}.tex"] = as_latex_grid(grid)
         pictures = {"curves.png": as_png_grid([chart.image for chart in charts])} | figure_files(charts)
-        return {name: text.encode() for name, text in texts.items()} | pictures
-
-    def write(self, folder: Path, width: float) -> None:
-        files = self.files(width)
-        try:
-            (folder / "paper").mkdir(parents=True, exist_ok=True)
-            for name, content in files.items():
-                with atomic_write(folder / name) as file:
-                    file.write(content)
-        except OSError as error:
-            raise UserError(
-                f"Cannot write the report to {folder}: {error.strerror}. Give another folder with --out."
-            ) from error
+        return {name: text.encode(errors="backslashreplace") for name, text in texts.items()} | pictures
 
 
 def slug(text: str) -> str:

@@ -33,6 +33,13 @@ class ReportTable:
         rows = [row | {"Notes": mark} for row, mark in zip(self.rows, marks, strict=True)] if marks else self.rows
         return [columns, *([row[name] for name in columns] for row in rows)]
 
+    def shown_rows(self) -> list[dict[str, str]]:
+        heading, *rows = self.cells()
+        return [dict(zip(heading, row, strict=True)) for row in rows]
+
+    def alignments(self) -> list[str]:
+        return ["left" if is_text else "right" for is_text in self.is_text()]
+
     def is_text(self) -> list[bool]:
         return [name in TEXT_COLUMNS for name in self.columns()]
 

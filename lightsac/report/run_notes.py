@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from lightsac.core.keys import flatten
+from lightsac.core.results import CodeRecord
 from lightsac.report.groups import SeedGroup
 from lightsac.report.hyperparameters import varying_keys
 from lightsac.report.runs import LoggedRun
@@ -25,13 +27,36 @@ def notes_on_runs(groups: Sequence[SeedGroup]) -> list[str]:
         spared = on_task - Counter(group.task for group in some)
         names = dict.fromkeys(f"{g.label} on {g.task_name}" if spared[g.task] else g.task_name for g in some)
         notes.append(f"{what} ({first_few(list(names))}): {why.removesuffix('.')}.")
-    return notes
+    return notes + list(notes_on_code(groups))
+
+
+def notes_on_code(groups: Sequence[SeedGroup]) -> Iterator[str]:
+    """Where nothing but the user's own code keeps runs apart."""
+    alike = defaultdict(list)
+    for group in groups:
+        settings = tuple(item for item in group.settings.items() if item[0] != "code")
+        alike[group.task_name, group.algo, group.step_unit, settings].append(group)
+    for (task, algo, *_), versions in alike.items():
+        if len(versions) > 1:
+            records = [group.runs[0].results.code or CodeRecord() for group in versions]
+            changed = varying_keys([record.modules for record in records])
+            where = f" ({first_few(changed)})" if changed else ""
+            yield (
+                f"{algo} on {task} was trained with {len(versions)} versions of your own code{where}, which are kept "
+                "apart. If the change does not matter, pool them with --ignore code."
+            )
 
 
 def remarks(run: LoggedRun) -> Iterator[tuple[str, str]]:
     results = run.results
-    for requirement in results.unmet_requirements or ():
-        yield "A requirement of the data is not met", str(requirement)
+    if data := results.dataset:
+        for requirement in data.unmet_requirements:
+            yield "A requirement of the data is not met", requirement
+        asked = flatten(run.config).get("data.id")
+        if data.source == "local" and asked not in (None, data.id):
+            yield f"Not trained on {asked}", "generated data stood in, so these scores say nothing about that dataset"
+    if aids := run.config.get("scored_after"):
+        yield "Scored apart", f"that version of lightsac scored the rewards after {aids[0]}, and not the task's own"
     if results.normalized_score_note not in (None, "no reference returns"):  # most tasks have none
         yield "No normalised score", str(results.normalized_score_note)
     if run.ended_early:

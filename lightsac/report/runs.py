@@ -3,67 +3,33 @@
 import csv
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.messages import activity
+from lightsac.core.migration import current_config
+from lightsac.core.migration.reports import aids_in_the_score, without_idle_differences
+from lightsac.core.results import HoldoutErrors, Results, read_results
+from lightsac.core.text import printable
 from lightsac.report.learning_curves import EVALUATION_METRICS, X_COLUMNS, LearningCurve
-from lightsac.report.text_output import printable
 
-READABLE_FORMATS = (1, 2)
+Folders = str | os.PathLike[str] | Iterable["Folders"]  # a `Run` is a path too
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-
-class DatasetRecord(BaseModel):
-    id: str
-    source: str
-    hash: str
-    return_mean: float | None = None
-
-
-class HoldoutErrors(BaseModel):
-    td_error: float | None = None
-    action_error: float | None = None
-
-
-class RunResults(BaseModel):
-    """The part of results.json that a report reads."""
-
-    format_version: int
-    status: Literal["finished", "stopped", "failed"]
-    algo: str
-    env: str | None
-    dataset: DatasetRecord | None
-    seed: int
-    steps: int
-    step_unit: str
-    return_mean: float | None
-    best_return_mean: float | None
-    normalized_score: float | None
-    reference: tuple[float, float] | None = None
-    holdout: HoldoutErrors | None = None
-    versions: dict[str, str | None] = {}
-    # Since format 2
-    success_rate: float | None = None
-    normalized_score_note: str | None = None
-    unmet_requirements: list[Any] | None = None
-    ended_by: str | None = None
-    action_repeat: int | None = None
 
 
 @dataclass(frozen=True)
 class LoggedRun:
     folder: Path
-    config: dict[str, Any]
-    results: RunResults
+    config: dict[str, Any]  # in today's keys, with `code` for the hash of the user's own
+    results: Results
     curves: dict[str, LearningCurve]  # the metrics that were asked for and have values
     columns: dict[str, bool]  # every metric in metrics.csv, and whether it was found to hold text
 
@@ -79,8 +45,16 @@ class LoggedRun:
         return self.finished and bool(self.results.ended_by) and not complete
 
 
-class DamagedFile(Exception):
+class DamagedFile(UserError):
     """Says which of a run's files cannot be used, and why."""
+
+
+def as_paths(folders: Folders) -> list[Path]:
+    if isinstance(folders, str | os.PathLike):
+        return [Path(folders).expanduser()]
+    if not isinstance(folders, Iterable):
+        raise UserError(f"{folders!r} is not a run or a folder. Give runs, or folders that hold runs.")
+    return [path for folder in folders for path in as_paths(folder)]
 
 
 def read_runs(roots: Sequence[Path], metrics: Sequence[str] | None, notes: list[str]) -> list[LoggedRun]:
@@ -88,16 +62,19 @@ def read_runs(roots: Sequence[Path], metrics: Sequence[str] | None, notes: list[
 
     Each has the curves of its evaluations and of `metrics`; with None, of everything that it logged.
     """
+    if not roots:
+        raise UserError("Give at least one run, or a folder that holds runs.")
     runs = []
-    for folder in run_folders(roots, notes):
-        try:
-            results = read_results(folder / "results.json")
-            curves, columns = read_curves(folder / "metrics.csv", results.status == "finished", metrics)
-            runs.append(LoggedRun(folder, read_config(folder / "config.yaml"), results, curves, columns))
-        except OSError as error:
-            notes.append(f"Skipped the damaged run {folder}: {Path(error.filename).name}: {error.strerror}.")
-        except DamagedFile as error:
-            notes.append(f"Skipped the damaged run {folder}: {error}.")
+    with activity("Reading the runs") as work:
+        folders = list(run_folders(roots, notes))
+        for index, folder in enumerate(folders):
+            work.done = index / len(folders)
+            try:
+                runs.append(read_run(folder, metrics))
+            except OSError as error:
+                notes.append(f"Skipped the damaged run {folder}: {Path(error.filename).name}: {error.strerror}.")
+            except UserError as error:
+                notes.append(f"Skipped the damaged run {folder}: {error}.")
     if not runs:
         problem = f"No readable run in {', '.join(map(str, roots))}. A run is a folder with a results.json."
         raise UserError("\n".join(map(printable, [problem, *notes])))
@@ -131,32 +108,32 @@ def run_folders(roots: Sequence[Path], notes: list[str]) -> Iterator[Path]:
             seen.add(real)
 
 
-def read_results(path: Path) -> RunResults:
-    try:
-        results = RunResults.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise DamagedFile(": ".join([path.name, *map(str, first["loc"]), first["msg"]])) from error
-    if results.format_version not in READABLE_FORMATS:
-        raise DamagedFile(
-            f"{path.name} has format {results.format_version}, and this lightsac reads up to format "
-            f"{READABLE_FORMATS[-1]}; upgrade lightsac"
-        )
+def read_run(folder: Path, metrics: Sequence[str] | None) -> LoggedRun:
+    results = read_results(folder / "results.json")
     scores = [results.return_mean, results.best_return_mean, results.normalized_score, results.success_rate]
     scores += (results.holdout or HoldoutErrors()).model_dump().values()
     if results.status == "finished" and not all(score is None or np.isfinite(score) for score in scores):
-        raise DamagedFile(f"{path.name} says finished, and holds a score that is not finite")
-    return results
+        raise DamagedFile("results.json says finished, and holds a score that is not finite")
+    curves, columns = read_curves(folder / "metrics.csv", results.status == "finished", metrics)
+    config = read_config(folder / "config.yaml", results.format_version)
+    if results.code and results.code.hash:
+        config["code"] = results.code.hash[:8]
+    return LoggedRun(folder, config, results, curves, columns)
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, version: int) -> dict[str, Any]:
     try:
         config = yaml.load(path.read_bytes(), YAML_LOADER)
     except (yaml.YAMLError, ValueError) as error:
         raise DamagedFile(f"{path.name} is not valid YAML") from error
     if not isinstance(config, dict):
         raise DamagedFile(f"{path.name} holds no settings")
-    return config
+    if aids := aids_in_the_score(config, version):
+        config["scored_after"] = aids
+    try:
+        return without_idle_differences(current_config(config, version))
+    except (KeyError, TypeError, AttributeError):  # another library's, which may hold any keys
+        return config
 
 
 def read_curves(

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from lightsac.core.results import Results
 from lightsac.report.hyperparameters import FlatConfig, as_overrides
-from lightsac.report.runs import RunResults
 
 
 class TaskIdentity(NamedTuple):
@@ -17,7 +17,7 @@ class TaskIdentity(NamedTuple):
     reference: tuple[float, float] | None
 
     @classmethod
-    def of(cls, results: RunResults, environment: FlatConfig) -> "TaskIdentity":
+    def of(cls, results: Results, environment: FlatConfig) -> "TaskIdentity":
         data = results.dataset
         name, source, content = (data.id, data.source, data.hash) if data else (None, None, None)
         return cls(results.env, as_overrides(environment, environment), name, source, content, results.reference)

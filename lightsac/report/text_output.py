@@ -4,15 +4,13 @@ import csv
 import io
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tabulate import tabulate
+
+from lightsac.core.text import printable, text_table
 from lightsac.report.report_table import ReportTable, by_task
-
-
-def printable(text: str) -> str:
-    """Spells out line breaks and control codes, which would break a row or steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:
@@ -24,20 +22,14 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])", r"\\\g<0>", printable(text))
 
 
-def aligned(table: ReportTable, escape: Callable[[str], str]) -> list[list[str]]:
-    cells = [[escape(cell) for cell in row] for row in table.cells()]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    pads = [str.ljust if text else str.rjust for text in table.is_text()]
-    return [[pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True)] for row in cells]
-
-
 def as_terminal_text(tables: Sequence[ReportTable]) -> str:
     parts = []
     for table in tables:
-        heading, *rows = aligned(table, printable)
-        lines = [table.title, "  ".join(["", *heading[1:]])]
-        for task, members in by_task(rows):
-            lines += [task.rstrip(), *("  ".join(["", *row]) for row in members)]
+        heading, *rows = table.cells()
+        top, *body = text_table([row[1:] for row in rows], heading[1:], table.alignments()[1:]).split("\n")
+        lines = [table.title, f"  {top}"]
+        for task, members in by_task([[row[0], line] for row, line in zip(rows, body, strict=True)]):
+            lines += [printable(task), *(f"  {line}" for (line,) in members)]
         lines += [textwrap.fill(printable(note), 100, subsequent_indent="    ") for note in table.footnotes()]
         parts.append("\n".join(map(str.rstrip, lines)))
     return "\n\n".join(parts)
@@ -46,11 +38,9 @@ def as_terminal_text(tables: Sequence[ReportTable]) -> str:
 def as_markdown(tables: Sequence[ReportTable], notes: Sequence[str]) -> str:
     parts = ["# Report"]
     for table in tables:
-        heading, *rows = aligned(table, escape_markdown)
-        ends = ["-" if text else ":" for text in table.is_text()]
-        rule = [end.rjust(len(cell), "-") for cell, end in zip(heading, ends, strict=True)]
-        lines = [f"| {' | '.join(row)} |" for row in [heading, rule, *rows]]
-        parts += [f"## {table.title}", table.caption, "\n".join(lines), *map(escape_markdown, table.footnotes())]
+        heading, *rows = ([escape_markdown(cell) for cell in row] for row in table.cells())
+        grid = tabulate(rows, heading, "pipe", disable_numparse=True, colalign=table.alignments())
+        parts += [f"## {table.title}", table.caption, grid, *map(escape_markdown, table.footnotes())]
     parts += ["## Learning curves", "![Mean and SD over seeds](curves.png)"]
     if notes:
         parts += ["## Notes", "\n".join(f"- {escape_markdown(note)}" for note in notes)]

@@ -68,9 +68,20 @@ def dataset():
 
 @pytest.fixture
 def report():
-    from lightsac.report.report import Report
+    from lightsac.report.report import ReportContents
 
-    return lambda *folders, **options: Report([Path(folder) for folder in folders or ["runs"]], **options)
+    return lambda *folders, **options: ReportContents([Path(folder) for folder in folders or ["runs"]], **options)
+
+
+@pytest.fixture
+def files(report):
+    from lightsac.report.figures import render_charts
+
+    def made(width=3.25, **options):
+        contents = report(**options)
+        return contents.files(render_charts(contents.charts, width))
+
+    return made
 
 
 @pytest.fixture

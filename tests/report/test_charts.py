@@ -37,10 +37,10 @@ def test_a_method_without_the_x_axis_is_named(write_run, report):
     assert result.notes == ["Not drawn, since metrics.csv has no updates: peer on Hopper-v5."]
 
 
-def test_a_figure_is_vector_art_of_the_asked_width_with_truetype_fonts(write_run, report):
+def test_a_figure_is_vector_art_of_the_asked_width_with_truetype_fonts(write_run, files):
     write_run([1, 2])
-    files = report().files(5.5)
-    pdf, svg = (files[f"paper/hopper-v5-return.{kind}"] for kind in ("pdf", "svg"))
+    written = files(5.5)
+    pdf, svg = (written[f"paper/hopper-v5-return.{kind}"] for kind in ("pdf", "svg"))
     assert re.search(rb"/MediaBox \[ 0 0 396 ", pdf) and b'width="396pt"' in svg
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf
     assert b"/Subtype /Image" not in pdf and b"<image" not in svg
@@ -63,11 +63,16 @@ def test_ten_long_names_fit_and_differ_without_colour(write_run, report, width):
     assert len({line.get_marker() for line in axes.lines}) == 10
 
 
-def test_tasks_whose_names_make_one_file_name_each_get_a_file(write_run, report):
+def test_a_narrow_legend_breaks_between_the_parts_of_a_name():
+    assert figures.wrapped("sac algo.normalize_observations=false", 80) == "sac algo.normalize_\nobservations=false"
+    assert figures.wrapped("sac algo.penalty_weight=0.25", 100) == "sac algo.\npenalty_weight=0.25"
+
+
+def test_tasks_whose_names_make_one_file_name_each_get_a_file(write_run, report, files):
     for env in ("../A", "a", "漢字"):
         write_run(env=env)
     result = report()
-    assert {name for name in result.files(3.25) if name.endswith(".pdf")} == {
+    assert {name for name in files() if name.endswith(".pdf")} == {
         "paper/a-return.pdf",
         "paper/a-return-2.pdf",
         "paper/return.pdf",

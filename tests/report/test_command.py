@@ -47,10 +47,10 @@ def test_every_output_holds_the_same_figures(write_run, capsys):
     assert Path("report/curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_same_runs_give_the_same_files(write_run, report):
+def test_the_same_runs_give_the_same_files(write_run, files):
     for seed in range(6):
         write_run([seed, seed**2], seed=seed)
-    assert report().files(3.25) == report().files(3.25)
+    assert files() == files()
 
 
 def test_runs_without_any_evaluation_still_give_a_report(write_run):

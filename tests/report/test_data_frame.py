@@ -38,8 +38,8 @@ def test_settings_that_differ_are_columns(write_run):
 
 
 def test_an_older_run_has_the_default_of_a_setting_that_it_lacks(write_run):
-    write_run([1])
-    write_run([2], config={"algo.observation_clip": 10.0})
+    write_run([1], config={"algo.normalize_observations": True})
+    write_run([2], config={"algo.normalize_observations": True, "algo.observation_clip": 10.0})
     frame = lightsac.load_runs("runs", metrics="eval/return_mean").sort_values("value")
     assert frame["config.algo.observation_clip"].tolist() == [5, 10]
 
@@ -60,7 +60,7 @@ def test_a_damaged_run_is_named_and_an_empty_one_has_no_rows(write_run, capsys):
 
 @pytest.mark.parametrize(
     ("folders", "metrics", "message"),
-    [([], None, "each folder"), ([["runs"]], None, "each folder"), (["runs"], ["loss"], "loss/critic")],
+    [([], None, "at least one run"), ([["runs", 7]], None, "7 is not a run"), (["runs"], ["loss"], "loss/critic")],
 )
 def test_mistakes_are_refused(write_run, folders, metrics, message):
     write_run()

@@ -7,6 +7,7 @@ import yaml
 
 from lightsac.core.errors import UserError
 from lightsac.core.keys import flatten
+from lightsac.core.migration import FORMAT_VERSION, current_config
 from tests.release.record import caught
 
 
@@ -57,12 +58,17 @@ def test_a_released_run_joins_a_newer_one_whose_added_settings_have_their_defaul
 
 def test_a_setting_that_was_changed_from_its_default_splits_from_older_runs(write_run, report):
     write_run()
-    write_run(seed=1, config={"algo.observation_clip": 5.0, "net.log_std": "clamp"})
-    write_run(config={"algo.observation_clip": None, "net.log_std": "tanh"})
-    assert labels(report()) == [
-        ("sac algo.observation_clip=5 net.log_std=clamp", 2),
-        ("sac algo.observation_clip=null net.log_std=tanh", 1),
-    ]
+    write_run(seed=1, config={"net.log_std": "clamp"})
+    write_run(config={"net.log_std": "tanh"})
+    assert labels(report()) == [("sac net.log_std=clamp", 2), ("sac net.log_std=tanh", 1)]
+
+
+@pytest.mark.parametrize(("normalised", "groups"), [(False, 1), (True, 2)])
+def test_a_corrected_default_splits_only_where_it_has_an_effect(write_run, report, normalised, groups):
+    config = {"algo.normalize_observations": normalised}
+    write_run(config=config)
+    write_run(seed=1, config=config | {"algo.observation_clip": "range"}, format_version=FORMAT_VERSION)
+    assert len(report().groups) == groups
 
 
 RELEASED = json.loads((Path(__file__).parents[1] / "stored/release-1/interface.json").read_text())
@@ -71,10 +77,12 @@ CHOICES = {*(f"algo={name}" for name in PLAIN_ALGORITHMS), "data=file", "net=gru
 
 
 @pytest.mark.parametrize("command", [command for command in RELEASED["configs"] if command.split()[0] in CHOICES])
-def test_a_command_gives_one_group_in_the_first_release_and_today(write_run, report, command):
+def test_a_setting_that_the_first_release_lacked_splits_no_group_at_its_default(write_run, report, command):
     """When this fails, add the setting that it names to BEFORE_THE_SETTING_EXISTED."""
-    write_run(config=RELEASED["shared"] | RELEASED["configs"][command])
-    write_run(seed=1, config=flatten(caught("lightsac.run.job.run", command.split()).plain()))
+    stored = write_run(config=RELEASED["shared"] | RELEASED["configs"][command]) / "config.yaml"
+    today = flatten(caught("lightsac.run.job.run", command.split()).plain())
+    resumed = today | flatten(current_config(yaml.safe_load(stored.read_text()), 1))
+    write_run(seed=1, config=resumed | {"seed": 1}, format_version=FORMAT_VERSION)
     assert labels(report()) == [("sac", 2)]
 
 

@@ -59,7 +59,7 @@ def test_a_preset_has_the_published_settings(write_preset, report, dataset, publ
     assert found == [publication.unmatched + entry.unmatched] * len(entry.scores)
 
 
-def test_a_reproduction_stands_beside_the_published_score_at_each_step(write_preset, report, table):
+def test_a_reproduction_stands_beside_the_published_score_at_each_step(write_preset, report, table, files):
     for seed in (0, 1):
         write_preset("algo=demme env=sparse-halfcheetah", [600 + 20 * seed, 700], [50_000, 100_000], seed=seed)
     assert [(row["At step"], row["These runs"], row["Published"], row["Reproduction"]) for row in table(TITLE)] == [
@@ -70,7 +70,7 @@ def test_a_reproduction_stands_beside_the_published_score_at_each_step(write_pre
     source, simulator = result.published[0].footnotes()
     assert "github.com/sony/nnabla-rl" in source and "v1 sparse tasks" in simulator and "MuJoCo 3.3" in simulator
     assert result.charts[0].lines[0].published[0] == ("nnabla-rl", 50_000, 643, 281)
-    assert b"published by nnabla-rl" in result.files(3.25)["paper/lightsac-sparsehalfcheetah-v0-return.svg"]
+    assert b"published by nnabla-rl" in files()["paper/lightsac-sparsehalfcheetah-v0-return.svg"]
     assert ["demme (nnabla-rl)", "749 ± 166"] in score_grid(result.groups, "return_mean", result.published)
 
 
@@ -85,7 +85,7 @@ def test_a_reproduction_stands_beside_the_published_score_at_each_step(write_pre
         ({"algo.unheard_of": 3}, 100_000, "algo.unheard_of=3"),
         ({"env.kwargs.max_episode_steps": 50}, 100_000, "env.kwargs.max_episode_steps=50"),
         ({"env.action_repeat": 2}, 100_000, "env.action_repeat=2"),
-        ({}, 20_000, "from step 20,000"),
+        ({}, 20_000, "from step 20,000, since no seed was evaluated at 100,000"),
     ],
 )
 def test_any_difference_is_named_and_is_no_reproduction(write_preset, report, config, step, named):

@@ -14,7 +14,7 @@ from lightsac.core.errors import UserError
         ("results.json", b"[]"),
         ("results.json", {"return_mean": "high"}),
         ("results.json", {"return_mean": float("nan")}),
-        ("results.json", {"format_version": 3}),
+        ("results.json", {"format_version": 99}),
         ("results.json", {"format_version": 2, "success_rate": float("inf")}),
         ("config.yaml", None),
         ("config.yaml", b""),
@@ -79,13 +79,11 @@ def test_another_separator_is_named_and_not_misread(write_run, report, separator
 
 
 def test_what_a_run_says_about_its_score_becomes_a_note(write_run, report):
-    said = {"unmet_requirements": ["mujoco==3.2.3"], "normalized_score_note": "the time limit differs"}
-    write_run(format_version=2, **said)
-    write_run(format_version=2, seed=1, **said)
-    write_run(format_version=2, algo="ppo", unmet_requirements=["mujoco==3.2.3"], normalized_score_note=None)
-    write_run(format_version=2, env="Ant-v5", normalized_score_note="no reference returns")
+    write_run(normalized_score_note="the time limit differs")
+    write_run(seed=1, normalized_score_note="the time limit differs")
+    write_run(algo="ppo")
+    write_run(env="Ant-v5", normalized_score_note="no reference returns")
     assert report().notes == [
-        "A requirement of the data is not met (Hopper-v5): mujoco==3.2.3.",
         "No normalised score (sac on Hopper-v5): the time limit differs.",
     ]
 

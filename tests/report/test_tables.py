@@ -76,7 +76,7 @@ def test_a_run_that_was_never_evaluated_has_no_return(write_run, report, dataset
     assert {(row["Last return"], row["Steps to 0"]) for row in returns.rows} == {("n/a", "n/a")}
     assert [row["Method"] for row in held_out.rows] == ["bc"]
     assert result.notes[0].startswith("No return")
-    assert "report.html" in result.files(3.25)
+    assert "report.html" in result.files([])
 
 
 def test_the_last_value_of_a_metric_is_averaged_over_finished_seeds(write_run, table):

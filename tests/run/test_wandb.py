@@ -11,6 +11,7 @@ import pytest
 from lightsac.__main__ import main
 from lightsac.commands.dashboard import SECTIONS, workspace
 from lightsac.run import wandb_files
+from lightsac.run.metrics_file import columns_of
 from tests.helpers import RANDOM_LOG, SAC, SHAPES, TINY, ends, metrics, results, train
 from tests.ranks import command
 
@@ -110,7 +111,7 @@ def test_the_dashboard_shows_what_real_runs_log_and_leaves_the_rest_to_wandb():
     train("algo=iql", *TINY, RANDOM_LOG, "steps=3", "data.holdout=0.2", "eval.reference=[0,1]", run_dir="offline")
     view = workspace("someone", "lightsac", "view")
     shown = {name for section in view.sections for panel in section.panels for name in (panel.x, *panel.y)}
-    assert shown <= {*metrics("online")[0], *metrics("offline")[0]}
+    assert shown <= {*columns_of(Path("online/metrics.csv")), *columns_of(Path("offline/metrics.csv"))}
     assert view.auto_generate_panels and view.settings.x_axis == "step"
 
 
