@@ -1,7 +1,9 @@
 """What every algorithm is built on. A subclass makes its networks in `build`, and writes `update`."""
 
+import inspect
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -13,15 +15,17 @@ from torch import Tensor, nn
 from lightsac.algos import querying, support
 from lightsac.algos.rewards.streams import RewardStreams
 from lightsac.core import checkpoint as checkpoints
+from lightsac.core import targets
 from lightsac.core.batch import Batch, Metrics, Observation, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Sampling
 from lightsac.core.spec import Spec
+from lightsac.engine.broadcasts import RowCheck
 from lightsac.engine.clock import Question
 from lightsac.engine.descent import Trainable
 from lightsac.engine.optimizers import optimizer_for
-from lightsac.loop.module import UpdateModule
-from lightsac.nets.batch_norm import in_mode
+from lightsac.loop.module import NO_END, UpdateModule
+from lightsac.nets.batch_norm import BatchNorm, in_mode
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.temperature import Temperature
@@ -37,22 +41,27 @@ class Algorithm(UpdateModule):
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     supports: ClassVar[frozenset[str]] = frozenset({"online", "offline"})
     needs_data: ClassVar[bool] = False  # it acts only after, or beside, training on a log
-    bookkeeping = UpdateModule.bookkeeping | {"features", "spec", "_live_policies"}
+    bookkeeping = UpdateModule.bookkeeping | {"features", "spec", "_live_policies", "_rows_checked"}
     policy: Any  # the network that acts, is evaluated and is exported
 
     def __init__(self, spec: Spec | dict[str, Any], compile: bool | Literal["auto"] = "auto", **settings: Any) -> None:
         super().__init__(compile)
+        if isinstance(spec, Spec):  # from a program, whose author named these modules, and not from a checkpoint
+            targets.allow(settings)
         self.spec = spec if isinstance(spec, Spec) else Spec.from_dict(spec)
         self.settings = parse(self.Settings, settings, "algo")
         self.features = set(self._features_in_use())
         self.require([])
-        self.save_hyperparameters(self._description(replace(self.spec, names=None, logged_range=None)))
+        self.save_hyperparameters(
+            self._description(replace(self.spec, names=None, logged_range=None, logged_clusters=None))
+        )
         self.normaliser = stored.normaliser_for(self.spec, dict(self.settings))
         shift = getattr(self.settings, "reward_shift", 0.0)
         self.rewards = RewardStreams(
             self.spec, self.settings.net, self.settings.rewards, self.settings.reward_factor, shift
         )
         self._live_policies = querying.LivePolicies()
+        self._rows_checked: set[Any] = set()
         self.build()
 
     # What a user calls. With several seeds, `run` says which, counting from 0.
@@ -143,7 +152,8 @@ class Algorithm(UpdateModule):
         if batch.mask is not None:
             acts = network is self.policy or isinstance(network, Policy | Temperature)
             batch = batch.first(self.settings.net.span(acts)[1])
-        return self.descent.descend(network, lambda: loss(batch, *given))
+        with self._checking_rows(getattr(loss, "__code__", type(loss)), batch):
+            return self.descent.descend(network, lambda: loss(batch, *given))
 
     def track(
         self,
@@ -168,6 +178,8 @@ class Algorithm(UpdateModule):
     @property
     def progress(self) -> Tensor:
         """From 0 at the start of the run to 1 at its end."""
+        if not self.clock.has_end:
+            raise UserError(f"A schedule of {type(self).__name__} {NO_END}")
         return self.clock.progress.to(self.normaliser.shift.dtype)
 
     @cached_property
@@ -193,8 +205,13 @@ class Algorithm(UpdateModule):
 
     def require(self, features: Collection[str]) -> None:
         support.check(type(self).__name__, self.supports, self.features | set(features))
+        if self.compile_mode is True and self.settings.net.memory:
+            raise UserError(
+                "Cannot combine memory (net=gru, net=lstm) with compile=true. The unrolled recurrence takes minutes to "
+                "compile and gains nothing."
+            )
 
-    def observe_log(self, vectors: Tensor) -> None:
+    def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)
 
     def observe_returns(self, returns: np.ndarray | None) -> None:
@@ -247,15 +264,26 @@ class Algorithm(UpdateModule):
         return first
 
     def weights_of(self, run: int) -> dict[str, Any]:
-        """A checkpoint of one seed's weights alone."""
-        weights = {name: one_run(x, run, self.runs).to("cpu", copy=True) for name, x in self.state_dict().items()}
+        """A checkpoint of one seed's weights alone, as an evaluation at this step scores them."""
+        weights = self.scored_weights()
         checkpoint = checkpoints.of_weights(weights)
         self.on_save_checkpoint(checkpoint)
         checkpoint["lightsac"]["runs"] = 1
-        checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(run), type(self))
+        if run:
+            checkpoint["lightsac"]["policy"] = self._policy_described(weights, run)
+        checkpoint["state_dict"] = {k: one_run(x, run, self.runs).to("cpu", copy=True) for k, x in weights.items()}
         return checkpoint
 
     # Lightning's hooks
+
+    @classmethod
+    def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> Self:
+        """Lightning writes the arguments over the saved settings, so only here can they be told apart."""
+        targets.allow(kwargs)
+        model = super().load_from_checkpoint(*args, **kwargs)
+        if "alpha" in kwargs or kwargs.get("learn_alpha") is False:
+            model.load_state_dict(model._first_temperatures(), strict=False)
+        return model
 
     def configure_optimizers(self) -> Any:
         parts: dict[str, Any] = {name: child for name, child in self.named_children() if child is not self.rewards}
@@ -270,16 +298,26 @@ class Algorithm(UpdateModule):
                 optimizers.append(optimizer_for(name, weights, kind, self.learning_rate(name, part)))
         return optimizers
 
+    def on_train_start(self) -> None:
+        if not self.training:  # eval() on the whole model, as before a look at it, is no wish to freeze these
+            for layer in self.modules():
+                layer.training |= isinstance(layer, BatchNorm)
+        layers = dict(self.named_modules())
+        for name, layer in layers.items():  # what rests in a network rests in its target
+            network, dot, rest = name.partition(".")
+            layer.training &= layers.get(network.removesuffix("_target") + dot + rest, layer).training
+        super().on_train_start()
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        own = {key: x for key, x in self.hparams.items() if isinstance(x, bool | int | float | str | None)}
-        checkpoint["hyper_parameters"] = own | self._description(self.spec)
-        checkpoint["lightsac"]["policy"] = stored.describe(self.actor_of(0), type(self))
+        checkpoint["hyper_parameters"] = self._own_arguments() | self._description(self.spec)
+        checkpoint["lightsac"]["policy"] = self._policy_described(checkpoint["state_dict"], 0)
         rewards = {"return_spread": self.rewards.return_spread, "endings": self.rewards.endings.tolist()}
         checkpoint["lightsac"]["rewards"] = rewards
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        self._keep_chosen_alpha(checkpoint)
         rewards = checkpoint["lightsac"]["rewards"]
         self.rewards.endings = torch.tensor(rewards["endings"])
         if self.rewards.return_spread is None and rewards["return_spread"] is not None:
@@ -290,16 +328,55 @@ class Algorithm(UpdateModule):
 
     def whole_update(self, batch: Batch) -> Metrics:
         batch = self.prepare(batch)
-        metrics = self.update(batch) or {}
+        with self._checking_rows("update", batch):
+            metrics = self.update(batch) or {}
         for model in self.rewards.learned.values():
             if self.every(model.settings.update_interval, first=True):
                 metrics |= self.descend(model, model.loss, batch.experience, batch.demonstrations)  # type: ignore[arg-type]
         return metrics
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("act", "q"):
+            return super().__setattr__(name, value)
+        # An algorithm's own network or parameter of that name comes before the method.
+        if isinstance(value, nn.Parameter):
+            self._parameters[name] = value
         super().__setattr__(name, value)
-        if name in ("act", "q"):  # an algorithm's own network of that name comes before the method
-            self.__dict__[name] = value
+        self.__dict__[name] = value
+
+    def _checking_rows(self, code: Any, batch: Batch) -> AbstractContextManager[Any]:
+        if code in self._rows_checked or not isinstance(batch, Batch):
+            return nullcontext()
+        self._rows_checked.add(code)
+        return RowCheck(batch.action.shape[:-1])
+
+    def _own_arguments(self) -> dict[str, Any]:
+        """Those of `hparams` that a subclass's constructor takes. `build` makes any others again."""
+        constructors = (vars(kind).get("__init__") for kind in type(self).__mro__)
+        taken = {name for x in constructors if inspect.isfunction(x) for name in inspect.signature(x).parameters}
+        plain = {key: x for key, x in self.hparams.items() if isinstance(x, bool | int | float | str | None)}
+        return {key: x for key, x in plain.items() if key in taken}
+
+    def _policy_described(self, weights: dict[str, Tensor], run: int) -> dict[str, Any]:
+        """With these weights, which a callback may have put in place of the model's."""
+        actor = self.actor_of(run)
+        with torch.inference_mode(False):
+            own = {name: one_run(weights[name], run, self.runs) for name in actor.state_dict() if name in weights}
+            actor.load_state_dict(own, strict=False)
+        return stored.describe(actor, type(self))
+
+    def _keep_chosen_alpha(self, checkpoint: dict[str, Any]) -> None:
+        """A temperature that the user has set anew, or has now fixed, comes before the checkpoint's."""
+        settings, saved = self.settings, checkpoint["hyper_parameters"]
+        is_set_anew = "alpha" in settings.model_fields_set and settings.alpha != saved.get("alpha")
+        is_now_fixed = saved.get("learn_alpha") and not getattr(settings, "learn_alpha", True)
+        if is_set_anew or is_now_fixed:
+            for key in checkpoint.keys() & {"state_dict", "current_model_state"}:  # the second under weight averaging
+                checkpoint[key].update(self._first_temperatures())
+
+    def _first_temperatures(self) -> dict[str, Tensor]:
+        found = {name: layer for name, layer in self.named_modules() if isinstance(layer, Temperature)}
+        return {f"{name}.log_alpha": torch.full_like(x.log_alpha, x.first_log_alpha) for name, x in found.items()}
 
     def _scale_rewards_to(self, return_spread: float) -> None:
         if (wanted := getattr(self.settings, "return_range", None)) is not None:
@@ -317,6 +394,5 @@ class Algorithm(UpdateModule):
             "memory": settings.net.memory,
             "n_step": getattr(settings, "n_step", 1) > 1,
             "rewards": settings.rewards.curiosity or settings.rewards.gail,
-            "compile": self.compile_mode is True,
         }
         return [feature for feature, in_use in used.items() if in_use]

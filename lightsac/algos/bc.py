@@ -38,7 +38,7 @@ class BC(Algorithm):
     """Behaviour cloning (Pomerleau 1988), and its top-percent form (Chen et al. 2021, arXiv:2106.01345)."""
 
     Settings = BCSettings
-    supports = frozenset({"offline", "discrete", "encoder", "seeds", "compile", "ddp"})
+    supports = frozenset({"offline", "discrete", "encoder", "seeds", "ddp"})
     needs_data = True
 
     def build(self) -> None:

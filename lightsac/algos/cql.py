@@ -13,6 +13,7 @@ from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.errors import UserError
 from lightsac.nets.action_values import ActionValues, action_values
+from lightsac.nets.batch_norm import in_mode, uses_batch_statistics
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.nets.temperature import Temperature
 from lightsac.settings.algo import EntropySettings
@@ -112,7 +113,12 @@ class CQL(Algorithm):
         values = action_values(self.critic, batch.observation, self.spec)
         q = values.of(batch.action)
         metrics = losses.regression(batch, q, self.backup(batch), factor=1.0)
-        gap = batch.mean((self.soft_maximum(batch, values) - q).mean(0))
+        has_batch_statistics = uses_batch_statistics(self.critic)
+        with in_mode(self.critic, training=False):  # all actions meet one function, whatever layers the critic has
+            if has_batch_statistics:
+                values = action_values(self.critic, batch.observation, self.spec)
+                q = values.of(batch.action)
+            gap = batch.mean((self.soft_maximum(batch, values) - q).mean(0))
         penalty = self.settings.penalty_weight * gap
         if self.lagrange is not None:
             metrics["excess"] = penalty - self.settings.target_gap

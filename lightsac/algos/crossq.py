@@ -73,12 +73,11 @@ class CrossQ(Algorithm):
 
     def critic_loss(self, batch: Batch) -> Metrics:
         action, bonus = self.next_action(batch)
-        with in_mode(self.critic, training=True):
-            q, next_q = joint_pass(self.critic, batch, action)
+        q, next_q = joint_pass(self.critic, batch, action)
         return losses.regression(batch, q, batch.reward + batch.discount * (next_q.amin(0) + bonus))
 
     def policy_loss(self, batch: Batch) -> Metrics:
-        with in_mode(self.policy, training=True), in_mode(self.critic, training=False):
+        with in_mode(self.critic, training=False):
             action, log_prob = self.policy(batch.observation).rsample()
             q = self.critic(batch.observation, action).amin(0)
         return losses.improvement(batch, q + self.temperature.bonus(log_prob), log_prob)

@@ -101,7 +101,7 @@ class FlashSAC(Algorithm):
         return metrics
 
     def policy_loss(self, batch: Batch) -> Metrics:
-        with in_mode(self.policy, training=True), in_mode(self.critic, training=False):
+        with in_mode(self.critic, training=False):
             action, log_prob = (x.chunk(2, 1)[0] for x in self.policy(joint_observation(batch)).rsample())
             q = self.critic(batch.observation, action).amin(0)
         return losses.improvement(batch, q + self.temperature.bonus(log_prob), log_prob)
@@ -120,8 +120,7 @@ class FlashSAC(Algorithm):
         return action, self.critic.project(probs, shift, batch.discount)
 
     def critic_loss(self, batch: Batch) -> Metrics:
-        with in_mode(self.critic, training=True), in_mode(self.critic_target, training=True):
-            action, target = self.target_distribution(batch)
-            log_probs, _ = joint_pass(self.critic.log_probs, batch, action)
+        action, target = self.target_distribution(batch)
+        log_probs, _ = joint_pass(self.critic.log_probs, batch, action)
         q, cross_entropy = self.critic.mean(log_probs.exp()), -(target * log_probs).sum(-1)
         return losses.distributional(batch, cross_entropy, q, self.critic.mean(target))

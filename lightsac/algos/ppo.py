@@ -9,6 +9,7 @@ from torch import Tensor
 from lightsac.algos.base import Algorithm
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Rollout, Sampling
+from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.heads import Policy, Value
 from lightsac.settings.algo import ValueSettings
 from lightsac.settings.net import Net
@@ -53,7 +54,7 @@ class PPO(Algorithm):
     """Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
 
     Settings = PPOSettings
-    supports = frozenset({"online", "discrete", "encoder", "memory", "rewards", "compile", "ddp"})
+    supports = frozenset({"online", "discrete", "encoder", "memory", "rewards", "ddp"})
 
     def build(self) -> None:
         self.policy = Policy(self.spec, self.settings.net, "plain")
@@ -67,7 +68,7 @@ class PPO(Algorithm):
     @torch.no_grad()
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """log π(a|s), V(s) and V(s′) before a round of updates."""
-        with self.precision_context():
+        with self.precision_context(), in_mode(self, training=False):
             batch = self.prepare(batch)
             log_prob = self.policy(batch.observation).log_prob(batch.action)
             return log_prob, self.value(batch.observation), self.value(batch.next_observation)
@@ -75,8 +76,9 @@ class PPO(Algorithm):
     def update(self, batch: Batch) -> Metrics:
         clip = self._scheduled(self.settings.clip, self.settings.final_clip)
         entropy_weight = self._scheduled(self.settings.entropy_weight, self.settings.final_entropy_weight)
-        metrics = self.descend(self.policy, self.policy_loss, batch, clip, entropy_weight)
-        return metrics | self.descend(self.value, self.value_loss, batch, clip)
+        with in_mode(self, training=False):  # as the policy acted, or dropout alone would move the ratio from 1
+            metrics = self.descend(self.policy, self.policy_loss, batch, clip, entropy_weight)
+            return metrics | self.descend(self.value, self.value_loss, batch, clip)
 
     def policy_loss(self, batch: Batch, clip: Tensor, entropy_weight: Tensor) -> Metrics:
         assert batch.extras is not None
@@ -99,4 +101,6 @@ class PPO(Algorithm):
         return {"loss": 0.5 * batch.mean(squared), "v": batch.mean(value)}
 
     def _scheduled(self, start: float, end: float | None) -> Tensor:
-        return start + ((start if end is None else end) - start) * self.progress
+        if end is None:
+            return self.normaliser.shift.new_full((), start)
+        return start + (end - start) * self.progress

@@ -37,7 +37,7 @@ class ReBRAC(Algorithm):
     """Revisited behaviour-regularised actor-critic (Tarasov et al. 2023, arXiv:2305.09836)."""
 
     Settings = ReBRACSettings
-    supports = frozenset({"offline", "encoder", "n_step", "seeds", "compile", "ddp"})
+    supports = frozenset({"offline", "encoder", "n_step", "seeds", "ddp"})
     needs_data = True
 
     def build(self) -> None:

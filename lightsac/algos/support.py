@@ -16,7 +16,6 @@ FEATURES = {
     "hindsight": "hindsight replay",
     "rewards": "learned rewards (curiosity, GAIL)",
     "seeds": "several seeds in one process (seeds=[...])",
-    "compile": "compile=true",
     "ddp": "DDP (several devices or nodes)",
     "workers": "Ape-X workers (workers=N)",
 }
@@ -33,7 +32,6 @@ CONFLICTS = {
     ("n_step", "hindsight"): "The later steps aimed at another goal",
     ("hindsight", "rewards"): "Reward models learn from the original goals",
     ("hindsight", "workers"): "Workers rank their steps under the original goal",
-    ("memory", "compile"): "The unrolled recurrence takes minutes to compile and gains nothing",
     ("ddp", "workers"): "Workers feed one learner process",
     ("encoder", "seeds"): f"Only stacked MLP layers train together. {_USE_MULTIRUN}",
     ("memory", "seeds"): f"Only stacked MLP layers train together. {_USE_MULTIRUN}",
@@ -44,7 +42,6 @@ CONFLICTS = {
 
 
 def check(algorithm: str, supported: Collection[str], wanted: Collection[str]) -> None:
-    supported = {*supported, "compile"}  # what cannot be compiled runs eagerly
     if missing := [feature for feature in FEATURES if feature in wanted and feature not in supported]:
         fix = _USE_MULTIRUN if missing == ["seeds"] else "Leave it out, or pick an algorithm from docs/support.md"
         raise UserError(f"{algorithm} does not support {' or '.join(map(FEATURES.__getitem__, missing))}. {fix}.")

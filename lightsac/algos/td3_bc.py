@@ -22,7 +22,7 @@ class TD3BC(Algorithm):
     """TD3 with a cloning term (Fujimoto and Gu 2021, arXiv:2106.06860)."""
 
     Settings = TD3BCSettings
-    supports = frozenset({"offline", "encoder", "n_step", "seeds", "compile", "ddp"})
+    supports = frozenset({"offline", "encoder", "n_step", "seeds", "ddp"})
     needs_data = True
 
     def build(self) -> None:

@@ -1,6 +1,6 @@
 """What DataModules, workers and the replay buffer may ask of an algorithm. They never write into it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -57,7 +57,7 @@ class Learner(Protocol):
 
     def observe(self, steps: Steps) -> None: ...
 
-    def observe_log(self, vectors: Tensor) -> None: ...
+    def observe_log(self, vectors: Iterable[Tensor]) -> None: ...
 
     def observe_returns(self, returns: np.ndarray | None) -> None: ...
 

@@ -16,6 +16,7 @@ class Clock:
         self.updates = 0
         self.inherited = 0  # made by the run that this one was initialised from
         self.progress = torch.zeros((), dtype=torch.float64)
+        self.has_end = True  # without which there is no progress
         self.asked: dict[Question, bool] = {}  # during the last update
         self.peeked: str | None = None  # something else that it read, which a graph would freeze
         self.seconds_compiling = 0.0

@@ -1,34 +1,44 @@
 """A whole update as one compiled graph: losses, gradients, optimiser steps and Polyak averaging.
 
-The first time that an update takes a new course, it runs eagerly and is watched. It is then undone, traced, compiled
-and run again, and the two results must agree. Whatever goes wrong, the eager result stands and so does eager running.
+The first time that an update takes a new course, it runs eagerly and is watched. If it ran only lightsac's code, or
+code that has opted in, it is undone, traced, compiled and run again, and the two results must agree. Before each later
+update, the Python values that the code can read must be unchanged. A graph with a user's code is also compared with an
+eager update at intervals. Whatever goes wrong, the eager result stands and so does eager running.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.proxy_tensor import make_fx
 
-from lightsac.core import randomness, ranks
+from lightsac.core import randomness, ranks, tree
 from lightsac.core.batch import Batch, each
 from lightsac.core.errors import notice
+from lightsac.core.messages import activity
 from lightsac.core.randomness import Draw, Noise
 from lightsac.engine import cuda_graph, inductor, optimizers
 from lightsac.engine.clock import Clock, Question
+from lightsac.engine.comparison import Snapshot, matches
 from lightsac.engine.descent import Descent
 from lightsac.engine.metrics import UpdateResult
-from lightsac.engine.python_state import HostReads, PythonState
+from lightsac.engine.python_state import PythonState
+from lightsac.engine.watch import Authors, Calls
 
 MOST_GRAPHS = 16
-TOLERANCE = 0.1  # of how far the update moves the state. Rounding gives 1e-3 or less, and a wrong graph about 1
+CHECK_EVERY = 500  # updates
+USE_A_BUFFER = "Keep what changes in a buffer, and change that in place"
 
 
 class Untraceable(Exception):
-    pass
+    """The update is such that no graph can stand in for it."""
+
+
+class CompilerFailed(Untraceable):
+    """The fault lies with this machine at this moment, so a resumed run tries again."""
 
 
 class RecordedNoise(Noise):
@@ -53,37 +63,48 @@ class GivenNoise(Noise):
 @dataclass
 class Graph:
     answers: dict[Question, bool]
-    layout: list[Any]  # of the batch's tensors, and which weights are frozen
+    layout: list[Any]  # of the batch's tensors, which weights are frozen, and each layer's mode
     draws: list[tuple[Draw, Tensor]]
     names: tuple[str, ...]
     run: Callable[..., Sequence[Tensor]]
+    constants: list[tuple[Tensor, int]]  # tensors from outside the model, and how often each had been written to
+    calls: list[Any] | None  # into PyTorch, if a user's code makes some of them
+    check_at: int = 0
 
 
 class CompiledUpdate:
-    def __init__(self, update: Callable[[Batch], UpdateResult], descent: Descent, clock: Clock, noise: Noise) -> None:
-        self.update, self.descent, self.clock, self.noise = update, descent, clock, noise
+    """With `opted_in`, the user answers for all code that the update runs."""
+
+    def __init__(
+        self, update: Callable[[Batch], UpdateResult], descent: Descent, clock: Clock, noise: Noise, opted_in: bool
+    ) -> None:
+        self.update, self.descent, self.clock, self.noise, self.opted_in = update, descent, clock, noise, opted_in
         self.graphs: list[Graph] = []
         self.is_active = True
-        self.state = PythonState(descent.model, descent.optimizers)
-        self.plain_values, self.hooks = self.state.plain_values(), sum(map(len, self.state.hooks))
-        self.rates = clock.progress.new_zeros(len(self.state.groups()))
+        self.is_untraceable = False
+        self.is_pinned = False  # a CUDA graph holds its inputs' addresses
+        self.modules = list(descent.model.modules())
+        self.names: set[str] = set()
+        self.namespaces: dict[str, dict[str, Any]] = {}
+        self.state = self._python_state()
+        self.rates = clock.progress.new_zeros(len(self._groups()))
         self.rate_values: list[float] = []
         self.addresses: list[int] = []
         self.shapes: list[Any] = []
-        self.is_pinned = False  # a CUDA graph holds its inputs' addresses
 
     def __call__(self, batch: Batch) -> UpdateResult:
-        if self.is_active and (changed := self.state.changed_value(self.plain_values)):
-            self.give_up(f"{changed} changes during training. Keep it in a buffer, and change that in place")
-        if self.is_active and self.hooks != sum(map(len, self.state.hooks)):
-            self.give_up("a forward hook was added or removed")
+        self.look_for_changes()
         if not self.is_active:
             return self.update(batch)
         self._refresh_inputs()
         columns = _tensors(batch)
-        layout = [(x.shape, x.stride(), x.dtype) for x in columns] + [x.requires_grad for x in self.descent.weights]
+        layout: list[Any] = [(x.shape, x.stride(), x.dtype) for x in columns]
+        layout += [x.requires_grad for x in self.descent.weights] + [module.training for module in self.modules]
+        layout += map(bool, [getattr(x, "_backward_hooks", None) for x in self.descent.weights])
         for graph in self.graphs:
             if graph.layout == layout and all(self.clock.answer(q) == a for q, a in graph.answers.items()):
+                if graph.calls is not None and self.clock.updates >= graph.check_at:
+                    return self._checked(graph, batch)
                 for function, tensor in graph.draws:
                     self.noise.fill(function, tensor)
                 return self._run(graph, columns)
@@ -92,24 +113,41 @@ class CompiledUpdate:
         self.clock.seconds_compiling += time.monotonic() - started
         return result
 
-    def give_up(self, reason: str) -> None:
-        self.is_active, self.graphs = False, []
-        if ranks.index() == 0:
-            notice(f"The update is not compiled, because {reason}.")
+    def look_for_changes(self) -> None:
+        if self.is_active and not self.state.is_untouched():
+            before, self.state = self.state, self._python_state()
+            if self.graphs and (changed := before.difference(self.state)):
+                self._give_up(Untraceable(f"{changed} changes during training. {USE_A_BUFFER}"))
+        if any(x._version != version for graph in self.graphs for x, version in graph.constants):
+            self._give_up(Untraceable(f"a tensor outside the model changes during training. {USE_A_BUFFER}"))
+
+    def _give_up(self, error: Untraceable) -> None:
+        self.is_active, self.graphs, self.is_untraceable = False, [], not isinstance(error, CompilerFailed)
+        say_not_compiled(str(error))
+
+    def _python_state(self) -> PythonState:
+        return PythonState(self.descent.model, self.descent.optimizers, self.names, self.namespaces)
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.descent.optimizers for group in optimizer.param_groups]
+
+    def _inputs(self) -> list[Tensor]:
+        states = (state for optimizer in self.descent.optimizers for state in optimizer.state.values())
+        return [*self.state.tensors.values(), *(x for state in states for x in state.values() if x is not None)]
 
     def _refresh_inputs(self) -> None:
         """A callback may have replaced weights, cleared an optimiser or set a learning rate."""
-        tensors = self.state.model_tensors() + self.state.optimizer_tensors()
-        if list(map(Tensor.data_ptr, tensors)) != self.addresses:
+        if list(map(Tensor.data_ptr, self._inputs())) != self.addresses:
             for optimizer in self.descent.optimizers:
                 optimizers.start_state(optimizer)
-            tensors = self.state.model_tensors() + self.state.optimizer_tensors()
-            self.addresses = [x.data_ptr() for x in tensors]
-            self.tensors = list({id(x): x for x in tensors}.values())
+            self.addresses = [x.data_ptr() for x in self._inputs()]
+            self.tensors = list({id(x): x for x in self._inputs()}.values())
             self.detached = [x.detach() for x in self.tensors]
             shapes = [(x.shape, x.stride(), x.dtype, x.device) for x in self.tensors]
-            self.graphs, self.shapes = self.graphs if shapes == self.shapes and not self.is_pinned else [], shapes
-        if (values := [group["lr"] for group in self.state.groups()]) != self.rate_values:
+            if self.is_pinned or shapes != self.shapes:
+                self.graphs = []
+            self.shapes = shapes
+        if (values := [float(group["lr"]) for group in self._groups()]) != self.rate_values:
             self.rate_values = values
             self.rates.copy_(torch.tensor(values, dtype=self.rates.dtype), non_blocking=True)
 
@@ -119,105 +157,161 @@ class CompiledUpdate:
         return UpdateResult(graph.names, values, td_error[0] if td_error else None)
 
     def _first_of_its_kind(self, batch: Batch, layout: list[Any]) -> UpdateResult:
-        before, recorded = _Snapshot(self.detached), RecordedNoise(self.noise)
-        expected, reason = self._watched(batch, recorded)
-        after = _Snapshot(self.detached)
-        reason = reason or ("it takes too many different courses" if len(self.graphs) >= MOST_GRAPHS else None)
-        try:
-            _agree(reason)
+        before, noise, calls = Snapshot(self.tensors), RecordedNoise(self.noise), Calls()
+        authors, unchanged = Authors(self.descent.model, calls), self._side_effects()
+        with authors.noted():
+            expected = self._eagerly(batch, noise, calls)
+        after = Snapshot(self.tensors)
+        self.names |= authors.names
+        self.namespaces |= authors.namespaces
+        self.state = self._python_state()
+        with self._else_eager(after):
+            _agree(self._objection(authors, calls, unchanged))
             before.restore()
-            graph = Graph(
-                dict(self.clock.asked), layout, recorded.draws, expected.names, self._compile(batch, recorded)
-            )
+            with activity("Compiling the update, which takes about a minute the first time"), _on_any_rank():
+                run, constants = self._compile(batch, noise)
+                made = calls.made if authors.ran_own_code else None
+                graph = Graph(dict(self.clock.asked), layout, noise.draws, expected.names, run, constants, made)
+                before.restore()
+                found = self._run(graph, _tensors(batch))
+            _agree(None if matches(before, after, found, expected) else "its result differed from the eager one")
+            self.graphs.append(graph)
+            return found
+        return expected
+
+    def _checked(self, graph: Graph, batch: Batch) -> UpdateResult:
+        """The graph's result stands, on the same noise, so a check that passes leaves no trace in the run."""
+        before, noise, calls = Snapshot(self.tensors), RecordedNoise(self.noise), Calls()
+        expected = self._eagerly(batch, noise, calls)
+        after = Snapshot(self.tensors)
+        reason = (
+            "it no longer does what it did when it was compiled, so it reads a Python value that changes. "
+            f"Up to {CHECK_EVERY} updates ran with the old value. {USE_A_BUFFER}"
+        )
+        with self._else_eager(after):
+            _agree(None if calls.made == graph.calls else reason)
             before.restore()
+            for (_, held), (_, drawn) in zip(graph.draws, noise.draws, strict=True):
+                held.copy_(drawn)
             found = self._run(graph, _tensors(batch))
-            _agree(None if self._matches(before, after, found, expected) else "its result differed from the eager one")
+            _agree(None if matches(before, after, found, expected) else reason)
+            self._forget_gradients()
+            graph.check_at = (self.clock.updates // CHECK_EVERY + 1) * CHECK_EVERY
+            return found
+        return expected
+
+    @contextmanager
+    def _else_eager(self, after: Snapshot) -> Iterator[None]:
+        try:
+            yield
         except Untraceable as error:
             after.restore()
-            self.give_up(str(error))
-            return expected
-        self.graphs.append(graph)
-        return found
+            self._give_up(error)
+        except BaseException:  # such as Ctrl-C, which must not leave half an update
+            after.restore()
+            raise
 
-    def _watched(self, batch: Batch, noise: Noise) -> tuple[UpdateResult, str | None]:
-        """An eager update, and why a graph could not stand in for it."""
-        before, self.clock.asked, self.clock.peeked = self.state.fingerprint(), {}, None
-        with randomness.noise_from(noise), HostReads() as reads:
-            self.descent.step = _unwatched_step
-            result = self.update(batch)
-        after = self.state.fingerprint()
-        if changed := next((name for name in before if before[name] != after[name]), None):
-            return result, f"it changes {changed}. Keep state in buffers, and change those in place"
+    def _eagerly(self, batch: Batch, noise: Noise, calls: Calls) -> UpdateResult:
+        self.clock.asked, self.clock.peeked = {}, None
+        with randomness.noise_from(noise), self.descent.stepping_by(calls.step), calls:
+            return self.update(batch)
+
+    def _side_effects(self) -> dict[str, Any]:
+        """All that an update must leave alone."""
+        state, generators = PythonState(self.descent.model, self.descent.optimizers), randomness.global_state()
+        found = state.values | {name: (id(x), x) for name, x in state.tensors.items()}
+        return found | {
+            "Python's random state": generators["python"],
+            "NumPy's random state": generators["numpy"],
+            "a learning rate": [float(group["lr"]) for group in self._groups()],
+        }
+
+    def _objection(self, authors: Authors, calls: Calls, before: dict[str, Any]) -> str | None:
+        """Why a graph could not stand in for the update that was just watched."""
+        if authors.in_optimizer:
+            return f"an optimiser's step runs {authors.in_optimizer}"
+        if authors.undeclared and not self.opted_in:
+            return (
+                f"it runs {authors.undeclared}, which is not lightsac's. If that code reads only tensors and settings, "
+                "opt in with compile=true, or with compile_safe = True in its class"
+            )
+        after = self._side_effects()
+        if changed := next((name for name in before | after if before.get(name) != after.get(name)), None):
+            return f"it changes {changed}. {USE_A_BUFFER}"
+        if self.state.generators:
+            return f"it draws from {self.state.generators[0]}. Use lightsac.normal or lightsac.uniform"
         if self.clock.peeked:
-            return result, f"it reads {self.clock.peeked}. Use self.every(n), self.before(n) or self.progress"
-        return result, reads.first and f"it reads a tensor's value in Python ({reads.first})"
+            return f"it reads {self.clock.peeked}. Use self.every(n), self.before(n) or self.progress"
+        if calls.host_read:
+            return f"it reads a tensor's value in Python ({calls.host_read})"
+        return "it takes too many different courses" if len(self.graphs) >= MOST_GRAPHS else None
 
-    def _compile(self, batch: Batch, recorded: RecordedNoise) -> Callable[..., Sequence[Tensor]]:
+    def _compile(self, batch: Batch, recorded: RecordedNoise) -> tuple[cuda_graph.Run, list[tuple[Tensor, int]]]:
+        from torch.fx.experimental.proxy_tensor import make_fx  # slow to import, and not a stable name
+
         noise, batch = [tensor for _, tensor in recorded.draws], each(Tensor.detach, batch)
         columns = _tensors(batch)
         rest = [self.rates, self.clock.progress, *noise, *columns]
 
         def whole_update(*_: Tensor) -> list[Tensor]:  # the tracer knows the inputs by their identity
-            rates = dict(zip(map(id, self.state.groups()), self.rates.unbind(), strict=True))
-            self.descent.step = lambda optimizer: optimizers.traceable_step(optimizer, rates)
-            with randomness.noise_from(GivenNoise(noise)):
+            rates = dict(zip(map(id, self._groups()), self.rates.unbind(), strict=True))
+            stepping = self.descent.stepping_by(lambda optimizer: optimizers.traceable_step(optimizer, rates))
+            with stepping, randomness.noise_from(GivenNoise(noise)):
                 result = self.update(batch)
             return [result.values] if result.td_error is None else [result.values, result.td_error]
 
-        reason, run = None, None
         try:
             traced = make_fx(whole_update)(*self.tensors, *rest)
-            with torch.autocast(self.rates.device.type, enabled=False), torch.no_grad():
-                run = inductor.compiled(traced, inputs := [*self.detached, *rest])
-                if cuda_graph.applies(inputs):
-                    run, self.is_pinned = cuda_graph.captured(run, inputs[: -len(columns)], columns), True
-        except Exception as error:  # tracers and compilers fail in many ways
-            reason = (
-                f"PyTorch could not compile it ({type(error).__name__}: {str(error).strip().partition(chr(10))[0]})"
-            )
         finally:
-            self.descent.step = _unwatched_step
-            for weight in self.descent.weights:
-                weight.grad = None  # a graph keeps no gradients, and stale ones would mislead
-        _agree(reason)
-        assert run is not None
-        return run
+            self._forget_gradients()
+        if any(map(_has_shape_from_values, traced.graph.nodes)):
+            raise Untraceable("a tensor's shape depends on values, as with x[mask]. Use torch.where(mask, x, 0)")
+        held = (getattr(traced, node.target) for node in traced.graph.nodes if node.op == "get_attr")
+        constants = [(x, x._version) for x in held if isinstance(x, Tensor)]
+        inputs = [*self.detached, *rest]
+        with torch.autocast(self.rates.device.type, enabled=False), torch.no_grad():
+            run = inductor.compiled(traced, inputs)
+            if cuda_graph.applies(inputs):
+                run, self.is_pinned = cuda_graph.captured(run, inputs[: -len(columns)], columns), True
+        return run, constants
 
-    def _matches(self, before: "_Snapshot", after: "_Snapshot", found: UpdateResult, expected: UpdateResult) -> bool:
-        """Weights and optimiser moments are each judged together, since Adam amplifies rounding in a single one."""
-        errors = {kind: torch.zeros(2, dtype=torch.float64) for kind in (True, False)}
-        for tensor, start, right in zip(self.tensors, before.values, after.values, strict=True):
-            ours, start, right = (x.detach().double().flatten() for x in (tensor, start, right))
-            known = right.isfinite() & start.isfinite()  # one seed may have diverged
-            squares = torch.stack([(x - right)[known].square().sum() for x in (ours, start)]).cpu()
-            errors[isinstance(tensor, torch.nn.Parameter)] += squares if tensor.dim() else squares[0]
-        close = torch.isclose(found.values, expected.values, TOLERANCE, 1e-2) | ~expected.values.isfinite()
-        return bool(close.all()) and all(wrong <= TOLERANCE**2 * moved + 1e-12 for wrong, moved in errors.values())
+    def _forget_gradients(self) -> None:
+        for weight in self.descent.weights:
+            weight.grad = None  # a graph keeps no gradients, and stale ones would mislead
 
 
-class _Snapshot:
-    def __init__(self, tensors: list[Tensor]) -> None:
-        self.tensors, self.values, self.random = tensors, [x.clone() for x in tensors], randomness.global_state()
-
-    def restore(self) -> None:
-        for tensor, value in zip(self.tensors, self.values, strict=True):
-            tensor.copy_(value)
-        randomness.restore_global_state(self.random)
+def say_not_compiled(reason: str) -> None:
+    if ranks.index() == 0:
+        notice(f"The update is not compiled, because {reason}.")
 
 
-def _unwatched_step(optimizer: torch.optim.Optimizer) -> None:
-    with torch._C.DisableTorchFunction():  # PyTorch's own optimisers read their step counts
-        optimizer.step()
-
-
-def _agree(reason: str | None) -> None:
+def _agree(reason: str | None, kind: type[Untraceable] = Untraceable) -> None:
     """Either every rank compiles, or none does."""
     if ranks.anyone(reason is not None):
-        raise Untraceable(reason or "another rank could not compile it")
+        raise kind(reason or "another rank could not compile it")
 
 
-def _tensors(nested: Any) -> list[Tensor]:
-    if isinstance(nested, Tensor):
-        return [nested]
-    parts = nested.values() if isinstance(nested, dict) else nested
-    return [x for part in parts if part is not None for x in _tensors(part)]
+@contextmanager
+def _on_any_rank() -> Iterator[None]:
+    """Every rank learns of one's failure."""
+    objection = failure = None
+    try:
+        yield
+    except Untraceable as error:
+        objection = str(error)
+    except Exception as error:  # tracers and compilers fail in many ways
+        first_line = str(error).strip().partition("\n")[0]
+        failure = f"PyTorch could not compile it ({type(error).__name__}: {first_line}). A resumed run tries again"
+    _agree(objection)
+    _agree(failure, CompilerFailed)
+
+
+def _has_shape_from_values(node: Any) -> bool:
+    if node.target is torch.ops.aten.index.Tensor:  # whole numbers as indices are harmless
+        indices = (index.meta.get("val") for index in node.args[1] if index is not None)
+        return any(x is not None and x.dtype in (torch.bool, torch.uint8) for x in indices)
+    return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
+
+
+def _tensors(batch: Batch) -> list[Tensor]:
+    return [x for _, x in tree.leaves(batch)]

@@ -1,6 +1,7 @@
 """Gradient steps and Polyak averaging. DDP, clipping and precision are here, so that no algorithm mentions them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -55,6 +56,14 @@ class Descent:
                 self.precision.optimizer_step(optimizer, self.model, lambda: None)
         torch.clear_autocast_cache()
         return {f"{plan.name}/{key}": x.detach() if isinstance(x, Tensor) else x for key, x in metrics.items()}
+
+    @contextmanager
+    def stepping_by(self, step: Callable[[Optimizer], Any]) -> Iterator[None]:
+        usual, self.step = self.step, step
+        try:
+            yield
+        finally:
+            self.step = usual
 
     @torch.no_grad()
     def track(self, target: nn.Module, source: nn.Module, tau: float, buffers: str) -> None:

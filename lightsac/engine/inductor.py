@@ -1,11 +1,16 @@
 """From a traced graph to machine code, with a cache that is never shared between unlike processors."""
 
+import atexit
 import hashlib
 import os
 import platform
 import shutil
+import signal
+import struct
+import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,11 +24,20 @@ OPTIONS = {
     "fallback_random": True,  # the same random numbers as an eager update
     "size_asserts": False,  # the caller has checked them
 }
+# Nothing that affects rounding is chosen by timing it, or a run that resumes with a cold cache could differ.
+GPU_OPTIONS = {
+    "deterministic": True,
+    "shape_padding": False,
+    "dynamic_scale_rblock": False,
+    "triton.autotune_pointwise": False,
+}
 
 
-def has_compiler(device: torch.device) -> bool:
+def missing_tool(device: torch.device) -> str | None:
     names = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
-    return any(map(shutil.which, names)) and (device.type == "cpu" or find_spec("triton") is not None)
+    if not any(map(shutil.which, names)):
+        return "a C++ compiler"
+    return "Triton" if device.type == "cuda" and find_spec("triton") is None else None
 
 
 def cache_folder() -> Path:
@@ -35,11 +49,60 @@ def cache_folder() -> Path:
 
 
 def compiled(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Any]:
-    import torch._inductor
+    """A cache that is damaged, full or not writable costs only time."""
+    folder = cache_folder()
+    try:
+        _remove_cut_libraries(folder)
+        return _compiled_in(folder, graph, inputs)
+    except Exception:
+        from torch._inductor.utils import clear_caches
 
-    with patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=str(cache_folder())), warnings.catch_warnings():
+        clear_caches()  # those in memory, which remember the failure
+        spare = tempfile.mkdtemp(prefix="lightsac-")
+        atexit.register(shutil.rmtree, spare, ignore_errors=True)
+        run = _compiled_in(Path(spare), graph, inputs)
+    shutil.rmtree(folder, ignore_errors=True)  # it was at fault, and the next run builds it anew
+    return run
+
+
+def _compiled_in(folder: Path, graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Any]:
+    with patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=str(folder)), warnings.catch_warnings(), _sparing_compilers():
         warnings.simplefilter("ignore")  # the compiler's own deprecations
+        from torch._inductor import config, standalone_compile
+
+        options = dict(OPTIONS)
+        if any(x.is_cuda for x in inputs):
+            options |= {key: x for key, x in GPU_OPTIONS.items() if hasattr(config, key.partition(".")[0])}
         # Unlike torch._inductor.compile, this caches the whole graph and not only its kernels.
-        return torch._inductor.standalone_compile(
-            graph, list(inputs), dynamic_shapes="from_example_inputs", options={"config_patches": OPTIONS}
+        return standalone_compile(
+            graph, list(inputs), dynamic_shapes="from_example_inputs", options={"config_patches": options}
         )
+
+
+@contextmanager
+def _sparing_compilers() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the compilers too. They inherit this mask, while another thread takes it for us."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _remove_cut_libraries(folder: Path) -> None:
+    """Loading one can end the process. If it is Inductor's probe of the processor, the code would round otherwise."""
+    for path in folder.rglob("*.so"):
+        with suppress(FileNotFoundError):  # another job got there first
+            with path.open("rb") as file:
+                header = file.read(64)
+            if len(header) < 64 or (header.startswith(b"\x7fELF\x02\x01") and path.stat().st_size < _elf_size(header)):
+                path.unlink()
+
+
+def _elf_size(header: bytes) -> int:
+    """The table of sections comes last."""
+    start, entry_size, entries = struct.unpack_from("<Q10xHH", header, 40)
+    return start + entry_size * entries

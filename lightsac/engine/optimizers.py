@@ -12,6 +12,7 @@ from lightsac.core.targets import construct, locate
 from lightsac.settings.algo import AlgorithmSettings
 
 FINAL_LR = 1e-10
+SCHEDULED = "scheduled_lr"  # in each group of an optimiser: its rate, had nobody but the settings set it
 
 
 def optimizer_for(name: str, parameters: list[nn.Parameter], target: dict[str, Any], lr: float) -> Optimizer:
@@ -37,10 +38,8 @@ def why_untraceable(optimizer: Optimizer) -> str | None:
     unusual = (
         key for group in optimizer.param_groups for key in ("amsgrad", "maximize", "dampening") if group.get(key)
     )
-    if key := next(unusual, None):
-        return f"{name}'s {key} cannot be compiled"
-    hooks = optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
-    return f"{name} has step hooks" if hooks else None
+    key = next(unusual, None)
+    return f"{name}'s {key} cannot be compiled" if key else None
 
 
 def start_state(optimizer: Optimizer) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from lightning import Trainer
+from lightning.pytorch.callbacks import WeightAveraging
+from torch import nn
 
 
 def set_global_step(trainer: Trainer, step: int) -> None:
@@ -25,6 +27,14 @@ def forget_logged(trainer: Trainer, names: Iterable[str]) -> None:
     for name in names:
         if (logged := trainer.fit_loop.epoch_loop._results.get(f"training_step.{name}")) is not None:
             logged.has_reset = True
+
+
+def averaged_model(trainer: Trainer) -> nn.Module | None:
+    """The copy whose weights a WeightAveraging callback swaps in for validation."""
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(callback, WeightAveraging) and callback._average_model is not None:
+            return callback._average_model.module
+    return None
 
 
 def resume_in_mid_epoch(checkpoint: dict[str, Any]) -> None:

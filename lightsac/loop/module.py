@@ -1,5 +1,6 @@
 """The Lightning side of an algorithm: one update for each batch, logging, evaluation and exact resuming."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
@@ -16,23 +17,26 @@ from lightsac.core.keys import flatten
 from lightsac.core.randomness import Noise, Use, derive
 from lightsac.engine import inductor
 from lightsac.engine.clock import Clock
+from lightsac.engine.compiled import CompiledUpdate, say_not_compiled
 from lightsac.engine.descent import Descent
 from lightsac.engine.metrics import MetricWindow, UpdateResult
-from lightsac.engine.optimizers import decayed, why_untraceable
+from lightsac.engine.optimizers import why_untraceable
 from lightsac.loop import lightning_loop
 from lightsac.loop.datamodule import DataModule
+from lightsac.loop.optimization import Optimization
 
 WORTH_COMPILING = 10_000  # updates
+NO_END = "needs to know when the run ends. Give the Trainer max_steps, or the DataModule steps."
 GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
 
 
 class UpdateModule(LightningModule):
     settings: Any
     # Attributes that no update reads, so that a change to them leaves a compiled update valid.
-    bookkeeping: ClassVar[frozenset[str]] = frozenset(vars(LightningModule())) - {"training"} | {
+    bookkeeping: ClassVar[frozenset[str]] = frozenset(vars(LightningModule()).keys() - vars(torch.nn.Module())) | {
         *("clock", "noise", "window", "last_update", "last_means", "is_compiled", "compile_mode", "streams"),
-        *("_descent", "_run_update", "_inner_logs", "_published", "_monitored", "_rates", "_resumed", "_data"),
-        *("_hparams", "_hparams_name", "_hparams_initial", "log", "log_dict"),
+        *("_descent", "_run_update", "_inner_logs", "_published", "_monitored", "_optimization", "_resumed", "_data"),
+        *("_opted_in", "_scored", "_unaveraged", "_hparams_name", "_hparams_initial", "log", "log_dict"),
     }
 
     def __init__(self, compile: bool | str) -> None:
@@ -48,7 +52,11 @@ class UpdateModule(LightningModule):
         self._descent: Descent | None = None
         self._inner_logs: list[Metrics] = []  # not empty during an update
         self._published: list[str] = []
-        self._resumed: dict[str, Any] | None = None
+        self._opted_in = False  # to compiling the user's own code
+        self._optimization: Optimization | None = None
+        self._resumed: dict[str, Any] | None = None  # the checkpoint, until training starts
+        self._scored: tuple[tuple[int, int], dict[str, torch.Tensor]] | None = None  # when, and which weights
+        self._unaveraged: dict[str, torch.Tensor] | None = None
 
     def whole_update(self, batch: Batch) -> Metrics:
         raise NotImplementedError
@@ -109,7 +117,12 @@ class UpdateModule(LightningModule):
         trainer.precision_plugin.convert_module(self)  # before a checkpoint is loaded, which would round it
 
     def on_train_start(self) -> None:
-        trainer, saved = self.trainer, self._resumed
+        trainer, saved = self.trainer, self._resumed and self._resumed["lightsac"]["training"]
+        self.clock.has_end = math.isfinite(self._data.planned_updates())
+        if not self.clock.has_end and self.settings.lr_decay != "none" and self.settings.lr_decay_updates is None:
+            raise UserError(f"algo.lr_decay {NO_END} Or set algo.lr_decay_updates.")
+        if self.device.type == "cuda" and not torch.backends.cudnn.benchmark:
+            torch.backends.cudnn.deterministic = True  # or convolutions sum their gradients in any order
         self._descent = descent = Descent(self, trainer.optimizers, self.runs, self.settings.max_grad_norm)
         self.clock.progress = self.clock.progress.to(self.device)
         if saved or [generator.device.type for generator in self.noise.generators] != [self.device.type] * self.runs:
@@ -128,9 +141,25 @@ class UpdateModule(LightningModule):
         self._run_update = self._eager_or_compiled(hooks)
 
     def on_fit_start(self) -> None:
-        # Here, the rates are still the first ones. A checkpoint's are loaded next.
-        groups = [group for optimizer in self.trainer.optimizers for group in optimizer.param_groups]
-        self._rates = [group["lr"] for group in groups]
+        # Here, the optimisers are still new. A checkpoint's states are loaded next.
+        earlier, self._optimization = self._optimization, Optimization(self.trainer, self.settings)
+        self._scored = self._unaveraged = None
+        if self._resumed is not None:
+            changed = self._changed_settings(self._resumed["hyper_parameters"])
+            if changed:
+                changes = "; ".join(changed.values())
+                notice(f"The checkpoint was trained with other settings ({changes}). The new ones apply from here.")
+            states = self._optimization.states_to_load(self._resumed["optimizer_states"], changed)
+            self._resumed["optimizer_states"] = states
+        elif earlier is not None:
+            self._optimization.go_on_from(earlier)
+
+    def on_train_epoch_end(self) -> None:
+        if lightning_loop.averaged_model(self.trainer) is not None:  # the average is about to replace these weights
+            self._unaveraged = self._copy_of_weights()
+
+    def on_fit_end(self) -> None:
+        self._scored = None
 
     def training_step(self, batch: Batch | tuple[()], batch_idx: int) -> None:
         trainer, data, clock = self.trainer, self._data, self.clock
@@ -138,8 +167,11 @@ class UpdateModule(LightningModule):
             lightning_loop.forget_logged(trainer, self._published)
             self._published.clear()
         if batch:
-            step = trainer.global_step
-            self._follow_schedules(data.progress)
+            step, optimization = trainer.global_step, self._optimization
+            assert optimization is not None
+            self._unaveraged = None
+            clock.progress.fill_(data.progress)
+            optimization.set_rates(data.progress, clock.updates)
             self.before_update(batch)
             with randomness.noise_from(self.noise):
                 self.last_update = result = self._run_update(batch)
@@ -148,6 +180,8 @@ class UpdateModule(LightningModule):
             self.window.add(result)
             lightning_loop.set_global_step(trainer, step + 1)
             clock.updates += 1
+            if optimization.schedulers:
+                optimization.step_schedulers(clock.updates)
         if lightning_loop.is_logging_step(trainer) or trainer.global_step == trainer.max_steps:
             self._log_window()
         elif batch and not self._monitored.isdisjoint(result.names):  # a callback may look at any update
@@ -157,6 +191,8 @@ class UpdateModule(LightningModule):
         if self.trainer.sanity_checking:
             return
         runs = score(self)
+        if self._is_fitting():  # a callback may have swapped other weights in
+            self._scored = (self.clock.updates, self._data.step), self._copy_of_weights()
         nan = float("nan")
         scores = {name: [run.get(name, nan) for run in runs] for name in dict.fromkeys(x for run in runs for x in run)}
         for name, value in self._by_name({k: torch.tensor(x, dtype=torch.float64) for k, x in scores.items()}).items():
@@ -165,6 +201,15 @@ class UpdateModule(LightningModule):
 
     def test_step(self, score: Callable[[Any], list[dict[str, float]]], batch_idx: int) -> None:
         self.validation_step(score, batch_idx)
+
+    def scored_weights(self) -> dict[str, torch.Tensor]:
+        """Those that an evaluation at this step scores. Under weight averaging, they are not the ones being trained."""
+        if not self._is_fitting():
+            return self.state_dict()
+        if self._scored is not None and self._scored[0] == (self.clock.updates, self._data.step):
+            return self._scored[1]
+        averaged = lightning_loop.averaged_model(self.trainer)
+        return (self if averaged is None else averaged).state_dict()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         about = checkpoint.setdefault("lightsac", {})
@@ -175,16 +220,21 @@ class UpdateModule(LightningModule):
             about["training"] = {
                 "ranks": ranks.gather(own) if self.noise.generators else [],
                 "window": self.window.state_dict(),
-                "compiled": self.is_compiled and getattr(self._run_update, "is_active", False),
+                "compiled": self._goes_on_compiled(),
+                "opted_in": self._opted_in,
             }
+            if "current_model_state" in checkpoint and self._unaveraged is not None:
+                checkpoint["current_model_state"] = self._unaveraged
+        elif "loops" in checkpoint and self._is_fitting():  # Lightning asks no callback when it saves only weights
+            checkpoint["state_dict"] = self.scored_weights()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         about = migration.current_checkpoint(checkpoint)["lightsac"]
         self.clock.updates, self.clock.inherited = about["updates"], about["inherited_updates"]
-        if self._trainer is not None and self._trainer.state.fn == "fit" and "training" in about:
-            self._resumed, self.is_compiled = about["training"], about["training"]["compiled"]
-            self.window.load_state_dict(about["training"]["window"])
-            self._note_changed_settings(checkpoint["hyper_parameters"])
+        if self._is_fitting() and "training" in about:
+            training, self._resumed = about["training"], checkpoint
+            self.is_compiled, self._opted_in = training["compiled"], training["opted_in"]
+            self.window.load_state_dict(training["window"])
             lightning_loop.resume_in_mid_epoch(checkpoint)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -194,15 +244,29 @@ class UpdateModule(LightningModule):
             super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_descent": None, "_run_update": None, "_data": None}
+        of_the_fit = ("_descent", "_run_update", "_data", "_optimization", "_resumed", "_scored", "_unaveraged")
+        return super().__getstate__() | dict.fromkeys(of_the_fit)
 
-    def _note_changed_settings(self, saved: dict[str, Any]) -> None:
+    def _is_fitting(self) -> bool:
+        state = self._trainer and self._trainer.state
+        return state is not None and state.fn == "fit" and state.status == "running"
+
+    def _copy_of_weights(self) -> dict[str, torch.Tensor]:
+        return {name: x.to("cpu", copy=True) for name, x in self.state_dict().items()}
+
+    def _changed_settings(self, saved: dict[str, Any]) -> dict[str, str]:
         before, now = flatten(saved), flatten(self.settings.model_dump(mode="json"))
-        if changes := [f"{key}: {before[key]} -> {x}" for key, x in now.items() if before.get(key, x) != x]:
-            notice(
-                f"The checkpoint was trained with other settings ({'; '.join(changes)}). Its learning rates and "
-                "optimisers stay in force, and the other settings apply from here."
-            )
+        # An optimiser's arguments come and go. Any other key that the checkpoint lacks is newer than it.
+        keys = [key for key in before | now if (key in before and key in now) or "optimizer." in key]
+        return {key: f"{key}: {before.get(key)} -> {now.get(key)}" for key in keys if before.get(key) != now.get(key)}
+
+    def _goes_on_compiled(self) -> bool | None:
+        """What the update is like is stored, and how the compiler fared is not."""
+        update = getattr(self, "_run_update", None)
+        if isinstance(update, CompiledUpdate):
+            update.look_for_changes()
+            return not update.is_untraceable
+        return self.is_compiled
 
     def _eager_update(self, batch: Batch) -> UpdateResult:
         self._inner_logs.append({})
@@ -220,33 +284,26 @@ class UpdateModule(LightningModule):
         return UpdateResult.of(metrics, self.runs, self.clock.progress)
 
     def _eager_or_compiled(self, hooks: list[str]) -> Callable[[Batch], UpdateResult]:
+        is_new = self.is_compiled is None or not self.clock.updates
         if self.compile_mode != "auto":
-            self.is_compiled = bool(self.compile_mode)
-        elif self.is_compiled is None or not self.clock.updates:
-            long = self._data.planned_updates() >= WORTH_COMPILING and not self.settings.net.memory
-            self.is_compiled = long and not ranks.anyone(not inductor.has_compiler(self.device))
+            self.is_compiled = self._opted_in = bool(self.compile_mode)
+        elif is_new:
+            self.is_compiled = self._data.planned_updates() >= WORTH_COMPILING and not self.settings.net.memory
         if not self.is_compiled:
             return self._eager_update
-        from lightsac.engine.compiled import CompiledUpdate  # the tracer is slow to import
-
         reasons = [f"{hook} needs the gradients" for hook in hooks]
-        reasons += ["float16's gradient scaler cannot be compiled"] * (self.descent.precision is not None)
-        reasons += [reason for optimizer in self.descent.optimizers if (reason := why_untraceable(optimizer))]
-        if not reasons:
-            return CompiledUpdate(self._eager_update, self.descent, self.clock, self.noise)
-        if ranks.index() == 0:
-            notice(f"The update is not compiled, because {reasons[0]}.")
+        if self.descent.precision is not None:
+            reasons.append("float16's gradient scaler cannot be compiled")
+        reasons += filter(None, map(why_untraceable, self.descent.optimizers))
+        if reasons:
+            self.is_compiled = False
+        elif ranks.anyone((missing := inductor.missing_tool(self.device)) is not None):
+            reasons.append(f"{missing or 'on another rank, a compiler'} is not installed")
+            self.is_compiled = not is_new  # a run keeps to the path that it began with, wherever it can
+        else:
+            return CompiledUpdate(self._eager_update, self.descent, self.clock, self.noise, self._opted_in)
+        say_not_compiled(reasons[0])
         return self._eager_update
-
-    def _follow_schedules(self, progress: float) -> None:
-        settings = self.settings
-        self.clock.progress.fill_(progress)
-        if settings.lr_decay != "none":
-            length = settings.lr_decay_updates
-            progress = progress if length is None else min(self.clock.updates / length, 1)
-            groups = (group for optimizer in self.descent.optimizers for group in optimizer.param_groups)
-            for group, first in zip(groups, self._rates, strict=True):
-                group["lr"] = decayed(first, settings, progress)
 
     def _log_window(self) -> None:
         self.last_means = means = self.window.means()

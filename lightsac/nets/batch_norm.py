@@ -73,7 +73,7 @@ class BatchRenorm(BatchNorm):
 
 @contextmanager
 def in_mode(network: nn.Module, training: bool) -> Iterator[None]:
-    """For one pass. Lightning's `train()` and `eval()` switch every network, so a lasting mode would not last."""
+    """For one pass, after which each layer has the mode that its owner gave it."""
     switched = [module for module in network.modules() if module.training != training]
     for module in switched:
         module.training = training
@@ -82,6 +82,11 @@ def in_mode(network: nn.Module, training: bool) -> Iterator[None]:
     finally:
         for module in switched:
             module.training = not training
+
+
+def uses_batch_statistics(network: nn.Module) -> bool:
+    kinds = (BatchNorm, nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+    return any(layer.training and isinstance(layer, kinds) for layer in network.modules())
 
 
 def joint_pass(

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightsac.core.errors import UserError, require_memory
+from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.kernels import perceptron
 
 COPIES_IN_TRAINING = 5  # of a weight: itself, its gradient, Adam's two moments and a target
@@ -61,10 +62,10 @@ def output_width(module: nn.Module, shape: tuple[int, ...], key: str, leading: i
     """Of a user's module, which must keep the `leading` axes of an input of this shape."""
     expected = f"{key} must map a tensor [batch, {', '.join(map(str, shape[leading:]))}] to [batch, features]"
     try:
-        output = module.eval()(torch.zeros(shape))
+        with in_mode(module, training=False):
+            output = module(torch.zeros(shape))
     except RuntimeError as error:
         raise UserError(f"{expected}, but it fails: {error}") from error
-    module.train()
     if output.shape[:-1] != shape[:leading]:
         raise UserError(f"{expected}, but it gives {list(output.shape)}. End it with nn.Flatten().")
     return output.shape[-1]

@@ -18,7 +18,7 @@ class RewardScaler(nn.Module):
 
     def __init__(self, limit: float = 5.0) -> None:
         super().__init__()
-        self.limit, self.returns = limit, Normaliser(1, enabled=True)
+        self.limit, self.returns = limit, Normaliser(1, enabled=True, clip=None, epsilon=1e-8)
         self.register_buffer("largest", torch.zeros(1, 1, 1))
 
     def forward(self, reward: Tensor) -> Tensor:

@@ -22,12 +22,14 @@ class Temperature(nn.Module):
         if not spec.continuous and settings.changed("target_entropy_scale"):
             raise UserError("algo.target_entropy_scale is for continuous actions. Use algo.discrete_entropy_scale.")
         values = dict(settings)
-        self.names = ["alpha"] * bool(spec.continuous) + [f"alpha_branch_{i}" for i in range(len(spec.branches))]
+        self.names = ["alpha"] if spec.continuous else []
+        self.names += [f"alpha_branch_{i}" for i in range(len(spec.branches))]
         self.branches, self.learned = list(spec.branches), values["learn_alpha"]
         self.continuous_target = -values["target_entropy_scale"] * spec.continuous
         self.discrete_scale = values["discrete_entropy_scale"]
         self.linear = values.get("alpha_loss") == "linear"
-        initial = torch.full((1, 1, len(self.names)), math.log(values["alpha"]))
+        self.first_log_alpha = math.log(values["alpha"])
+        initial = torch.full((1, 1, len(self.names)), self.first_log_alpha)
         self.log_alpha = nn.Parameter(initial, requires_grad=self.learned)
 
     def bonus(self, log_prob: Tensor) -> Tensor:

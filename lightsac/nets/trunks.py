@@ -82,8 +82,11 @@ class FlashBlocks(nn.Sequential):
 
 @torch.no_grad()
 def project_weights(network: nn.Module) -> None:
-    """Gives each unit's incoming weights length 1, and a batch or RMS norm's parameters length √width."""
+    """Gives each unit's incoming weights length 1, and a batch or RMS norm's parameters length √width.
+    A frozen layer stays as it is."""
     for layer in network.modules():
+        if not all(parameter.requires_grad for parameter in layer.parameters(recurse=False)):
+            continue
         if isinstance(layer, Affine):
             layer.weight.div_(layer.weight.square().sum(1, keepdim=True).sqrt().clamp(min=1e-8))
         elif isinstance(layer, BatchNorm | RMSNorm):

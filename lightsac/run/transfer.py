@@ -1,5 +1,6 @@
 """Starting a run from another run's weights and normaliser."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
 from lightsac.core.text import listed
 from lightsac.datasets.dataset import Dataset
+from lightsac.nets.temperature import Temperature
 from lightsac.policy.names import signals
 from lightsac.policy.stored import weights_under
 from lightsac.policy.translation import changed_period
@@ -27,8 +29,13 @@ INPUT_SCALING = ("normalize_observations", "observation_clip")
 FAR_DEVIATIONS, FAR_SHARE = 5.0, 0.05
 
 
-def transfer(source: dict[str, Any], model: Algorithm, name: str, same_bounds: bool = True) -> list[str]:
-    """Copies every network that has the same name and shape. Returns the names of those that have not."""
+def transfer(
+    source: dict[str, Any], model: Algorithm, name: str, same_bounds: bool = True, typed: Collection[str] = ()
+) -> list[str]:
+    """Copies every network that has the same name and shape. Returns the names of those that have not.
+
+    `typed` are the dotted keys that the user has set.
+    """
     spec = Spec.from_dict(source["hyper_parameters"]["spec"])
     if _has_new_categories(spec, model.spec):
         source = source | {"state_dict": _with_new_inputs(source, spec, model, name)}
@@ -46,8 +53,11 @@ def transfer(source: dict[str, Any], model: Algorithm, name: str, same_bounds: b
             f"init_from={name} has a {forms[0]} policy, and {type(model).__name__} needs a "
             f"{forms[1]} one. SAC, CQL, Cal-QL, MME and DEMME-SAC can start from each other."
         )
-    networks = {child: network for child, network in model.named_children() if _learns(child, network)}
+    networks = dict(model.named_children())
+    if _has_chosen_alpha(model, source["hyper_parameters"], typed):
+        networks = {child: network for child, network in networks.items() if not isinstance(network, Temperature)}
     left_out = [child for child, network in networks.items() if not _load(network, weights_under(child, source))]
+    left_out = [child for child in left_out if _learns(child, networks[child])]
     for child in [child for child in left_out if child.removesuffix("_target") not in left_out]:
         if (followed := networks.get(child.removesuffix("_target"))) and _load(networks[child], followed.state_dict()):
             left_out.remove(child)
@@ -79,7 +89,7 @@ def fit_to_log(trained: Spec, model: Algorithm, data: Dataset, name: str) -> lis
             "new period. To keep the old one, export the log at that period."
         )
     for before, now, signal in zip(_bounds(trained), _bounds(model.spec), _amounts(model.spec), strict=True):
-        if not np.allclose(before, now):
+        if not np.allclose(before, now, atol=0):
             notes.append(
                 f"{signal} now goes from {now[0]:.4g} to {now[1]:.4g}, and in {name} from {before[0]:.4g} to "
                 f"{before[1]:.4g}. The policy starts with its actions stretched to fit."
@@ -143,8 +153,15 @@ def _with_new_inputs(source: dict[str, Any], trained: Spec, model: Algorithm, na
     return weights
 
 
+def _has_chosen_alpha(model: Algorithm, trained_with: dict[str, Any], typed: Collection[str]) -> bool:
+    settings = model.settings
+    if not hasattr(settings, "alpha"):
+        return False
+    is_in_a_preset = bool(settings.changed("alpha")) and settings.alpha != trained_with.get("alpha")
+    return "algo.alpha" in typed or is_in_a_preset or not getattr(settings, "learn_alpha", True)
+
+
 def _learns(child: str, network: nn.Module) -> bool:
-    """A fixed temperature keeps its setting."""
     return child.endswith("_target") or bool([*network.buffers()]) or any(x.requires_grad for x in network.parameters())
 
 

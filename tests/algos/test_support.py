@@ -66,13 +66,14 @@ def config(algo, features):
 
 
 def compatible(features):
-    return not any(set(pair) <= set(features) for pair in CONFLICTS)
+    return not any(set(pair) <= set(features) for pair in [*CONFLICTS, ("memory", "compile")])
 
 
 def covering_runs(algo):
     """A few runs that between them use every compatible pair of the algorithm's features."""
     features = [feature for feature in FEATURES if feature in SUPPORT[algo]]
-    features = [feature for feature in features if feature != "compile" or algo == "sac"]
+    if algo == "sac":
+        features.append("compile")
     subsets = [s for size in range(len(features), 0, -1) for s in itertools.combinations(features, size)]
     modes = {"offline", "mix"} if CLASSES[algo].needs_data else {"offline", "online"}
     runs = {s: set(itertools.combinations(s, 2)) for s in subsets if modes & set(s) and compatible(s)}
@@ -176,6 +177,10 @@ def refusal(algo, features):
 )
 def test_a_conflicting_pair_is_refused_with_the_reason(pair):
     assert CONFLICTS[pair] in refusal("sac", pair)
+
+
+def test_memory_is_not_compiled():
+    assert "takes minutes to compile" in refusal("sac", ["memory", "compile"])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """A compiled update is the eager one, and what a graph would freeze runs eagerly."""
 
+import sys
+import weakref
+from pathlib import Path
 from types import SimpleNamespace
 
 import lightning
@@ -89,6 +92,16 @@ def test_a_captured_graph_sees_each_new_batch_noise_rate_and_weight(traced, monk
     assert compiled._run_update.is_pinned and compiled._run_update.is_active
     torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=1e-5, rtol=0)
     torch.testing.assert_close(compiled.last_means, eager.last_means, atol=1e-4, rtol=0)
+
+
+def test_a_captured_graph_keeps_alive_the_code_that_owns_its_constants(monkeypatch):
+    def run(*inputs):
+        return []
+
+    monkeypatch.setattr(cuda_graph, "_record", lambda call: (lambda: None, call()))  # a real one holds only addresses
+    alive, captured = weakref.ref(run), cuda_graph.captured(run, [], [torch.ones(1)])
+    del run
+    assert alive() is not None and captured(torch.ones(1)) == []
 
 
 def test_the_compiler_accepts_onednns_products(monkeypatch):
@@ -184,15 +197,49 @@ def test_a_graph_that_is_wrong_is_never_used(fault, monkeypatch, capsys):
     compiled, eager = (trained(lightsac.BC, compile) for compile in (True, False))
     torch.testing.assert_close(compiled.state_dict(), eager.state_dict(), atol=0, rtol=0)
     assert "not compiled" in capsys.readouterr().err
+    assert compiled._goes_on_compiled() == (fault == "no compiler")
+
+
+def test_a_run_is_eager_if_pytorch_has_moved_its_tracer_and_compiles_when_it_resumes(traced, monkeypatch, capsys):
+    data = lightsac.OfflineDataModule(random_log())
+    with monkeypatch.context() as patch:
+        patch.delattr("torch.fx.experimental.proxy_tensor.make_fx")
+        fit(lightsac.BC(data.spec, compile=True, **SMALL), data, 2).save_checkpoint("saved.ckpt")
+    assert "could not compile it (ImportError" in capsys.readouterr().err
+    plain_trainer(3).fit(model := lightsac.BC(data.spec, **SMALL), data, ckpt_path="saved.ckpt")
+    assert model._run_update.graphs
+
+
+def test_a_cache_that_fails_is_stood_in_for_and_cleared(monkeypatch, tmp_path):
+    def in_folder(folder, graph, inputs):
+        if (folder / "damaged").exists():
+            raise OSError
+        return traced_only(graph, inputs)
+
+    monkeypatch.setenv("LIGHTSAC_CACHE", str(tmp_path))
+    monkeypatch.setattr(inductor, "_compiled_in", in_folder)
+    (inductor.cache_folder() / "damaged").mkdir(parents=True)
+    assert trained(lightsac.BC, True, updates=2)._run_update.graphs
+    assert not inductor.cache_folder().exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads ELF headers")
+def test_a_library_that_was_cut_short_is_removed(tmp_path):
+    whole = Path(torch._C.__file__).read_bytes()
+    for name, size in {"whole": len(whole), "half": len(whole) // 2, "empty": 0}.items():
+        (tmp_path / f"{name}.so").write_bytes(whole[:size])
+    inductor._remove_cut_libraries(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["whole.so"]
 
 
 @pytest.mark.parametrize(
     ("planned", "compiler", "expected"), [(10_000, True, True), (99, True, False), (1e6, False, False)]
 )
-def test_auto_compiles_a_long_run_if_it_can(planned, compiler, expected, traced, monkeypatch):
-    monkeypatch.setattr(inductor, "has_compiler", lambda device: compiler)
+def test_auto_compiles_a_long_run_if_it_can(planned, compiler, expected, traced, monkeypatch, capsys):
+    monkeypatch.setattr(inductor, "missing_tool", lambda device: None if compiler else "Triton")
     monkeypatch.setattr(lightsac.OfflineDataModule, "planned_updates", lambda self: planned)
     assert trained(lightsac.BC, "auto", updates=1).is_compiled == expected
+    assert ("Triton is not installed" in capsys.readouterr().err) == (not compiler)
 
 
 def test_unlike_processors_share_no_cache(monkeypatch):

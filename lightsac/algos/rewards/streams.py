@@ -11,6 +11,7 @@ from lightsac.algos.rewards.gail import Gail
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
+from lightsac.nets.batch_norm import in_mode
 from lightsac.settings.net import Net
 from lightsac.settings.rewards import Rewards
 
@@ -37,7 +38,7 @@ class RewardStreams(nn.Module):
             scale, shift = self.extrinsic.strength * self.scale, self.extrinsic.strength * self.shift
             streams.append(reward if (scale, shift) == (1, 0) else reward * scale + shift)
         if self.learned:
-            with torch.no_grad():
+            with torch.no_grad(), in_mode(self, training=False):
                 single_steps = steps()
                 streams += [
                     model.reward(single_steps).to(reward.dtype).view_as(reward) * trained
