@@ -14,7 +14,10 @@ from lightsac.core.spec import Spec
 from lightsac.nets.memory import state_size
 from lightsac.nets.normaliser import Normaliser
 from lightsac.policy import protocol
+from lightsac.policy.rate import largest_moves
 from lightsac.settings.net import Net
+
+WILD = 10  # times the width of a range: what lies further outside it is a fault code such as -9999
 
 
 class State(NamedTuple):
@@ -38,6 +41,9 @@ class Actor(nn.Module):
     The state is one flat tensor, all zeros when an episode starts.
     """
 
+    largest_moves: Tensor | None
+    plausible: Tensor | None
+
     def __init__(self, spec: Spec, net: Net, normaliser: Normaliser, policy: nn.Module) -> None:
         super().__init__()
         self.spec, self.normaliser, self.frames = spec, normaliser, net.frames
@@ -45,7 +51,10 @@ class Actor(nn.Module):
         self.always_samples = bool(getattr(policy, "always_samples", False))
         self.memory_size = state_size(net)
         self.own_size = protocol.own_state_size(policy)
-        self.tracks_action = bool(self.own_size)
+        self.register_buffer("largest_moves", largest_moves(spec), persistent=False)
+        self.register_buffer("plausible", _plausible_range(spec) if self.own_size else None, persistent=False)
+        self.tracks_action = self.own_size > 0 or self.largest_moves is not None
+        self.takes_applied = self.tracks_action or self.memory_size > 0
         tracked = spec.action_size if self.tracks_action else 0
         self.sizes = [
             self.memory_size,
@@ -64,14 +73,25 @@ class Actor(nn.Module):
 
     def forward(self, observation: Observation, state: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         """The action, and a state that `remember` completes."""
-        observation = self.normaliser(observation)
+        prepared = self.normaliser(observation)
         if not self.state_size:
-            return self.choose(observation, noise), state
-        observation, parts = self._recall(observation, self.parts(state))
-        action, own = self._decide(observation, parts.own, noise)
-        if isinstance(observation.history, Carry):
-            parts = parts._replace(memory=observation.history.next_memory)
-        return action, parts._replace(own=own).flat()
+            return self.choose(prepared, noise), state
+        prepared, parts = self._recall(prepared, self.parts(state))
+        action, own = self._decide(prepared, parts.own, noise)
+        if isinstance(prepared.history, Carry):
+            parts = parts._replace(memory=prepared.history.next_memory)
+        if self.plausible is not None:  # a fault code would stay in a running mean long after the sensor is back
+            low, high = self.plausible.to(own.device)
+            own = own.where(((observation.vector >= low) & (observation.vector <= high)).all(-1, keepdim=True), 0)
+        return self.limit(action, state), parts._replace(own=own).flat()
+
+    def limit(self, action: Tensor, state: Tensor) -> Tensor:
+        """Within `data.action_rate` of the action in force, where that is known. The bounds come after this."""
+        if self.largest_moves is None:
+            return action
+        parts, moves = self.parts(state), self.largest_moves.to(state.device)
+        limited = action.maximum(parts.in_force - moves).minimum(parts.in_force + moves).clamp(-1, 1)
+        return limited.where(parts.known > 0, action)
 
     def choose(self, prepared: Observation, noise: Tensor | None) -> Tensor:
         """A policy with a state of its own acts as at the start of an episode."""
@@ -89,8 +109,8 @@ class Actor(nn.Module):
         return parts.flat()
 
     def correct(self, state: Tensor, applied: Tensor) -> Tensor:
-        """Notes the action that was really applied in the last step. Where that is NaN, the noted one stands."""
-        parts, given = self.parts(state), applied.isfinite()
+        """Notes the action that was really applied last. For NaN or a fault code, the noted one stands."""
+        parts, given = self.parts(state), applied.abs() <= 1 + WILD
         if self.memory_size:
             parts = parts._replace(previous_action=applied.clamp(-1, 1).where(given, parts.previous_action))
         if self.tracks_action:
@@ -153,3 +173,12 @@ class Actor(nn.Module):
             action = self.choose(example, example.vector.new_zeros(shape))
         if list(action.shape) != shape:
             raise UserError(f"{protocol.PROTOCOL}, shaped {shape} here, not {list(action.shape)}.")
+
+
+def _plausible_range(spec: Spec) -> Tensor | None:
+    """[low or high, feature]. A column that never moved has no width to judge by."""
+    if not spec.logged_range or not spec.vector_size:
+        return None
+    low, high = torch.tensor(spec.logged_range, dtype=torch.float32)
+    reach = torch.where(high > low, WILD * (high - low), math.inf)
+    return torch.stack([low - reach, high + reach])

@@ -52,7 +52,7 @@ def test_own_state_reaches_load_policy_and_exports():
     assert policy.act([1.0]).item() == pytest.approx(expected[0])
     state = torch.zeros(1, policy.actor.state_size)
     for right in expected:
-        action, state = program(torch.ones(1, 1), state)
+        action, state, _ = program(torch.ones(1, 1), state)
         assert action.item() == pytest.approx(right)
 
 

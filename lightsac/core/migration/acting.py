@@ -8,4 +8,7 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
 
 
 def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> None:
-    pass
+    settings = checkpoint["hyper_parameters"]
+    names = settings["spec"].get("names")
+    if names and settings["net"].get("memory"):  # it passed over the action columns of a reading
+        names["reads_applied"] = False

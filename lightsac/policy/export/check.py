@@ -1,8 +1,12 @@
 """Comparing an exported file with `load_policy`."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
+from lightsac.core.codec import nest
 from lightsac.core.spec import MASK_KEY
 from lightsac.policy.export.formats import Runner
 from lightsac.policy.export.graph import PolicyGraph
@@ -10,29 +14,44 @@ from lightsac.policy.trained import TrainedPolicy
 
 TOLERANCE = 1e-5
 BATCH_SIZES = (1, 2, 64)
-OTHERS = (MASK_KEY, "noise")
-STEPS = 8  # of one episode, so that memory is compared too
+STEPS = 8  # of one episode, so that the state is compared too
+ON_THE_EDGE = 2  # readings whose support a rounding may decide
 
 
 def largest_difference(run: Runner, graph: PolicyGraph, policy: TrainedPolicy) -> float:
     """In the task's units, or as a share of the bound where that exceeds 1: float32 resolves no finer."""
-    generator, spec, largest = torch.Generator().manual_seed(1), policy.spec, [0.0]
+    differences, other_verdicts = [], 0
+    for given, outputs in _episodes(run, graph, policy):
+        leaves = [given[name] for name in graph.observed]
+        applied = [given[name] for name in graph.applied] or None
+        legal = graph.codec.mask_by_branch(given[MASK_KEY]) if MASK_KEY in given else None
+        actions = policy.act_with(leaves, legal, given.get("noise"), applied)
+        expected, units = {}, {}
+        for name, part, action in zip(graph.acted, graph.spec.actions, actions, strict=True):
+            expected[name] = torch.from_numpy(action)
+            units[name] = torch.full(action.shape, 1.0 if part.sizes else max(1.0, *np.abs(part.low + part.high)))
+        for found, right, unit in zip(outputs, graph.as_outputs(expected), graph.as_outputs(units), strict=False):
+            differences.append((np.abs(np.subtract(found, right.numpy(), dtype=float)) / unit.numpy()).max())
+        if graph.support:
+            in_force = nest(graph.spec.actions, applied) if applied else None
+            other_verdicts += (outputs[-1] != policy.supports(nest(graph.spec.observations, leaves), in_force)).sum()
+    return math.inf if other_verdicts > ON_THE_EDGE else float(np.max(differences))
+
+
+def _episodes(
+    run: Runner, graph: PolicyGraph, policy: TrainedPolicy
+) -> Iterator[tuple[dict[str, np.ndarray], list[np.ndarray]]]:
+    """Each step's arrays and the file's outputs. The file carries its own state, and `policy` is reset with it."""
+    generator = torch.Generator().manual_seed(1)
     for rows in BATCH_SIZES:
         policy.reset()
-        outputs = None
+        state = np.zeros((rows, graph.actor.state_size), np.float32)
         for _ in range(STEPS):
-            inputs = [x.numpy() for x in graph.example(rows, generator)]
-            if outputs is not None and "state" in graph.inputs:
-                inputs[-1] = outputs[-1]
-            outputs, arrays = run(inputs), [x.numpy() for x in graph.as_arrays([*map(torch.from_numpy, inputs)])]
-            parts = len(spec.observations)
-            others = dict(zip(graph.inputs[::-1], arrays[parts:][::-1], strict=False))
-            expected = policy.act_with(arrays[:parts], *map(others.get, OTHERS))
-            units = [
-                torch.full(right.shape, 1.0 if part.sizes else max(1.0, *np.abs(part.low + part.high)))
-                for part, right in zip(spec.actions, expected, strict=True)
-            ]
-            rights = graph.as_outputs([*map(torch.from_numpy, expected)])
-            for found, right, unit in zip(outputs, rights, graph.as_outputs(units), strict=False):
-                largest.append((np.abs(np.subtract(found, right.numpy(), dtype=float)) / unit.numpy()).max())
-    return float(np.max(largest))
+            example = graph.example(rows, generator)
+            inputs = [x.numpy() for x in example]
+            if graph.actor.state_size:
+                inputs[-1] = state
+            outputs = run(inputs)
+            if graph.actor.state_size:
+                state = outputs[graph.outputs.index("next_state")]
+            yield {name: x.numpy() for name, x in graph.as_arrays(example).items()}, outputs

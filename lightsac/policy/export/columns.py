@@ -1,5 +1,6 @@
 """An export's inputs and outputs under the names of the log's columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,7 +8,8 @@ from torch import Tensor
 
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
-from lightsac.policy.export.graph import PolicyGraph
+from lightsac.core.text import text_table
+from lightsac.policy.export.graph import PolicyGraph, Tensors
 from lightsac.policy.names import Signal, logged_values, parts_of, signals
 from lightsac.policy.trained import TrainedPolicy
 
@@ -15,44 +17,57 @@ from lightsac.policy.trained import TrainedPolicy
 class ColumnGraph(PolicyGraph):
     """With one input [batch] for each observed column, and one output [batch] for each action."""
 
-    def __init__(self, policy: TrainedPolicy) -> None:
-        super().__init__(policy)
-        if not self.spec.names:
-            raise UserError("--by-name needs a policy that was trained on a log with one value in each column.")
-        self.whole = PolicyGraph(policy)
-        self.observed, self.acted = signals(self.spec, "observation"), signals(self.spec, "action")
-        self.inputs = [x.name for x in self.observed] + self.inputs[len(self.spec.observations) :]
-        self.outputs = [x.name for x in self.acted] + self.outputs[len(self.spec.actions) :]
-        every = self.inputs + self.outputs
-        if twice := [name for name in every if every.count(name) > 1]:
-            raise UserError(f"Two inputs or outputs would be named {twice[0]}. Export without --by-name.")
+    def __init__(self, policy: TrainedPolicy, applied: bool = False, supported: bool = False) -> None:
+        super().__init__(policy, applied, supported)
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.columns: dict[str, list[str]] = {}  # of each array that is taken apart
+        for names, role, prefix in [
+            (self.observed, "observation", ""),
+            (self.applied, "action", "applied."),
+            (self.acted, "action", ""),
+        ]:
+            for name, (tensor, part) in zip(names, parts_of(self.spec, role).items(), strict=False):
+                self.shapes[name] = part.shape
+                self.columns[name] = [prefix + x.name for x in signals(self.spec, role) if x.tensor == tensor]
+        self.inputs = [column for name in self.inputs for column in self.columns.get(name, [name])]
+        self.outputs = [column for name in self.outputs for column in self.columns.get(name, [name])]
 
-    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
-        outputs = self.whole(*self.as_arrays(inputs))
-        columns = self.as_outputs(outputs if isinstance(outputs, tuple) else [outputs])
-        return columns[0] if len(columns) == 1 else tuple(columns)
+    def as_arrays(self, inputs: Sequence[Tensor]) -> Tensors:
+        arrays, left = {}, iter(inputs)
+        for name in self.array_inputs:
+            if name in self.columns:
+                arrays[name] = torch.stack([next(left) for _ in self.columns[name]], 1).reshape(-1, *self.shapes[name])
+            else:
+                arrays[name] = next(left)
+        return arrays
 
-    def example(self, rows: int, generator: torch.Generator) -> list[Tensor]:
-        return _columns(self.spec, "observation", self.observed, self.whole.example(rows, generator))
+    def as_inputs(self, arrays: Tensors) -> list[Tensor]:
+        return self._taken_apart(arrays, self.array_inputs)
 
-    def as_arrays(self, inputs: Any) -> list[Tensor]:
-        arrays = [
-            torch.stack([x for x, one in zip(inputs, self.observed, strict=False) if one.tensor == tensor], 1).reshape(
-                -1, *part.shape
-            )
-            for tensor, part in parts_of(self.spec, "observation").items()
-        ]
-        return arrays + list(inputs[len(self.observed) :])
+    def as_outputs(self, arrays: Tensors) -> list[Tensor]:
+        return self._taken_apart(arrays, [name for name in self.array_outputs if name in arrays])
 
-    def as_outputs(self, arrays: Any) -> list[Tensor]:
-        return _columns(self.spec, "action", self.acted, arrays)
+    def _taken_apart(self, arrays: Tensors, names: list[str]) -> list[Tensor]:
+        """A mask or a state stays whole."""
+        tensors = []
+        for name in names:
+            if name in self.columns:
+                rows = arrays[name].reshape(-1, len(self.columns[name]))
+                tensors += [rows[:, index].contiguous() for index in range(rows.shape[1])]
+            else:
+                tensors.append(arrays[name])
+        return tensors
 
 
-def _columns(spec: Spec, role: str, wanted: list[Signal], arrays: Any) -> list[Tensor]:
-    """What follows the arrays of the role, such as a mask or a state, stays whole."""
-    tensors = dict(zip(parts_of(spec, role), arrays, strict=False))
-    columns = [tensors[x.tensor].unsqueeze(-1).flatten(1)[:, x.index].contiguous() for x in wanted]
-    return columns + list(arrays[len(tensors) :])
+def column_graph(policy: TrainedPolicy, applied: bool, supported: bool) -> ColumnGraph:
+    if not policy.spec.names or policy.spec.images:
+        raise UserError("--by-name needs a policy that was trained on a log with one value in each column.")
+    graph = ColumnGraph(policy, applied, supported)
+    every = graph.inputs + graph.outputs
+    twice = [name for name in every if every.count(name) > 1]
+    if twice:
+        raise UserError(f"Two inputs or outputs would be named {twice[0]}. Export without --by-name.")
+    return graph
 
 
 def column_table(graph: PolicyGraph) -> dict[str, Any] | None:
@@ -60,37 +75,59 @@ def column_table(graph: PolicyGraph) -> dict[str, Any] | None:
     spec = graph.spec
     if not spec.names:
         return None
+    rates = spec.names.get("action_rate") or {}
 
     def row(signal: Signal, role: str) -> dict[str, Any]:
         tensor, index = (signal.name, None) if isinstance(graph, ColumnGraph) else (signal.tensor, signal.index)
-        about = {"name": signal.name, "unit": signal.unit, "tensor": tensor, "index": index}
-        about["categories"] = list(signal.categories) or None  # type: ignore[assignment]
-        if role == "action":
-            part = parts_of(spec, role)[signal.tensor]
-            return about | {"bounds": None if part.sizes else [part.low[signal.index], part.high[signal.index]]}
-        return about | {"logged": spec.logged_range and logged_values(spec, signal)}
+        about: dict[str, Any] = {"name": signal.name, "unit": signal.unit, "tensor": tensor, "index": index}
+        about["categories"] = list(signal.categories) or None
+        if role == "observation":
+            return about | {"logged": spec.logged_range and logged_values(spec, signal)}
+        part = parts_of(spec, role)[signal.tensor]
+        bounds = None if part.sizes else [part.low[signal.index], part.high[signal.index]]
+        return about | {"bounds": bounds, "rate": rates.get(signal.name)}
 
     return {
         **{f"{role}s": [row(x, role) for x in signals(spec, role)] for role in ("observation", "action")},
-        "derive": {name: about["expression"] for name, about in spec.names["derive"].items()},
+        "derive": _observed_expressions(spec),
         "period": spec.names["period"],
     }
 
 
 def column_lines(table: dict[str, Any]) -> list[str]:
     """The same for a person."""
-    rows = [*table["observations"], *table["actions"]]
-    places = ["" if x["index"] is None else f"{x['tensor']}[{x['index']}]" for x in rows]
-    widths, lines = (max(map(len, places)), max(len(x["name"]) for x in rows)), []
-    for place, x in zip(places, rows, strict=True):
-        if x["categories"]:
-            values = ", ".join(f"{code} is {text}" for code, text in enumerate(x["categories"]))
-        elif ends := x.get("bounds") or x.get("logged"):
-            values = f"{min(ends):g} to {max(ends):g}" + " in the log" * ("logged" in x)
-        else:
-            values = "a class number" if "bounds" in x else ""
-        lines.append(f"  {place:<{widths[0] and widths[0] + 2}}{x['name']:<{widths[1]}}  {values}".rstrip())
-    if table["derive"]:
-        lines.append("The file does not compute derived columns. Feed it the results of these, in this order:")
-        lines += [f"  {name} = {expression}" for name, expression in table["derive"].items()]
-    return lines
+    rows = []
+    for column in [*table["observations"], *table["actions"]]:
+        place = [] if column["index"] is None else [f"{column['tensor']}[{column['index']}]"]
+        rows.append([*place, column["name"], values_of(column)])
+    return [f"  {line}".rstrip() for line in text_table(rows).splitlines()] + derive_lines(table)
+
+
+def derive_lines(table: dict[str, Any]) -> list[str]:
+    if not table["derive"]:
+        return []
+    expressions = [f"  {name} = {expression}" for name, expression in table["derive"].items()]
+    return ["The file does not compute derived columns. Feed it the results of these, in this order:", *expressions]
+
+
+def values_of(column: dict[str, Any]) -> str:
+    if column["categories"]:
+        return ", ".join(f"{code} is {text}" for code, text in enumerate(column["categories"]))
+    if column.get("logged"):
+        return f"{min(column['logged']):g} to {max(column['logged']):g} in the log"
+    if column.get("bounds"):
+        rate = f", by at most {column['rate']:g} a step" if column["rate"] else ""
+        return f"{column['bounds'][0]:g} to {column['bounds'][1]:g}{rate}"
+    return "a class number" if "bounds" in column else ""
+
+
+def _observed_expressions(spec: Spec) -> dict[str, str]:
+    """Without those that only the reward reads."""
+    assert spec.names is not None
+    needed = {signal.name for signal in signals(spec, "observation")}
+    found = {}
+    for name, about in reversed(spec.names["derive"].items()):
+        if name in needed:
+            found[name] = about["expression"]
+            needed.update(about["reads"].values())
+    return dict(reversed(found.items()))
