@@ -172,7 +172,8 @@ class _Encoder:
     def actions(self, rows: np.ndarray) -> torch.Tensor:
         nested = take(self.log.action, rows)
         leaves = [leaf_of(nested, part, "action") for part in self.as_read.spec.actions]
-        return self.codec.encode_actions(nest(self.codec.spec.actions, self.acted(leaves))).clamp_(-1, 1)
+        actions = self.codec.encode_actions(nest(self.codec.spec.actions, self.acted(leaves)))
+        return actions.where(actions.isinf(), actions.clamp(-1, 1))  # an infinite one is refused, not clipped
 
 
 def take(nested: Any, rows: np.ndarray) -> Any:

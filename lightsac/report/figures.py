@@ -52,7 +52,7 @@ LINE_STYLES: list[dict[str, Any]] = [
 ]
 HOLLOW: dict[str, Any] = {"linestyle": "", "markerfacecolor": "none", "markersize": 7, "zorder": 3}
 BREAKS = (r"(?<= )", r"(?<=[=,/])|(?<=\.)(?!\d)", r"(?<=[_-])(?!\d)", "")  # where a line may end, the best first
-MOST_TEXT_LINES = 4
+MOST_TEXT_LINES = 6
 TIME_UNITS = {"hours": 3600, "minutes": 60, "seconds": 1}
 
 

@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from lightsac.core.errors import UserError
 from lightsac.datasets.dataset import CHUNK_BYTES, Dataset
 from lightsac.datasets.log import Log
 from lightsac.datasets.recording import record
@@ -35,3 +36,9 @@ def test_many_choices_are_encoded_a_few_rows_at_a_time():
     data = Dataset(Log("wide", "memory", *spaces, seen, np.arange(rows), np.zeros(rows), seen, ends, ends))
     assert max(steps.action.nbytes for steps in data.chunks(ends)) <= CHUNK_BYTES
     assert data.hash == "4b6a0c2ffe680fc1"  # as when all rows were encoded at once
+
+
+def test_an_infinite_action_of_a_users_own_source_is_refused():
+    box, seen, ends = gym.spaces.Box(-1, 1, (1,)), np.zeros((2, 1), np.float32), np.ones(2, bool)
+    with pytest.raises(UserError, match="infinite"):
+        Dataset(Log("own", "memory", box, box, seen, np.array([[0], [np.inf]]), np.zeros(2), seen, ends, ends))

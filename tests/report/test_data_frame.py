@@ -77,6 +77,6 @@ def test_without_pandas_the_extra_is_named(monkeypatch):
 def test_the_manuals_example(write_run, capsys):
     write_run([1, 10])
     write_run([1, 30], seed=1)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reports.md").read_text("utf-8"), re.S)
-    exec(example)
+    page = (ROOT / "docs/reports.md").read_text("utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)))
     assert "20.0" in capsys.readouterr().out
