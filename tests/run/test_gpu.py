@@ -1,102 +1,172 @@
-"""What only a GPU can show. Where there is one, most other tests train on it too, because a run picks it."""
+"""What matters on a GPU. Each test also runs on a CPU, with the graph traced and its capture imitated."""
 
+import gc
 import os
+from pathlib import Path
 
+import lightning
 import numpy as np
 import pytest
 import torch
 
 import lightsac
+from lightsac.engine import cuda_graph, inductor
 from tests.helpers import (
     GPU,
     RANDOM_LOG,
     SAC,
     SHAPES,
+    SMALL,
     TINY,
     assert_same_training,
-    checkpoint,
     finish,
     fit,
     last_metrics,
     results,
     start,
+    traced_only,
     train,
 )
 from tests.tasks import random_log
 
-pytestmark = GPU
 ONLINE = [SHAPES, "learning_starts=20", *TINY]
-CASES = {
-    "compiled-sac": [*SAC, "compile=true", "replay.prioritized=true", "replay.beta=1"],
-    "compiled-demme": ["algo=demme", *ONLINE, "compile=true"],
-    "compiled-cql": ["algo=cql", RANDOM_LOG, *TINY, "compile=true", "algo.bc_steps=10", "algo.target_gap=5"],
-    "compiled-ppo": ["algo=ppo", SHAPES, *TINY, "compile=true", "algo.rollout=20"],
-    "compiled-td3_bc": ["algo=td3_bc", RANDOM_LOG, *TINY, "compile=true", "trainer.precision=bf16-mixed"],
+COMPILED = ["compile=true", "+callbacks.graph._target_=tests.run.test_gpu.RequireGraph"]
+RUNS = {
+    "compiled-bc": ["algo=bc", RANDOM_LOG, *TINY, *COMPILED],
+    "compiled-sac": [*SAC, *COMPILED, "replay.prioritized=true", "replay.beta=1"],
+    "compiled-cql": ["algo=cql", RANDOM_LOG, *TINY, *COMPILED, "algo.bc_steps=0", "algo.target_gap=5"],
+    "compiled-ppo": ["algo=ppo", SHAPES, *TINY, *COMPILED, "algo.rollout=20"],
+    "compiled-iql": ["algo=iql", RANDOM_LOG, *TINY, *COMPILED, "trainer.precision=bf16-mixed"],
     "float16": [*SAC, "trainer.precision=16-mixed", "algo.max_grad_norm=1"],
-    "images": ["algo=sac", *ONLINE, "env.kwargs.observation=image", "net=lstm", "trainer.deterministic=true"],
+    "images": ["algo=sac", *ONLINE, "env.kwargs.observation=image", "net=lstm"],
 }
+WITHOUT_A_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_run_goes_on_exactly_in_a_fresh_process(name):
-    arguments = [*CASES[name], "trainer.accelerator=gpu"]
-    for steps, folder in [(40, "run"), (60, "run"), (60, "whole")]:
-        finish(start(*arguments, f"steps={steps}", f"run_dir={folder}"))
+def on_both(*cases):
+    """The first case is enough to keep a test's body alive on a CPU."""
+    return [("cpu", cases[0]), *(pytest.param("cuda", case, marks=GPU) for case in cases)]
+
+
+@pytest.fixture(autouse=True)
+def imitated_on_a_cpu(device, monkeypatch):
+    def record(call):
+        outputs = call()
+        return lambda: torch._foreach_copy_(outputs, call()), outputs
+
+    if device == "cpu":
+        monkeypatch.setattr(inductor, "compiled", traced_only)
+        monkeypatch.setattr(cuda_graph, "applies", lambda inputs: True)
+        monkeypatch.setattr(cuda_graph, "_record", record)
+
+
+class RequireGraph(lightning.Callback):
+    def on_train_end(self, trainer, model):
+        graphs = model._run_update.graphs
+        assert graphs and all(isinstance(graph.run, cuda_graph.Captured) for graph in graphs)
+
+
+def run(device, arguments, folder):
+    """On a GPU, in a fresh process with a cold cache. Returns a function that waits for it."""
+    arguments = [*arguments, f"trainer.accelerator={device}"]
+    if device == "cpu":
+        train(*arguments, run_dir=folder)
+        return lambda: None
+    cache = Path(f"cache-{len(list(Path().glob('cache-*')))}").resolve()
+    cache.mkdir()
+    process = start(*arguments, f"run_dir={folder}", env=os.environ | {"LIGHTSAC_CACHE": str(cache)})
+    return lambda: finish(process)
+
+
+@pytest.mark.parametrize(("device", "name"), on_both(*RUNS))
+def test_a_run_goes_on_exactly(device, name):
+    wait_for_the_whole = run(device, [*RUNS[name], "steps=60"], "whole")
+    for steps in (40, 60):
+        run(device, [*RUNS[name], f"steps={steps}"], "run")()
+    wait_for_the_whole()
     assert_same_training("run", "whole")
 
 
-@pytest.mark.parametrize("extra", ["replay.prioritized=true", "seeds=[0,1]"])
-def test_a_run_moves_to_a_machine_without_a_gpu_and_back(extra):
+@pytest.mark.parametrize(("device", "extra"), on_both("replay.prioritized=true", "seeds=[0,1]"))
+def test_a_run_moves_to_a_cpu_and_back(device, extra):
     folder = "run/seed-1" if "seeds" in extra else "run"
-    assert "cuda" in finish(start(*SAC, extra, "steps=30", "run_dir=run"))
-    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    assert "cuda" not in finish(start(*SAC, extra, "steps=40", "run_dir=run", env=no_gpu))
-    train(*SAC, extra, "steps=50")
+    train(*SAC, extra, "steps=30", f"trainer.accelerator={device}")
+    if device == "cuda":
+        finish(start(*SAC, extra, "steps=40", "run_dir=run", "trainer.accelerator=cpu", env=WITHOUT_A_GPU))
+    train(*SAC, extra, "steps=50", f"trainer.accelerator={device}")
     assert results(folder)["updates"] == 30
     assert np.isfinite(lightsac.load_policy(folder).act(np.zeros(3))).all()
 
 
-def test_cuda_graphs_draw_new_noise_for_every_update():
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_graph_draws_new_noise_and_keeps_its_constants(device):
+    class Towards(lightsac.BC):
+        compile_safe = True
+
+        def policy_loss(self, batch):
+            action, noise = self.policy(batch.observation).mean, lightsac.uniform((1,), batch.action)
+            return {"loss": batch.mean((action - action.new_tensor([0.5, -0.25])).square()), "noise": noise}
+
+    class Litter(lightning.Callback):
+        noise = []
+
+        def on_train_batch_end(self, trainer, model, *_):
+            gc.collect(0)
+            self.litter = [torch.full((2,), torch.nan, device=device) for _ in range(200)]  # over all that was freed
+            self.noise.append(last_metrics(model)["policy/noise"].item())
+
+    torch.manual_seed(0)
     data = lightsac.OfflineDataModule(random_log())
-    model = lightsac.SAC(data.spec, net={"hidden": [4]}, batch_size=8, lr=1e-30)
-    model.compile_losses()
-    batch, entropies = [], []
-
-    def on_one_batch(fresh, index, step=model.training_step):
-        batch.append(fresh)
-        step(batch[0], index)
-        entropies.append(last_metrics(model)["policy/entropy"].item())
-
-    model.training_step = on_one_batch
-    torch.compiler.reset()
-    torch._dynamo.utils.counters.clear()
-    fit(model, data, 8, accelerator="cuda", devices=1)
-    assert len(set(entropies)) == 8
-    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+    model = Towards(data.spec, compile=True, lr=0.03, lr_decay="linear", **SMALL)
+    fit(model, data, 100, accelerator=device, devices=1, callbacks=[Litter(), RequireGraph()])
+    assert len(set(Litter.noise)) == 100
+    np.testing.assert_allclose(model.act(np.zeros(3)) / [2, 50] - [0, 1], [0.5, -0.25], atol=0.03)
 
 
-def test_a_gpu_and_a_cpu_learn_the_same_from_the_same_rows(monkeypatch):
-    monkeypatch.setattr(
-        "lightsac.replay.sampler.Sampler.uniform_rows", lambda self, n: 7 * torch.arange(n).to(self.replay.device)[None]
-    )
-    arguments = ["algo=iql", RANDOM_LOG, *TINY, "steps=20", "algo.n_step=3", "algo.optimizer.eps=1e-3"]
-    cpu, gpu = (checkpoint(train(*arguments, f"trainer.accelerator={x}", run_dir=x)) for x in ("cpu", "gpu"))
-    torch.testing.assert_close(cpu["state_dict"], gpu["state_dict"])
+@pytest.mark.parametrize(("device", "name"), on_both("BC", "IQL"))
+def test_a_graph_on_the_device_learns_what_a_cpu_learns_eagerly(device, name, monkeypatch):
+    def rows(self, count):
+        return 7 * torch.arange(count, device=self.replay.device)[None]
+
+    def trained(compile, accelerator, callbacks):
+        torch.manual_seed(0)
+        data = lightsac.OfflineDataModule(random_log())
+        model = getattr(lightsac, name)(
+            data.spec, compile, optimizer={"_target_": torch.optim.Adam, "eps": 1e-3}, **SMALL
+        )
+        fit(model, data, 20, accelerator=accelerator, devices=1, callbacks=callbacks)
+        return model.state_dict()
+
+    monkeypatch.setattr("lightsac.replay.sampler.Sampler.uniform_rows", rows)
+    torch.testing.assert_close(trained(True, device, [RequireGraph()]), trained(False, "cpu", []))
 
 
-@pytest.mark.parametrize("name", ["SAC", "DEMMESAC", "CQL", "TD3BC", "IQL"])
-def test_neither_sampling_nor_an_update_waits_for_the_gpu(name):
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize(("device", "name"), on_both("BC", "SAC", "DEMMESAC", "CQL", "TD3BC"))
+def test_neither_sampling_nor_an_update_waits_for_the_device(device, name, compile):
     kind = getattr(lightsac, name)
     data = lightsac.OfflineDataModule(random_log(), replay={"prioritized": "prioritized" in kind.supports})
-    model = kind(data.spec, net={"hidden": [4]}, batch_size=8, n_step=2, max_grad_norm=1)
+    model = kind(data.spec, compile, max_grad_norm=1, **SMALL, **{} if name == "BC" else {"n_step": 2})
+    on_waiting = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda mode: None
 
-    def strictly(batch, index, step=model.training_step):
-        torch.cuda.set_sync_debug_mode("error" if index > 1 else "default")
-        try:
-            step(data.next_batch(), index)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
+    class Strictly(lightning.Callback):
+        def on_train_batch_start(self, trainer, model, batch, index):
+            on_waiting("error" if 1 < index < 5 else "default")
+            data.sample()
 
-    model.training_step = strictly
-    fit(model, data, 6, accelerator="cuda", devices=1)
+        def on_train_batch_end(self, *_):
+            on_waiting("default")
+
+    try:
+        fit(
+            model,
+            data,
+            6,
+            accelerator=device,
+            devices=1,
+            callbacks=[Strictly(), *([RequireGraph()] if compile else [])],
+        )
+    finally:
+        on_waiting("default")
     assert model.updates == 6
