@@ -1,6 +1,7 @@
-"""How much memory this process can still take, on its machine, in its container and in its SLURM job."""
+"""How much memory this process can still take, on its machine, in its container, in its SLURM job and by ulimit."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,8 @@ CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def available() -> int:
-    return max(min([psutil.virtual_memory().available, *_left_in_cgroups(), *_left_in_slurm_job()]), 0)
+    limits = [*_left_in_cgroups(), *_left_in_slurm_job(), *_left_by_ulimit()]
+    return max(min([psutil.virtual_memory().available, *limits]), 0)
 
 
 def _left_in_cgroups() -> Iterator[int]:
@@ -26,6 +28,18 @@ def _left_in_cgroups() -> Iterator[int]:
             with suppress(OSError, ValueError, KeyError):  # no such file, or "max"
                 usage = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
                 yield int((folder / limit).read_text()) - int(usage[used])
+
+
+def _left_by_ulimit() -> Iterator[int]:
+    """`ulimit -v` and `ulimit -d` count what is reserved, touched or not."""
+    if sys.platform != "linux":
+        return
+    process = psutil.Process()
+    used = process.memory_info()
+    for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        limit = process.rlimit(kind)[0]
+        if limit != psutil.RLIM_INFINITY:
+            yield limit - taken
 
 
 def _left_in_slurm_job() -> Iterator[int]:

@@ -13,8 +13,9 @@ from lightsac.core.codec import nest
 from lightsac.core.errors import BadReading, UserError
 from lightsac.core.randomness import PrivateGlobals
 from lightsac.core.spec import MASK_KEY, Spec
-from lightsac.envs import wrappers
+from lightsac.envs import copies, wrappers
 from lightsac.envs.boundary import SUCCESS_KEYS, Boundary, call, numbers
+from lightsac.envs.history import History, total
 from lightsac.envs.interface import Outcome, Reading
 from lightsac.envs.pool import SeededPool
 
@@ -45,8 +46,10 @@ class BatchedEnvs:
     def observe(self) -> Reading:
         if self.reading is None:
             self.globals.seed(seed := self.seed_of(self.starts))
+            copies.seed_processes(self.env, seed)
             with self.globals:
                 self.reading = self._read(*call(self.env.reset, 2, seed=seed))
+            self.checksum = self.first_checksum = total(self.reading.leaves)
         return self.reading
 
     def step(self, actions: list[Array]) -> Outcome:
@@ -76,7 +79,7 @@ class BatchedEnvs:
             with self.globals:
                 following = self._read(*call(self.env.reset, 2, options={"reset_mask": self._as_given(last)}))
         self.reading, self.resetting = following, resetting
-        self._remember(actions)
+        self._remember(actions, [*following.leaves, reward])
         return Outcome(final, reward, paid, terminated, last, success, real, lost)
 
     def state_dict(self) -> dict[str, Any]:
@@ -85,8 +88,12 @@ class BatchedEnvs:
             return state | {"wrappers": wrappers.states_of(self.stateful)}
         if not self.steps or self.reading is None:
             return state
-        actions = [torch.as_tensor(namespace(part[0]).stack(part)) for part in zip(*self.history, strict=True)]
-        return state | {"actions": actions, "seen": [torch.as_tensor(leaf) for leaf in self.reading.leaves]}
+        *actions, checksums = self.history.columns()
+        return state | {
+            "actions": actions,
+            "checksums": torch.cat([torch.as_tensor(self.first_checksum)[None], checksums]),
+            "seen": [torch.as_tensor(leaf) for leaf in self.reading.leaves],
+        }
 
     def load_state_dict(self, state: dict[str, Any], replay: bool) -> list[int]:
         wrappers.restore(self.stateful, state["wrappers"])
@@ -94,11 +101,8 @@ class BatchedEnvs:
         self.end_episodes()
         if not state["steps"]:
             return []
-        if replay and state["actions"] is not None:
-            for actions in zip(*state["actions"], strict=True):
-                self.step(list(actions))
-            if all((a == like(b, a)).all() for a, b in zip(self.observe().leaves, state["seen"], strict=True)):
-                return []
+        if replay and state["actions"] is not None and self._replays(state):
+            return []
         self.end_episodes()
         return list(range(self.count))
 
@@ -108,9 +112,19 @@ class BatchedEnvs:
 
     def end_episodes(self) -> None:
         self.starts, self.steps = self.starts + 1, 0
-        self.history: list[list[Array]] | None = []
+        self.history: History | None = History()  # each step's actions, and then the checksum of what they led to
         self.reading = self.resetting = None
         self.before_reset = wrappers.states_of(self.stateful)
+
+    def _replays(self, state: dict[str, Any]) -> bool:
+        """Actions are repeated only while every reading so far has been the same."""
+        expected = state["checksums"]
+        self.observe()
+        for step, actions in enumerate(zip(*state["actions"], strict=True)):
+            if expected is not None and self.checksum.item() != expected[step].item():
+                return False
+            self.step(list(actions))
+        return all((a == like(b, a)).all() for a, b in zip(self.observe().leaves, state["seen"], strict=True))
 
     def _step(self, actions: Any) -> tuple[Any, ...]:
         with self.globals:
@@ -132,11 +146,13 @@ class BatchedEnvs:
         self.resets_to_check -= 1
         return results
 
-    def _remember(self, actions: list[Array]) -> None:
+    def _remember(self, actions: list[Array], answers: list[Array]) -> None:
         self.steps += 1
         if self.history is not None:
-            self.history.append(actions)
-            self.history = self.history if self.steps * sum(x.nbytes for x in actions) <= HISTORY_BYTES else None
+            self.checksum = total(answers)
+            self.history.append([*actions, self.checksum])
+            if self.history.bytes > HISTORY_BYTES:
+                self.history = None
 
     def _where(self, index: int = 0) -> str:
         return f"{self.name} (copy {index}), step {self.steps + (self.reading is not None):,} of the batch"

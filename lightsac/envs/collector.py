@@ -10,7 +10,6 @@ from torch import Tensor
 from lightsac.core.arrays import Array, cast, like, namespace
 from lightsac.core.batch import Observation, Steps
 from lightsac.core.codec import Codec
-from lightsac.core.errors import notice
 from lightsac.core.learner import Learner
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import Spec
@@ -78,11 +77,6 @@ class Collector:
         self.state = state["state"].clone()
         self.tallies = {name: x.numpy().copy() for name, x in state["tallies"].items()}
         lost = self.envs.load_state_dict(state["envs"], replay)
-        if lost and replay:
-            notice(
-                "The environment did not repeat its episode from the same seed and actions, or had taken too many to "
-                "keep, so a new episode starts. This run will not match an uninterrupted one bit for bit."
-            )
         for index in lost:
             self.state[index % self.runs, index // self.runs] = 0
         self.tallies["earned"][lost] = self.tallies["running_return"][lost] = 0

@@ -1,22 +1,24 @@
 """Makes environments from whatever a user has: an id, settings, a function, an Env or a VectorEnv."""
 
-import copy
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
+import torch
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from lightsac.core import randomness
-from lightsac.core.arrays import HOST, Array
+from lightsac.core.arrays import Array
+from lightsac.core.codec import Codec
 from lightsac.core.errors import UserError, notice
+from lightsac.core.messages import activity
 from lightsac.core.randomness import Use, derive
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.targets import construct, name_of
-from lightsac.envs import registry, wrappers
+from lightsac.envs import copies, registry, wrappers
 from lightsac.envs.batched import BatchedEnvs, declared_mode, resets_as_declared
 from lightsac.envs.boundary import Boundary, call
 from lightsac.envs.goals import GoalRules
@@ -49,10 +51,12 @@ class EnvFactory:
         if self.settings.batched and not self.is_named:
             raise UserError("env.batched needs an id. Otherwise give a VectorEnv, or a function that makes one.")
         self.count, self.is_batched = self.settings.count, False
+        self.repeats = True  # until it answers the same seed and actions differently, as a real machine does
         self._spare: Any = None
+        self._inspected: list[Any] = []  # the objects that held the first environment's state
         self._has_guarded_wrappers = self._is_users_simulator = self._holds_single_envs = False
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
-        self._example: Array = HOST  # the kind of array that it returns
+        self._first_reading: list[Array] = []
 
     @property
     def is_named(self) -> bool:
@@ -91,7 +95,7 @@ class EnvFactory:
 
     def goal_rules(self) -> GoalRules:
         spec = self.spec
-        rules = GoalRules(self._goal_task, spec, self._example, self.name)
+        rules = GoalRules(self._goal_task, spec, next(iter(self._first_reading), None), self.name)
         rules.try_on(self._trial)
         return rules
 
@@ -107,12 +111,36 @@ class EnvFactory:
         if self._has_guarded_wrappers or self._is_users_simulator:
             _ = self._trial
 
+    def require_apart_from(self, training: "EnvFactory") -> None:
+        """Of the task that evaluates. An `Env` object that is given for both is lent, and all else must be new."""
+        if self.is_named or training.is_named or (self.lends and self.source is training.source):
+            return
+        with self.opening_a_second():
+            env = self._make(0, 0, self.spec.normalize, training=False)
+        objects = [*training._inspected, *copies.cores(env)]
+        copies.require_distinct(objects, "both the training task and the evaluation task")
+        if not self.lends:
+            env.close()
+
+    @contextmanager
+    def opening_a_second(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # each environment fails in its own way
+            raise UserError(
+                f"Evaluation opens a second {self.name}, and that failed ({type(error).__name__}: {error}). "
+                "If only one can be open at a time, turn evaluation off with eval.episodes=0."
+            ) from error
+
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
         """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
         places = [(seed, process, index) for index in range(self.count) for seed in seeds]
         made = [
             self._make(seed, index, spec.normalize, training=True) for seed, _, index in places[: self._to_make(places)]
         ]
+        copies.require_distinct([core for env in made for core in copies.cores(env)], "several copies")
         return self._stepped(made, spec, [_seeds(seed, Use.ENVIRONMENT, *place) for seed, *place in places])
 
     def playing(self, trained: Spec, seed: int, use: Use, every_copy: bool = False, **extra: Any) -> Environments:
@@ -122,12 +150,12 @@ class EnvFactory:
         """
         spec = self.spec.read_as(trained)
         env = self._make(seed, 0, spec.normalize, training=False, **extra)
-        copies = _chains(env) if every_copy and self.copies_may_differ else _chains(env)[:1]
+        players = copies.chains(env) if every_copy and self.copies_may_differ else copies.chains(env)[:1]
 
         def seeds(index: int) -> Callable[[int], int]:
-            return lambda episode: derive(seed, use, episode * len(copies) + index)
+            return lambda episode: derive(seed, use, episode * len(players) + index)
 
-        return self._stepped(copies, spec, [seeds(index) for index in range(len(copies))], env)
+        return self._stepped(players, spec, [seeds(index) for index in range(len(players))], env)
 
     @property
     def copies_may_differ(self) -> bool:
@@ -162,13 +190,14 @@ class EnvFactory:
         if training and self._spare is not None:
             env, self._spare = self._spare, None
         else:
-            with randomness.isolated(derive(seed, Use.CONSTRUCTION, index)):
+            with randomness.isolated(derive(seed, Use.CONSTRUCTION, index)), activity(f"Starting {self.name}"):
                 env = self._task(training, extra)
-                self._has_guarded_wrappers = sum(map(wrappers.guard_the_score, _chains(env))) > 0
+                self._has_guarded_wrappers = sum(map(wrappers.guard_the_score, copies.chains(env))) > 0
                 if training and self.wrappers["train_wrappers"]:
                     env = self._wrapped(wrappers.with_task_reward(env), "train_wrappers")
-        for inner in _chains(env):
+        for inner in copies.chains(env):
             self.aids = wrappers.set_aids_aside(inner)
+            wrappers.score_whole_games(inner, training)
             if normalize:
                 wrappers.leave_normalising_to_the_policy(inner)
         return env
@@ -179,7 +208,7 @@ class EnvFactory:
             count = settings.count if training else min(settings.count, EVALUATION_COPIES)
             env = registry.make(self.source, settings.kwargs | extra, count if settings.batched else None)
         elif self.is_instance:
-            env = _second(self.source) if self.is_batched and not training else self.source
+            env = copies.second(self.source) if self.is_batched and not training else self.source
         else:
             env = self.source(**settings.kwargs | extra)
         if not isinstance(env, gym.Env) and not hasattr(env, "num_envs"):
@@ -211,8 +240,10 @@ class EnvFactory:
     def _inspection(self) -> tuple[Spec, tuple[gym.Space, gym.Space], bool]:
         """The spec, the spaces, and whether one object holds all the copies."""
         env = self._make(0, 0, None, training=True)
-        chains, is_vector = _chains(env), hasattr(env, "num_envs")
+        chains, is_vector = copies.chains(env), hasattr(env, "num_envs")
         try:
+            self._inspected = copies.cores(env)
+            copies.require_distinct(self._inspected, "several copies")
             normalize = any(map(wrappers.normalises_observations, chains))
             for inner in chains if normalize else ():
                 wrappers.leave_normalising_to_the_policy(inner)
@@ -236,25 +267,31 @@ class EnvFactory:
             self.count = env.num_envs if is_vector else self.count
             spaces = wrappers.spaces_of(chains[0])
             spec = replace(Spec.from_spaces(*spaces), normalize=normalize)  # refused before any of the environment runs
-            spec = replace(spec, masked=spec.masked or (self._first_resets(chains[0], spec) and bool(spec.branches)))
+            is_goal_task = ("desired_goal",) in [part.path for part in spec.observations]
+            if self.settings.resume == "replay" or spec.branches or is_goal_task:
+                has_mask = self._first_resets(chains[0], spec)
+                spec = replace(spec, masked=spec.masked or (has_mask and bool(spec.branches)))
         except BaseException:
             self._put_away(env, keep=False)
             raise
-        self._goal_task = chains[0] if ("desired_goal",) in [part.path for part in spec.observations] else None
+        self._goal_task = chains[0] if is_goal_task else None
         self._put_away(env, keep=is_vector)  # a batched simulator is slow to start, and some start only once
         return spec, spaces, is_vector
 
     @cached_property
     def _trial(self) -> Trial:
-        """It leaves the wrappers' statistics as they were. A real machine is only reset."""
+        """It leaves the wrappers' statistics as they were. What may be a real machine takes no step that nobody
+        asked for: its own first steps then show the same faults."""
         spec, _, is_vector = self._inspection
+        if self.settings.resume == "restart" or not self.repeats or self.lends:
+            leaves = self._first_reading
+            return Trial(torch.as_tensor(Codec(spec).pack(leaves, None).vector) if leaves else torch.empty(0), None)
         env = self._make(0, 0, spec.normalize, training=True)
-        stateful = [layer for inner in _chains(env) for layer in wrappers.stateful(inner)]
+        stateful = [layer for inner in copies.chains(env) for layer in wrappers.stateful(inner)]
         before = wrappers.states_of(stateful)
         try:
-            envs = self._stepped([env], spec, [lambda _: 0] * len(_chains(env)))
-            steps = 0 if self.settings.resume == "restart" else TRIAL_STEPS if self._is_users_simulator else 1
-            return try_out(envs, spec, steps)
+            envs = self._stepped([env], spec, [lambda _: 0] * len(copies.chains(env)))
+            return try_out(envs, TRIAL_STEPS if self._is_users_simulator else 1)
         finally:
             wrappers.restore(stateful, before)
             self._put_away(env, keep=is_vector)
@@ -270,11 +307,13 @@ class EnvFactory:
         rows, readings = (env.num_envs,) if self.is_batched else (), []
         boundary = Boundary(spec, wrappers.spaces_of(env)[0])
         for _ in range(1 if self.settings.resume == "restart" else 2):
+            copies.seed_processes(env, 0)
             with randomness.isolated(0):
                 observation, info = call(env.reset, 2, seed=0)
             readings.append(boundary.copy(observation, None, rows, lambda: f"{self.name}, at its first reset").leaves)
-        self._example = readings[0][0]
+        self._first_reading = readings[0]
         if any(((a != b) & (a == a)).any() for a, b in zip(readings[0], readings[-1], strict=True)):
+            self.repeats = False
             notice(
                 f"{self.name} starts differently from the same seed, so its runs cannot be repeated or resumed "
                 "exactly. Call super().reset(seed=seed), and draw from self.np_random. For a real machine, set "
@@ -287,29 +326,5 @@ def _seeds(seed: int, use: Use, *place: int) -> Callable[[int], int]:
     return lambda episode: derive(seed, use, *place, episode)
 
 
-def _chains(env: Any) -> list[Any]:
-    """A bare SyncVectorEnv is only a list of environments, which are stepped as such."""
-    return list(env.envs) if type(env) is SyncVectorEnv else [env]
-
-
 def _target(wrapper: Mapping[str, Any]) -> dict[str, Any]:
     return parse(EnvSettings, {"wrappers": [wrapper]}, "env").wrappers[0]
-
-
-def _second(env: Any) -> Any:
-    """Of a batched simulator, with the same wrappers."""
-    if isinstance(env, SyncVectorEnv | AsyncVectorEnv):
-        return type(env)(env.env_fns, autoreset_mode=env.autoreset_mode)
-    kept: dict[int, Any] = {id(x): x for x in vars(env).values() if inspect.ismodule(x)}
-    kept |= {id(env.env): _second(env.env)} if isinstance(env, gym.vector.VectorWrapper) else {}
-    try:
-        if not isinstance(env, gym.vector.VectorWrapper):
-            return copy.deepcopy(env, kept)
-        second = kept[id(env)] = object.__new__(type(env))  # ArrayConversion's own copy loses its spaces
-        vars(second).update(copy.deepcopy(vars(env), kept))
-        return second
-    except Exception as error:  # each simulator fails in its own way
-        raise UserError(
-            f"Evaluation needs a second environment, and this one cannot be copied ({error}). "
-            'Give a function that makes it, or eval={"env": ...}.'
-        ) from error

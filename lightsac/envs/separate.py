@@ -15,6 +15,7 @@ from lightsac.core.randomness import PrivateGlobals
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.envs import wrappers
 from lightsac.envs.boundary import SUCCESS_KEYS, Boundary, call, number
+from lightsac.envs.history import History, checksum
 from lightsac.envs.interface import Outcome, Reading
 
 
@@ -33,12 +34,11 @@ class EpisodicEnv:
         self.end_episode()
 
     def where(self) -> str:
-        return f"{self.name}, episode {self.episode + 1:,}, step {len(self.actions) + (self.reading is not None):,}"
+        return f"{self.name}, episode {self.episode + 1:,}, step {self.history.steps + (self.reading is not None):,}"
 
     def end_episode(self) -> None:
         self.episode += 1
-        self.actions: list[list[np.ndarray]] = []
-        self.earned = 0.0
+        self.history = History()  # each step's action, and then the checksum of what it led to
         self.reading: Reading | None = None
         self.before_reset = wrappers.states_of(self.stateful)
 
@@ -48,7 +48,7 @@ class EpisodicEnv:
             observation, info = call(self.env.reset, 2, seed=seed)
         reading = self._read(observation, info, terminated=False)
         self.boundary.check(reading.leaves, lambda _: self.where())
-        self.reading = reading
+        self.reading, self.first_checksum = reading, checksum(reading.leaves)
 
     def step(self, action: list[np.ndarray]) -> tuple[Reading, tuple[float, ...]]:
         """Nothing is noted until `commit`."""
@@ -67,20 +67,20 @@ class EpisodicEnv:
         success = next((float(np.all(like(info[key], HOST))) for key in SUCCESS_KEYS if key in info), math.nan)
         return self._read(observation, info, terminated), (reward, paid, terminated, last, success)
 
-    def commit(self, action: list[np.ndarray], reading: Reading, paid: float, last: bool) -> None:
-        self.actions.append(action)
-        self.earned, self.reading = self.earned + paid, reading
+    def commit(self, action: list[np.ndarray], reading: Reading, reward: float, last: bool) -> None:
         if last:
             self.end_episode()
+        else:
+            self.history.append([*action, checksum(reading.leaves, reward)])
+            self.reading = reading
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "episode": self.episode,
-            "actions": [torch.from_numpy(np.stack(part)) for part in zip(*self.actions, strict=True)],
-            "earned": self.earned,
-            "seen": self.reading and [torch.from_numpy(leaf[0, ...].copy()) for leaf in self.reading.leaves],
-            "wrappers": self.before_reset,
-        }
+        state: dict[str, Any] = {"episode": self.episode, "actions": [], "wrappers": self.before_reset}
+        if self.history.steps and self.reading is not None:
+            *state["actions"], checksums = self.history.columns()
+            state["checksums"] = torch.cat([torch.tensor([self.first_checksum]), checksums])
+            state["seen"] = [torch.from_numpy(leaf[0, ...].copy()) for leaf in self.reading.leaves]
+        return state
 
     def load_state_dict(self, state: dict[str, Any], replay: bool) -> bool:
         """Replays the episode. If that leads somewhere else, it ends the episode and returns False."""
@@ -94,19 +94,25 @@ class EpisodicEnv:
         return False
 
     def _replays(self, state: dict[str, Any]) -> bool:
+        """An action is repeated only while every reading so far has been the same, since this may be a machine."""
+        expected = state["checksums"]
         try:
             self.reset()
-            for action in map(list, zip(*(x.numpy() for x in state["actions"]), strict=True)):
-                reading, (_, paid, _, last, _) = self.step(action)
-                self.commit(action, reading, paid, bool(last))
-                if self.reading is None:
+            found = self.first_checksum
+            for step, action in enumerate(map(list, zip(*(x.numpy() for x in state["actions"]), strict=True))):
+                if expected is not None and found != expected[step].item():
                     return False
+                reading, (reward, _, _, last, _) = self.step(action)
+                if last:
+                    return False
+                self.commit(action, reading, reward, last=False)
+                found = checksum(reading.leaves, reward)
         except BadReading as error:  # it may be a passing fault, and giving up the episode would lose exactness
             error.add_note("This was while replaying the saved episode. To start a new one, add env.resume=restart.")
             raise
         assert self.reading is not None
         same = (np.array_equal(a.ravel(), b.ravel()) for a, b in zip(self.reading.leaves, state["seen"], strict=True))
-        return all(same) and self.earned == state["earned"]
+        return all(same) and (expected is None or found == expected[-1].item())
 
     def _read(self, observation: Any, info: Any, terminated: bool) -> Reading:
         leaves, mask = self.boundary.copy(observation, info.get(MASK_KEY), (), self.where)
@@ -145,8 +151,8 @@ class SeparateEnvs:
         reading = _together(readings)
         self.boundary.check(reading.leaves, lambda index: self.envs[index].where())
         self.reading = reading
-        for env, action, seen, (_, paid, _, last, _) in zip(self.envs, own, readings, scalars, strict=True):
-            env.commit(action, seen, paid, last)
+        for env, action, seen, (reward, _, _, last, _) in zip(self.envs, own, readings, scalars, strict=True):
+            env.commit(action, seen, reward, last)
             self.reading = None if last else self.reading
         reward, paid, terminated, last, success = np.array(scalars).T
         return Outcome(reading, reward, paid, terminated > 0, last > 0, success)

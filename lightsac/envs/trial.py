@@ -15,20 +15,18 @@ PUSH = 0.5  # not zero, at which a cost of acting would vanish
 
 
 class Trial(NamedTuple):
-    vector: torch.Tensor  # of the observation after the first step, or else of the first one
+    vector: torch.Tensor  # of the observation after the first step, or else of a first one
     outcome: Outcome | None  # None where no step may be taken
 
 
-def try_out(envs: Environments, spec: Spec, steps: int) -> Trial:
+def try_out(envs: Environments, steps: int) -> Trial:
     """Takes that many steps at most, and only one beyond the first ending."""
-    codec, first, ended = Codec(spec), None, False
+    codec, outcomes = Codec(envs.spec), []
     for _ in range(steps):
-        outcome = envs.step(codec.unpack(_some_action(codec.pack(*envs.observe()), spec, envs.count)))
-        first = first or outcome
-        if ended:
+        outcomes.append(envs.step(codec.unpack(_some_action(codec.pack(*envs.observe()), envs.spec, envs.count))))
+        if len(outcomes) > 1 and outcomes[-2].last.any():
             break
-        ended = bool(outcome.last.any())
-    return Trial(torch.as_tensor(codec.pack(*(first.reading if first else envs.observe())).vector), first)
+    return Trial(torch.as_tensor(codec.pack(*outcomes[0].reading).vector), outcomes[0])
 
 
 def _some_action(observation: Observation, spec: Spec, count: int) -> Array:

@@ -153,6 +153,14 @@ def guard_the_score(task: Any) -> bool:
     return guarded
 
 
+def score_whole_games(env: Any, training: bool) -> None:
+    """Ending an episode with each lost life only aids learning."""
+    for layer in layers(env):
+        if isinstance(layer, wrappers.AtariPreprocessing):
+            as_given = vars(layer).setdefault("_trains_on_single_lives", layer.terminal_on_life_loss)
+            layer.terminal_on_life_loss = as_given and training
+
+
 def is_gymnasiums(layer: Any) -> bool:
     return type(layer).__module__.startswith("gymnasium.")
 

@@ -82,7 +82,10 @@ class DataModule(LightningDataModule):
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         """Refuse, before anything is trained, what this data and that algorithm cannot do together."""
-        learner.require(self.features() + ["ddp"] * (processes > 1))
+        features = self.features()
+        if processes > 1:
+            features.append("ddp")
+        learner.require(features)
         fix = (
             "Build the model from data.spec. To go on from a log in an environment, read the log with that "
             "environment's spaces: OfflineDataModule(..., spaces=(env.observation_space, env.action_space))."
@@ -97,7 +100,10 @@ class DataModule(LightningDataModule):
         learner.observe_returns(self.dataset.whole_returns() if self.dataset else None)
 
     def planned_updates(self) -> float:
-        limits = [self.trainer.max_steps, self.steps and self.updates_for(self.steps)]
+        trainer = self.trainer
+        limits = [trainer.max_steps, self.steps and self.updates_for(self.steps)]
+        if isinstance(trainer.limit_train_batches, int) and trainer.max_epochs:  # -1 stands for no limit
+            limits.append(trainer.max_epochs * trainer.limit_train_batches)
         return min((limit for limit in limits if limit is not None and limit >= 0), default=math.inf)
 
     def updates_for(self, steps: int) -> float:
@@ -196,7 +202,7 @@ class DataModule(LightningDataModule):
         self.load_local_state(state_dict["ranks"][ranks.index()])
 
     def _progress(self) -> float:
-        done = self.step / self.steps if self.steps else self.trainer.global_step / self.trainer.max_steps
+        done = self.step / self.steps if self.steps else self.trainer.global_step / self.planned_updates()
         return min(max(done, 0.0), 1.0)
 
 
@@ -226,7 +232,9 @@ class Loader:
             elif data.finished:
                 trainer.should_stop = True
                 return
-            elif (batch := data.next_batch()) is None:
+            else:
+                batch = data.next_batch()
+            if batch is None:
                 continue
             trainer.should_stop |= data.finished
             yield batch

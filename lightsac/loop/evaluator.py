@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from lightsac.core import randomness, ranks
-from lightsac.core.errors import BadReading, UserError
+from lightsac.core.errors import BadReading
 from lightsac.core.learner import Learner
 from lightsac.envs.factory import EnvFactory
 from lightsac.envs.interface import Environments
@@ -60,22 +60,12 @@ class Evaluator:
         if learner.runs > 1 and not all(weight.isfinite().all() for weight in actor.parameters()):
             return {}  # one seed has diverged, and the others go on
         with self.borrowing() if self.task.lends else nullcontext():
-            if run not in self.envs:
-                self.envs[run] = self._open(self.task, learner, seed)
+            if run not in self.envs or self.task.lends:
+                with self.task.opening_a_second():
+                    self.envs[run] = open_for_scoring(self.task, learner.spec, seed)
             with _saying_that_it_was_evaluation():
                 found = score(TrainedPolicy(actor), self.evaluation, seed, self.settings, self.envs[run])
         return {f"eval/{name}": value for name, value in found.summary.items()}
-
-    def _open(self, task: EnvFactory, learner: Learner, seed: int) -> Environments:
-        try:
-            return open_for_scoring(task, learner.spec, seed)
-        except UserError:
-            raise
-        except Exception as error:  # each environment fails in its own way
-            raise UserError(
-                f"Evaluation opens a second {task.name}, and that failed ({type(error).__name__}: {error}). "
-                "If only one can be open at a time, turn evaluation off with eval.episodes=0."
-            ) from error
 
 
 @contextmanager

@@ -105,7 +105,7 @@ class OfflineDataModule(DataModule):
 
     def allocate(self, device: torch.device) -> None:
         self.sampler = self.dataset.sampler(self.learner, self.seeds, device, self.settings, self._training_episodes())
-        self.learner.observe_log(self.sampler.replay.column("vector"))
+        self.learner.observe_log(self.sampler.replay.pieces("vector"))
 
     def sample(self) -> Batch:
         return self.sampler.sample(self.batch_size, self.progress)

@@ -1,5 +1,6 @@
 """The DataModule for runs that act: it collects, stores, and samples as updates fall due."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,7 @@ from lightsac.core.arrays import Array, like, namespace
 from lightsac.core.batch import Batch, Steps, each
 from lightsac.core.errors import UserError, notice
 from lightsac.core.learner import Learner
+from lightsac.core.messages import activity
 from lightsac.datasets.dataset import Dataset
 from lightsac.envs.collector import Collector
 from lightsac.envs.factory import EnvFactory, EnvSource
@@ -61,7 +63,7 @@ class ReplayDataModule(DataModule):
         self.env_steps = 0  # actions taken
         self.collector: Collector | None = None
         self._resting: dict[str, Any] | None = None  # the collector's state while its environments are closed
-        self._has_lost_steps = False
+        self._has_lost_steps = self._has_lost_episodes = False
         self.evaluate_in(self.task)
         self.evaluator.borrowing = self._lending
 
@@ -71,7 +73,11 @@ class ReplayDataModule(DataModule):
 
     @property
     def settled(self) -> bool:
-        return not self.buffer.update_is_due(self.env_steps - self.warm_up, self.updates)
+        return not self.buffer.update_is_due(self._steps_to_learn_for(), self.updates)
+
+    @property
+    def sampler(self) -> Sampler:  # type: ignore[override]
+        return self.buffer.sampler
 
     @property
     def envs(self) -> int:
@@ -79,11 +85,16 @@ class ReplayDataModule(DataModule):
         return self.task.count * len(self.seeds)
 
     def features(self) -> list[str]:
-        return ["online", *self.settings.changed("prioritized", "hindsight")] + ["mix"] * (self.mix is not None)
+        features = ["online", *self.settings.changed("prioritized", "hindsight")]
+        if self.mix is not None:
+            features.append("mix")
+        return features
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         super().check(learner, processes)
         self.task.check(len(self.seeds))
+        if self.evaluator.task is not None:
+            self.evaluator.task.require_apart_from(self.task)
         sampling = learner.sampling
         if self.dataset is None:
             if self.mix is not None or sampling.demonstrations:
@@ -128,7 +139,7 @@ class ReplayDataModule(DataModule):
     def allocate(self, device: torch.device) -> None:
         learner = self.learner
         self.env_steps, self.warm_up, self.sampling = 0, self.random_steps(learner), learner.sampling
-        self._resting = None
+        self._resting, self._catches_up_at_once, self._processes = None, False, ranks.count()
         self.logged: Sampler | None = None
         if self.dataset is not None:
             self.logged = self.dataset.sampler(learner, self.seeds, device, ReplaySettings())
@@ -137,8 +148,8 @@ class ReplayDataModule(DataModule):
             self.buffer = RolloutBuffer(learner, self.seeds, device, self.envs)
         else:
             mixed = (self.logged, self.mix) if self.logged and self.mix else None
-            self.buffer = ReplayBuffer(learner, self.seeds, device, self.envs, self.settings, mixed, self.goals)
-        self.sampler = self.buffer.sampler
+            rows = self._expected_rows()
+            self.buffer = ReplayBuffer(learner, self.seeds, device, self.envs, self.settings, mixed, self.goals, rows)
 
     def advance(self) -> bool:
         if self.settled:
@@ -180,6 +191,7 @@ class ReplayDataModule(DataModule):
         return {
             "env_steps": self.env_steps,
             "warm_up": self.warm_up,
+            "catches_up_at_once": self._catches_up_at_once,
             "buffer": self.buffer.state_dict(),
             "logged": self.logged.state_dict() if self.logged else None,
             "acting": self._resting or (self.collector.state_dict() if self.collector else None),
@@ -188,7 +200,8 @@ class ReplayDataModule(DataModule):
     def load_local_state(self, state: dict[str, Any]) -> None:
         self._stop_acting()
         self.env_steps, self._resting = state["env_steps"], state["acting"]
-        self.warm_up = state.get("warm_up", self.warm_up)
+        self.warm_up = self.warm_up if state["warm_up"] is None else state["warm_up"]
+        self._catches_up_at_once = state["catches_up_at_once"]
         self.buffer.load_state_dict(state["buffer"])
         if self.logged:
             self.logged.load_state_dict(state["logged"])
@@ -196,6 +209,21 @@ class ReplayDataModule(DataModule):
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
         self._stop_acting()
+
+    def _steps_to_learn_for(self) -> int:
+        """Those after the warm-up. Updates that had to wait for a first batch catch up at twice the usual rate."""
+        steps = self.env_steps - self.warm_up
+        if self._catches_up_at_once or not isinstance(self.buffer, ReplayBuffer):
+            return steps
+        return min(steps, 2 * (self.env_steps + 1 - self.buffer.from_replay * self._processes))
+
+    def _expected_rows(self) -> float:
+        """That this process will store for each seed."""
+        actions = math.inf if self.steps is None else self.steps / self.repeat
+        if self.trainer.max_steps >= 0:
+            learning = self.trainer.max_steps * self.sampling.steps_per_update
+            actions = min(actions, max(self.warm_up, self.sampling.batch_size) + learning)
+        return actions // ranks.count() + 2 * self.envs
 
     def _start_acting(self) -> Collector:
         """On the first step, when a checkpoint has been loaded and the model is on its device."""
@@ -207,7 +235,15 @@ class ReplayDataModule(DataModule):
         return collector
 
     def _go_on(self, collector: Collector, state: dict[str, Any]) -> None:
-        lost = collector.load_state_dict(state, replay=self.task.settings.resume == "replay")
+        wanted = self.task.settings.resume == "replay"
+        with activity("Replaying the open episodes"):
+            lost = collector.load_state_dict(state, replay=wanted and self.task.repeats)
+        if lost and wanted and not self._has_lost_episodes:
+            self._has_lost_episodes, self.task.repeats = True, False
+            notice(
+                "The environment did not repeat its episode from the same seed and actions, or had taken too many to "
+                "keep, so a new episode starts. This run will not match an uninterrupted one bit for bit."
+            )
         self.buffer.replay.end_episodes(lost)
         self._resting = None
 
@@ -232,10 +268,9 @@ class ReplayDataModule(DataModule):
                 'truncated episode is dropped. To learn from it, give info["final_obs"].'
             )
         kept: Array = ~outcome.lost if outcome.real is None else outcome.real  # type: ignore[operator]
-        replay = self.buffer.replay
-        envs = namespace(kept).where(kept)[0]
-        self.buffer.store(each(lambda x: x[envs], steps), like(envs, replay.open_rows))
-        replay.end_episodes(like(~kept, replay.open_rows))
+        envs, like_rows = namespace(kept).where(kept)[0], self.buffer.replay.open_rows
+        self.buffer.store(each(lambda x: x[envs], steps), like(envs, like_rows))
+        self.buffer.replay.end_episodes(like(~kept, like_rows))
 
     def _single_steps(self, sampler: Sampler) -> Batch:
         return sampler.windows.single_steps(sampler.uniform_rows(self.batch_size))

@@ -18,6 +18,7 @@ class StepSchedule(Callback):
     def __init__(self, eval_every: int, log_every: int | None = None) -> None:
         self.eval_every, self.log_every = eval_every, log_every
         self.handled = 0  # the last step that was looked at
+        self.evaluated = 0  # the last step at which an evaluation began
         self.evaluation_is_owed = self.must_repeat = False
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
@@ -35,6 +36,8 @@ class StepSchedule(Callback):
             log = evaluate = True
         if log or self.data.settled:
             self.handled = self.data.step
+        if evaluate:
+            self.evaluated = self.data.step
         self.evaluation_is_owed, self.must_repeat = evaluate, False
         trainer.val_check_batch = 1 if evaluate else math.inf
         if self.log_every is not None:
@@ -45,10 +48,10 @@ class StepSchedule(Callback):
         self.evaluation_is_owed = False
 
     def state_dict(self) -> dict[str, Any]:
-        return {"handled": self.handled, "evaluation_is_owed": self.evaluation_is_owed}
+        return {"handled": self.handled, "evaluated": self.evaluated, "evaluation_is_owed": self.evaluation_is_owed}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.handled = state_dict["handled"]
+        self.handled, self.evaluated = state_dict["handled"], state_dict["evaluated"]
         self.evaluation_is_owed = self.must_repeat = state_dict["evaluation_is_owed"]
 
     def is_due(self) -> bool:
@@ -57,9 +60,11 @@ class StepSchedule(Callback):
     def _due(self) -> tuple[bool, bool]:
         """Whether to log, and whether to evaluate."""
         step = self.data.step
+        if self.data.finished and self.evaluated < step:  # also if it was stopped at this step, and now ends there
+            return True, True
         if step <= self.handled or not self.data.settled:
             return False, self.must_repeat
-        evaluate = self.data.finished or crossed(self.handled, step, self.eval_every)
+        evaluate = crossed(self.handled, step, self.eval_every)
         return evaluate or crossed(self.handled, step, self.log_every), evaluate or self.must_repeat
 
 

@@ -18,7 +18,7 @@ class RewardScaler(nn.Module):
 
     def __init__(self, limit: float = 5.0) -> None:
         super().__init__()
-        self.limit, self.returns = limit, Normaliser(1, enabled=True, clip=None, epsilon=1e-8)
+        self.limit, self.returns = limit, Normaliser(1, enabled=True, clip=None)
         self.register_buffer("largest", torch.zeros(1, 1, 1))
 
     def forward(self, reward: Tensor) -> Tensor:
@@ -26,7 +26,9 @@ class RewardScaler(nn.Module):
         return reward / self.divisor()
 
     def divisor(self) -> Tensor:
-        return torch.maximum(1 / self.returns.scale, self.largest / self.limit)
+        scale = self.returns.scale  # 0 while all returns have been the same
+        divisor = torch.maximum((1 / scale).where(scale > 0, 0), self.largest / self.limit)
+        return divisor.where(divisor > 0, 1)
 
     def observe(self, steps: Steps) -> None:
         returns = torch.as_tensor(steps.running_return).view(-1, len(self.largest), 1).transpose(0, 1)

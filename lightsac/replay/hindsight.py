@@ -100,9 +100,8 @@ class HindsightWindows(Windows):
         paid, ends = (
             x.view(len(rows), count) for x in goals.judge(*(x.flatten(0, 1) for x in (achieved[:, :count], goal)))
         )
-        if (
-            ended := terminated[:, :count]
-        ).any():  # an ending that the old goal does not explain, such as a fall, stays
+        ended = terminated[:, :count]
+        if ended.any():  # an ending that the old goal does not explain, such as a fall, stays
             ends[ended] |= ~goals.judge(achieved[:, :count][ended], desired[:, :count][ended])[1]
         reward, terminated = (torch.cat([x, old[:, count:]], 1) for x, old in ((paid, reward), (ends, terminated)))
 
@@ -134,7 +133,7 @@ class HindsightWindows(Windows):
             [torch.rand(shape, generator=x, dtype=torch.float64, device=device) for x in self.generators]
         )
         chosen = self.timelines.choose(rows, self.strategy, draws)
-        return self.replay.column("next_vector")[chosen, self.goals.achieved]
+        return self.replay.column("next_vector", chosen)[..., self.goals.achieved]
 
     def _aimed_at(self, goal: Array, observation: Observation) -> Observation:
         """As many of the first rows as there are goals."""

@@ -33,7 +33,7 @@ class RolloutBuffer:
         self.anchors = torch.empty(0)
         self.extras: dict[str, Tensor] = {}
 
-    def update_is_due(self, steps_since_warm_up: int, updates: int) -> bool:
+    def update_is_due(self, steps: int, updates: int) -> bool:
         return bool(self.waiting)
 
     def before_acting(self) -> None:

@@ -11,12 +11,13 @@ FAN_OUT = 32  # a million rows are four levels deep, and each level is one gathe
 
 
 class Priorities:
-    def __init__(self, capacity: int, exponent: float, device: torch.device) -> None:
+    def __init__(self, capacity: int, exponent: float, device: torch.device, limit: int = 0) -> None:
+        """The tree is as deep as for `limit` rows, so that what is drawn does not depend on how far it has grown."""
         self.exponent = exponent
         self.largest = torch.ones((), dtype=torch.float64, device=device)
         self.levels: list[Tensor] = []  # leaves first; entry i of a level is the sum of row i of the one below
-        while not self.levels or capacity > 1:
-            capacity = -(-capacity // FAN_OUT)
+        while not self.levels or max(capacity, limit) > 1:
+            capacity, limit = -(-capacity // FAN_OUT), -(-limit // FAN_OUT)
             self.levels.append(torch.zeros(capacity, FAN_OUT, dtype=torch.float64, device=device))
 
     def admit(self, rows: Tensor) -> None:

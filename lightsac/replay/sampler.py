@@ -40,8 +40,9 @@ class Sampler:
             torch.Generator(replay.device).manual_seed(derive(seed, Use.SAMPLING, ranks.index(), stream))
             for seed in seeds
         ]
+        limit = settings.capacity // ranks.count() if interleaved else 0
         self.priorities = [
-            Priorities(replay.capacity // self.stride, settings.priority_exponent, replay.device)
+            Priorities(replay.capacity // self.stride, settings.priority_exponent, replay.device, limit)
             for _ in seeds
             if settings.prioritized
         ]

@@ -1,6 +1,7 @@
 """Transitions in flat tensors on the training device: a ring for online runs, filled once for offline ones."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,7 +12,8 @@ from lightsac.core.batch import Steps
 from lightsac.core.errors import require_memory
 from lightsac.core.spec import Spec
 from lightsac.replay.frames import Frames
-from lightsac.replay.saving import first_rows, restore_rows
+from lightsac.replay.packing import Packing
+from lightsac.replay.saving import PIECE_BYTES, first_rows, restore_rows
 
 NONE = -1  # as a link; it indexes a spare last entry, so that writing through it is harmless
 
@@ -37,10 +39,15 @@ class Replay:
             "terminated": 1,
             "memory": memory_size,
         }
+        self.packings = _packings(spec)
+        self._unpacked_widths = dict(self.widths)
+        self.widths |= {name: sum(packing.packed_widths) for name, packing in self.packings.items()}
         width = sum(self.widths.values())
-        size = capacity * (4 * width + 16 + (math.prod(spec.image_shape) + 8) * bool(spec.images))
-        free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else None
-        require_memory(size, f"Holding {capacity:,} steps", fix, free)
+        row_bytes = 4 * width + 16  # with its two links
+        if spec.images:
+            row_bytes += math.prod(spec.image_shape) + 8
+        free = _free_on_gpu(device) if device.type == "cuda" else None
+        require_memory(capacity * row_bytes, f"Holding {capacity:,} steps", fix, free)
         self.spec, self.capacity, self.device = spec, capacity, device
         self.table = torch.empty(capacity, width, dtype=torch.float32, device=device)
         self.following = torch.full((capacity + 1,), NONE, device=device)
@@ -56,10 +63,20 @@ class Replay:
 
     def read(self, rows: Tensor) -> dict[str, Tensor]:
         gathered = self.table.index_select(0, rows.reshape(-1)).view(*rows.shape, -1)
-        return dict(zip(self.widths, gathered.split_with_sizes([*self.widths.values()], -1), strict=True))
+        columns = dict(zip(self.widths, gathered.split_with_sizes([*self.widths.values()], -1), strict=True))
+        for name, packing in self.packings.items():
+            columns[name] = packing.unpack(columns[name])
+        return columns
 
-    def column(self, name: str) -> Tensor:
-        return self.table[: len(self)].split([*self.widths.values()], -1)[list(self.widths).index(name)]
+    def column(self, name: str, rows: Tensor | slice = slice(None)) -> Tensor:
+        held = self.table[: len(self)].split([*self.widths.values()], -1)[list(self.widths).index(name)][rows]
+        return self.packings[name].unpack(held) if name in self.packings else held
+
+    def pieces(self, name: str) -> Iterator[Tensor]:
+        """A whole column, with little of it unpacked at a time."""
+        rows = min(1 << 16, max(PIECE_BYTES // max(4 * self._unpacked_widths[name], 1), 1))
+        for start in range(0, len(self), rows):
+            yield self.column(name, slice(start, start + rows))
 
     def add(self, steps: Steps, envs: slice | Array = slice(None)) -> Array:
         """One step of each of these environments. Returns the rows that they were given."""
@@ -95,10 +112,17 @@ class Replay:
         self.clear()
         self.added = state["added"]
         self.open_rows[: len(state["open_rows"])] = like(torch.tensor(state["open_rows"]), self.open_rows)
-        for name in ("table", "following", "preceding"):
-            restore_rows(getattr(self, name), state[name])
+        table = state["table"]
+        if table.shape[1] != self.table.shape[1]:  # it was saved unpacked
+            table = torch.cat([self._packed(piece) for piece in table.split(256)])
+        for name, saved in (("table", table), ("following", state["following"]), ("preceding", state["preceding"])):
+            restore_rows(getattr(self, name), saved)
         if self.frames:
             self.frames.load_state_dict(state["frames"])
+
+    def _packed(self, rows: Tensor) -> Tensor:
+        columns = zip(self.widths, rows.split([*self._unpacked_widths.values()], -1), strict=True)
+        return torch.cat([self.packings[name].pack(x) if name in self.packings else x for name, x in columns], -1)
 
     def _next_numbers(self, steps: Steps) -> Array:
         like_rows = self.open_rows
@@ -109,6 +133,10 @@ class Replay:
         now, then = steps.observation, steps.next_observation
         columns = [now.vector, now.legal, steps.action, steps.reward[:, None], then.vector, then.legal]
         columns += [steps.terminated[:, None], steps.memory]
+        if self.packings:
+            for index, name in enumerate(self.widths):
+                if name in self.packings:
+                    columns[index] = like(self.packings[name].pack(torch.as_tensor(columns[index])), steps.reward)
         self.added += len(rows)
         if self.added > self.capacity:
             preceding[following[rows]] = NONE
@@ -120,3 +148,16 @@ class Replay:
             images = (torch.as_tensor(x.image) for x in (now, then))
             self.frames.write(rows.tolist(), previous.tolist(), *images)
         return rows
+
+
+def _packings(spec: Spec) -> dict[str, Packing]:
+    """Of the columns that have a wide one-hot block."""
+    vector = Packing([part for part in spec.observations if part.kind != "image"])
+    action = Packing(sorted(spec.actions, key=lambda part: bool(part.sizes)))
+    packings = {"vector": vector, "action": action, "next_vector": vector}
+    return {name: packing for name, packing in packings.items() if any(packing.is_packed)}
+
+
+def _free_on_gpu(device: torch.device) -> int:
+    """The driver counts the blocks that PyTorch only keeps for reuse as taken."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -42,7 +42,7 @@ class Windows:
     def _next_actions(self, rows: Tensor) -> dict[str, Tensor]:
         """The action that was taken at the next observation, and 1 where there is one or 0 where not."""
         path, exists = self.walk(rows, self.replay.following, self.sampling.n_steps[0])
-        action = self.replay.column("action")[path[..., -1]]
+        action = self.replay.column("action", path[..., -1])
         return {"next_action": action, "has_next_action": exists[..., -1].to(action.dtype)}
 
     def walk(self, rows: Tensor, links: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -95,7 +95,7 @@ class Windows:
         seen, coming = self._observation(back[..., 1:], before), self._next_observation(ahead, after)
         vector = torch.cat([seen.vector, coming.vector], 2)
         image = None if seen.image is None or coming.image is None else torch.cat([seen.image, coming.image], 2)
-        led_here = replay.column("action")[back[..., :-1]] * earlier[..., :-1, None]
+        led_here = replay.column("action", back[..., :-1]) * earlier[..., :-1, None]
         memory = before["memory"][:, :, self.lead - self.policy_burn_in]
         if not replay.widths["memory"]:  # a log holds no acting state
             memory = vector.new_zeros(*anchors.shape, state_size(self.sampling.net))

@@ -23,7 +23,7 @@ class EnvSettings(Options):
     action_repeat: Count = 1
     """Repeats each action this often. Every count of steps is then in simulator steps."""
     resume: Literal["replay", "restart"] = "replay"
-    """A resumed run replays its open episodes. Use `restart` for a real machine, which must not repeat actions."""
+    """A resumed run replays its open episodes while every reading repeats. `restart` never repeats an action."""
 
 
 class EvalEnvSettings(Options):

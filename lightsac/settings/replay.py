@@ -9,7 +9,7 @@ from lightsac.settings.options import Count, Fraction, NonNegative, Options, Pos
 
 class ReplaySettings(Options):
     capacity: Count = 1_000_000
-    """The steps that the replay buffer holds, for each seed."""
+    """The most steps that the replay buffer holds, for each seed. A shorter run takes only what it needs."""
     prioritized: bool = False
     """Samples steps in proportion to their TD error (arXiv:1511.05952)."""
     priority_exponent: NonNegative = 0.6

@@ -98,6 +98,7 @@ def test_an_on_policy_algorithm_fills_its_rollout_with_real_steps(convention):
 def test_no_python_runs_for_each_copy(convention):
     def lines_run(count):
         data, lines = started(convention, 1, count=count)[1], []
+        data.buffer.reserve(20 * count)
         data.collect()
 
         def trace(frame, event, _):

@@ -38,7 +38,7 @@ def _complete_normalisers(weights: dict[str, Any]) -> None:
 
 def _complete_online_state(state: dict[str, Any], spec: dict[str, Any]) -> None:
     state.setdefault("warm_up", None)
-    state["owes_early_updates"] = True
+    state["catches_up_at_once"] = True
     envs = (state["acting"] or {}).get("envs", {})
     if "steps" in envs:  # a batched simulator
         envs["checksums"] = None
