@@ -96,7 +96,7 @@ class Collector:
                 Observation(vector.to(weights), image, legal), self.state.to(weights), noise
             )
             if at_random:
-                action = self._random_action(observation).to(weights)
+                action = self.actor.limit(self._random_action(observation).to(weights), state)
             else:  # a diverged policy must not crash the simulator before the run can report it
                 action = action.nan_to_num(0, 0, 0)
                 action = action if self.sampling.rollout else action.clamp_(-1, 1)  # PPO needs the draw's own density
