@@ -25,6 +25,10 @@ LEAST_NOISE, USUAL_NOISE, PLENTY_OF_NOISE = 0.001, 0.03, 0.1
 USUAL_ROWS, MOST_ROWS = 10_000, 40_000
 
 
+class TooLittleNoise(Unidentifiable):
+    """The log cannot show what another action would have done."""
+
+
 class Excitation(NamedTuple):
     noise: np.ndarray  # [action]: its SD, as a share of the action's range
     response: np.ndarray  # [delay, action, column]: |t| of a column's surprises against the earlier noise
@@ -65,7 +69,7 @@ class Excitation(NamedTuple):
                 f"noise with an SD of {share * span:.2g} ({share:.0%}) to it at every step, for {_duration(record)}."
             )
         if lines:
-            raise Unidentifiable(
+            raise TooLittleNoise(
                 "The log has too little noise in its actions to show what they do to the plant.\n"
                 + "\n".join(lines)
                 + "\nThe controller can stay on meanwhile. An action that cannot be varied belongs in "

@@ -41,10 +41,17 @@ class Models:
     """
 
     def __init__(
-        self, record: Record, history: History, moved: np.ndarray, members: int, seed: int, linear: bool = False
+        self,
+        record: Record,
+        history: History,
+        moved: np.ndarray,
+        members: int,
+        seed: int,
+        linear: bool = False,
+        features: Features | None = None,
     ) -> None:
         self.record, self.history, self.moved, self.members = record, history, moved, members
-        self.features = _features(record, history, moved, linear)
+        self.features = features or _features(record, history, moved, linear)
         sums = _sums(record, history, moved, self.features.whole)
         penalties, errors = self._choose_penalties(sums.folds())
         self.error = np.zeros(len(moved), np.float32)  # the SD of each column's held-out error over one step

@@ -137,7 +137,7 @@ class Correction(SizedByTheLog):
             clone=np.stack([ridge(states, record.action[rows], 1e-4)] * runs),
             whitening=np.stack([whitening(states, WHITENING_FLOOR)] * runs),
             linear=np.zeros((runs, history.size, history.acted)),
-            inner=np.stack(inner),
+            inner=np.stack(inner) * 0.5 / history.size**0.5,
             outer=np.zeros((runs, units, history.acted)),
         )
 
