@@ -32,7 +32,7 @@ hopper-medium)
         done
     fi
     ;;
-halfcheetah)
+halfcheetah) # the kept runs of this and the next had another of MKL's code paths preloaded: see README.md
     lightsac algo=sac env=halfcheetah steps=100000 'seeds=[0,1,2]' run_dir="$runs"
     ;;
 crossq)
@@ -82,6 +82,7 @@ features)
     ;;
 esac
 
-lightsac report "$runs" --out "$here/results/$name" "${options[@]}"
-rm -r "$here/results/$name"/{report.html,report.tex,paper}
-echo "Kept only the Markdown, CSV and picture. For the page and the paper's figures, run: lightsac report $runs"
+lightsac report "$runs" --out "$runs-report" "${options[@]}"
+mkdir -p "$here/results/$name"
+cp "$runs-report"/{report.md,report.csv,curves.csv,curves.png} "$here/results/$name"
+echo "Copied the table and the curves to $here/results/$name. The whole report is in $runs-report."
