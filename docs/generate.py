@@ -1,4 +1,4 @@
-"""Writes docs/reference.md, and the settings in each algorithm's file under conf/algo, from the settings classes.
+"""Writes docs/reference.md, and the settings in each algorithm's file under conf/algo, from the code.
 
 Run it after changing a setting: python docs/generate.py
 """
@@ -10,13 +10,14 @@ from itertools import groupby
 from pathlib import Path
 
 import lightsac
+from lightsac.algos.support import CONFLICTS, FEATURES
 from lightsac.commands.train.defaults import algorithm_files
 from lightsac.run.config import documented_keys
 from lightsac.settings.algo import AlgorithmSettings
 from lightsac.settings.described import Key, keys_of
 
 INTRODUCTION = """\
-# Reference: every key
+# Reference: every key, and what each algorithm supports
 
 ```bash
 lightsac help eval
@@ -25,8 +26,45 @@ lightsac algo=cql algo.penalty_weight=1 --cfg job
 ```
 
 The first two print parts of this page in a terminal. The last prints the values that a run would use.
-The keys that read a file are in [data.md](data.md). `python docs/generate.py` makes this page from the code.
+[Data](data.md) explains the keys that read a file, and the [last section](#what-each-algorithm-supports) says which
+algorithm has which feature. `python docs/generate.py` makes this page from the code.
 """
+SUPPORT = """
+## What each algorithm supports
+
+{support}
+
+Every algorithm takes continuous actions. A preset supports what its algorithm does. {need_data} can act online only
+together with a log (`data.mix`), or after training on one (`init_from`). If you ask for an empty cell, lightsac refuses
+the command before training.
+
+{features}
+
+With memory, padding would enter the batch statistics of CrossQ and FlashSAC. The distributions that TQC and FlashSAC
+learn cannot be summed over discrete choices or over reward streams. FlashSAC scales rewards by its own episodes, so
+logged or relabelled returns could lie outside the range of its distribution.
+
+### Pairs that are refused
+
+These cannot be combined, whatever the algorithm. Any other two features that an algorithm supports work together.
+
+{conflicts}
+"""
+TURNED_ON_BY = {
+    "online": "`env=...` without `data`",
+    "offline": "`data=...` without `data.mix` or `rewards=gail`. An `env` is then only used to evaluate",
+    "mix": "`data.mix=0.5`",
+    "discrete": "discrete or hybrid actions, masks",
+    "encoder": "images, `net.encoder`",
+    "memory": "`net=gru`, `net=lstm`",
+    "n_step": "`algo.n_step=3`",
+    "prioritized": "`replay.prioritized=true`",
+    "hindsight": "`replay.hindsight=future`",
+    "rewards": "`rewards=curiosity`, `rewards=gail`",
+    "seeds": "`seeds=[0,1,2]`",
+    "ddp": "`trainer.devices=2`",
+    "workers": "`workers=4`",
+}
 COMMON = {key.name: key for key in keys_of(AlgorithmSettings)}
 
 
@@ -46,7 +84,10 @@ def algorithm_yaml(name: str, text: str) -> str:
     kept = dict(re.findall(r"(?m)^  (\w+): (\$\{.*\})$", text))
     lines = [opening + "defaults:", "  - /network_defaults", "  - _self_", ""]
     for section, keys in own_keys(name).items():
-        lines += [f"{section}:"] * bool(keys) + [f"  _target_: lightsac.{name}"] * (section == "algo")
+        if keys:
+            lines.append(f"{section}:")
+        if section == "algo":
+            lines.append(f"  _target_: lightsac.{name}")
         for key in keys:
             lines += textwrap.wrap(key.description, 120, initial_indent="  # ", subsequent_indent="  # ")
             lines.append(f"  {key.name}: {kept.get(key.name, key.typed)}")
@@ -54,10 +95,36 @@ def algorithm_yaml(name: str, text: str) -> str:
     return "\n".join(lines) + "\n" + "".join(others)
 
 
+def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:
+    head, *body = (f"| {' | '.join(cells)} |" for cells in (header, *rows))
+    return "\n".join([head, "|" + "---|" * len(header), *body])
+
+
 def table(title: str, keys: Iterable[Key], before: str = "") -> str:
-    rows = [f"| `{key.name}` | `{key.typed}` | {key.description.replace('|', '&#124;')} |" for key in keys]
-    head = ["", "| Key | Default | Meaning |", "|---|---|---|"] if rows else []
-    return "\n".join(["", title, *["", before] * bool(before), *head, *rows, ""])
+    paragraphs = [title]
+    if before:
+        paragraphs.append(before)
+    rows = [[f"`{key.name}`", f"`{key.typed}`", key.description.replace("|", "&#124;")] for key in keys]
+    if rows:
+        paragraphs.append(markdown_table(["Key", "Default", "Meaning"], rows))
+    return "\n" + "\n\n".join(paragraphs) + "\n"
+
+
+def support() -> str:
+    classes = {file.stem: getattr(lightsac, name) for name, file in sorted(algorithm_files().items())}
+    features = [name for name in FEATURES if name != "compile"]  # what cannot be compiled runs eagerly
+    rows = [
+        [f"`{algo}`", *("yes" if name in kind.supports else "" for name in features)] for algo, kind in classes.items()
+    ]
+    need_data = [f"`{algo}`" for algo, kind in classes.items() if kind.needs_data and "online" in kind.supports]
+    settings = [[f"`{name}`", TURNED_ON_BY.get(name, FEATURES[name])] for name in features]
+    pairs = [[f"`{one}` with `{other}`", reason] for (one, other), reason in CONFLICTS.items()]
+    return SUPPORT.format(
+        support=markdown_table(["`algo=`", *(f"`{name}`" for name in features)], rows),
+        need_data=f"{', '.join(need_data[:-1])} and {need_data[-1]}",
+        features=markdown_table(["Feature", "Turned on by"], settings),
+        conflicts=markdown_table(["Pair", "Reason"], pairs),
+    )
 
 
 def reference() -> str:
@@ -80,12 +147,12 @@ def reference() -> str:
     pages.append(table("## `algo.` keys that several algorithms have", shared, caveat))
     for name, own in algorithms.items():
         lacks = ", ".join(f"`{key.name[5:]}`" for key in shared if key.name not in {x.name for x in own})
-        said = getattr(lightsac, name).__doc__.splitlines()[0] + (
-            f" Of the keys above, it lacks {lacks}." * bool(lacks)
-        )
+        said = getattr(lightsac, name).__doc__.splitlines()[0]
+        if lacks:
+            said += f" Of the keys above, it lacks {lacks}."
         title = f"## `algo={algorithm_files()[name].stem}`"
         pages.append(table(title, [key for key in own if key not in shared], said))
-    return "".join(pages)
+    return "".join([*pages, support()])
 
 
 def generated() -> dict[Path, str]:
