@@ -139,12 +139,14 @@ def _earned(env, policy, export):
     """A plain Gymnasium loop, in which the exported graph must choose what the policy chooses."""
     is_vector, graph = hasattr(env, "num_envs"), PolicyGraph(policy)
     run = export(graph) if export else lambda inputs: _as_list(graph(*map(torch.from_numpy, inputs)))
-    kinds = [x.numpy().dtype for x in graph.example(1, torch.Generator())]
+    kinds = dict(zip(graph.inputs, (x.numpy().dtype for x in graph.example(1, torch.Generator())), strict=True))
     (observation, _), earned, playing = env.reset(seed=derive(0, Use.EVALUATION, 0)), 0.0, np.array(True)
     while playing.any():
         action, inputs = policy.act(observation), leaves(env.observation_space, on_host(observation))
-        inputs = [np.array(x if is_vector else x[None], kind) for (_, x), kind in zip(inputs, kinds, strict=True)]
-        for exported, (_, right) in zip(run(inputs), leaves(env.action_space, action), strict=True):
+        named = {name: x if is_vector else x[None] for name, (_, x) in zip(graph.observed, inputs, strict=True)}
+        outputs = dict(zip(graph.outputs, run([np.array(named[x], kinds[x]) for x in graph.inputs]), strict=True))
+        for name, (_, right) in zip(graph.acted, leaves(env.action_space, action), strict=True):
+            exported = outputs[name]
             assert exported.dtype == right.dtype
             np.testing.assert_allclose(exported.reshape(right.shape), right, rtol=1e-3, atol=1e-5)
         observation, *results, _ = env.step(torch.as_tensor(action) if torch.is_tensor(observation) else action)
