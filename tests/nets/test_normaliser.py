@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from lightsac.core.batch import Observation
+from lightsac.core.batch import Observation, Steps
 from lightsac.nets.normaliser import Normaliser
+from lightsac.nets.reward_scaler import RewardScaler
 
 
 def fitted(rows, online, **options):
@@ -46,6 +47,13 @@ def test_a_rare_flag_stays_within_five():
     torch.testing.assert_close(
         standardised(fitted(flag, False), 0, 0.5, 1), torch.tensor([0, 2.5, 5]), atol=1e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize(("returns", "scaled"), [([1e-7, 3e-7], 1.0), ([1e-7, 1e-7], 5.0), ([0.0, 0.0], 1e-7)])
+def test_rewards_are_scaled_in_any_unit_and_also_while_returns_are_all_alike(returns, scaled):
+    scaler = RewardScaler()
+    scaler.observe(Steps(*[None] * 7, running_return=torch.tensor(returns)))
+    assert scaler(torch.full((1, 1, 1), 1e-7)).item() == pytest.approx(scaled, rel=1e-4)
 
 
 def test_a_later_log_keeps_the_scale_and_widens_the_range():
