@@ -17,7 +17,8 @@ from lightsac.core.messages import activity
 from lightsac.core.spec import Spec
 from lightsac.core.tree import map_leaves
 from lightsac.datasets.log import Log
-from lightsac.policy.names import names_fit, shortest
+from lightsac.policy.names import names_fit
+from lightsac.policy.support import Survey
 from lightsac.policy.translation import Translation, continued
 from lightsac.replay.sampler import Sampler
 from lightsac.replay.storage import Replay
@@ -62,8 +63,7 @@ class Dataset:
                     self._require_finite(tensor)
                     digest.update(tensor.contiguous().numpy().tobytes())
 
-        low = np.full(self.spec.vector_size, np.inf, np.float32)
-        high = -low
+        survey = Survey(self.spec, int(self.usable.sum()))
         at_once = max(CHUNK_BYTES // encoder.action_bytes, 1)
         # Stored hashes depend on the blocks' size, and on the order of the fields within each block.
         for rows, last in self._blocks(np.ones(self.episodes, bool), encoder.row_bytes):
@@ -73,9 +73,8 @@ class Dataset:
                 add(encoder.actions(rows[start : start + at_once]))
             add(torch.from_numpy(log.reward[rows]).float(), *encoder.observations(log.next_observation, rows)[:3])
             add(torch.from_numpy(log.terminated[rows]).bool(), torch.from_numpy(last))
-            low = np.minimum(low, observation.vector.amin(0).numpy())
-            high = np.maximum(high, observation.vector.amax(0).numpy())
-        self.spec = replace(self.spec, logged_range=[list(map(shortest, low)), list(map(shortest, high))])
+            survey.add(observation.vector)
+        self.spec = survey.surveyed_spec()
         return digest.hexdigest()[:16]
 
     def identity(self) -> dict[str, Any]:

@@ -23,6 +23,8 @@ from lightsac.tables.cells import category_key
 from lightsac.tables.column_names import fold
 from lightsac.tables.time_text import shown_duration
 
+CONSTRAINTS = {"observation": "limits", "action": "action_rate"}
+
 
 class UnknownCategoryError(UserError):
     def __init__(self, signal: Signal, texts: list[str]) -> None:
@@ -46,8 +48,8 @@ class Translation:
                 "same order, in data.columns.action and data.categories."
             )
 
-    def __call__(self, leaves: Sequence[Any]) -> list[Any]:
-        """Of a batch."""
+    def __call__(self, leaves: Sequence[Any], may_be_unknown: bool = False) -> list[Any]:
+        """Of a batch. Where values may be unknown, NaN says so, also for a category that the target lacks."""
         if self.changes_nothing:
             return list(leaves)
         rows = len(leaves[0])
@@ -56,11 +58,11 @@ class Translation:
         for old, new in self.pairs:
             values = given[old.tensor][:, old.index]
             if old.categories:
-                codes = np.array(_codes(old, new))[values.astype(int)]
-                if (codes < 0).any():
+                codes = np.array([*_codes(old, new), -1])[np.nan_to_num(values, nan=-1).astype(int)]
+                if (codes < 0).any() and not may_be_unknown:
                     unknown = [text for text, code in zip(old.categories, _codes(old, new), strict=True) if code < 0]
                     raise UnknownCategoryError(old, unknown)
-                values = codes
+                values = np.where(codes < 0, np.nan, codes)
             made[new.tensor].reshape(rows, -1)[:, new.index] = values
         return list(made.values())
 
@@ -73,13 +75,38 @@ class TranslatedPolicy:
         try:
             self.inward = Translation(log, policy.spec, "observation")
             self.outward = Translation(policy.spec, log, "action")
+            self.applied = Translation(log, policy.spec, "action")
         except UserError as error:
             raise UserError(f"{name} does not fit the log. {error}") from None
 
-    def act(self, observation: Any, mask: Any = None) -> Any:
-        spec, (leaves, legal) = self.policy.spec, self.codec.split(observation, mask)
+    def reset(self, rows: Any = None) -> None:
+        self.policy.reset(rows)
+
+    def act(self, observation: Any, mask: Any = None, applied: Any = None) -> Any:
+        """`applied` holds the log's actions of the step before."""
+        leaves, legal = self.codec.split(observation, mask)
+        action = self.policy.act(self._observation(leaves), legal, applied=self._applied(applied))
         try:
-            action = self.policy.act(nest(spec.observations, self.inward(leaves)), legal)
+            answers = self.outward([leaf_of(action, part, "action") for part in self.policy.spec.actions])
+        except UnknownCategoryError as error:
+            raise UserError(
+                f"{self.name} sets {error.signal.name} to a choice that the log never holds "
+                f"({listed(error.texts, 6)}), so the log cannot judge it. Give a log that holds it with --data."
+            ) from None
+        return nest(self.codec.spec.actions, answers)
+
+    def supports(self, observation: Any, applied: Any = None) -> Any:
+        return self.policy.supports(self._observation(self.codec.split(observation)[0]), self._applied(applied))
+
+    def _applied(self, actions: Any) -> Any:
+        if actions is None:
+            return None
+        leaves = [leaf_of(actions, part, "action") for part in self.codec.spec.actions]
+        return nest(self.policy.spec.actions, self.applied(leaves, may_be_unknown=True))
+
+    def _observation(self, leaves: Sequence[Any]) -> Any:
+        try:
+            return nest(self.policy.spec.observations, self.inward(leaves))
         except UnknownCategoryError as error:
             column = error.signal.name
             raise UserError(
@@ -88,14 +115,6 @@ class TranslatedPolicy:
                 f"this log, with data.missing=cut and this under data.derive: {column}: "
                 f"{without_words(column, error.texts, error.signal.expression)}"
             ) from None
-        try:
-            answers = self.outward([leaf_of(action, part, "action") for part in spec.actions])
-        except UnknownCategoryError as error:
-            raise UserError(
-                f"{self.name} sets {error.signal.name} to a choice that the log never holds "
-                f"({listed(error.texts, 6)}), so the log cannot judge it. Give a log that holds it with --data."
-            ) from None
-        return nest(self.codec.spec.actions, answers)
 
 
 def continued(trained: Spec, log: Spec, guessed_bounds: bool) -> Spec:
@@ -115,6 +134,8 @@ def continued(trained: Spec, log: Spec, guessed_bounds: bool) -> Spec:
         )
         if names:
             names[role] = _moved(names[role], pairs)
+        if names and trained.names:
+            _keep_constraints(names, trained.names, pairs, CONSTRAINTS[role])
     if names and trained.names:
         _keep_known_categories(names, trained.names)
     return replace(log, observations=parts["observation"], actions=parts["action"], names=names)
@@ -225,6 +246,14 @@ def _moved(entries: list[dict[str, Any]], pairs: list[tuple[Signal, Signal]]) ->
         for new, old in pairs
     ]
     return moved + [entry for entry in entries if entry["tensor"] == MASK_KEY]
+
+
+def _keep_constraints(
+    names: dict[str, Any], trained: dict[str, Any], pairs: list[tuple[Signal, Signal]], key: str
+) -> None:
+    """Those that the user gave the policy hold on, unless the later log comes with its own."""
+    if trained.get(key) and not names.get(key):
+        names[key] = {new.name: trained[key][old.name] for new, old in pairs if old.name in trained[key]} or None
 
 
 def _keep_known_categories(names: dict[str, Any], trained: dict[str, Any]) -> None:

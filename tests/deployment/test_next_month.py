@@ -146,6 +146,19 @@ def test_a_log_in_another_order_is_translated_or_refused_and_never_misread(write
     np.testing.assert_array_equal(found["categories"], 1 - expected["categories"])
 
 
+def test_a_rate_limit_holds_on_for_a_later_log_and_starts_from_what_that_log_applied(write_month):
+    write_month("march.csv")
+    write_month("april.csv")
+    train(*MARCH, "steps=1", "data.action_rate=0.5", run_dir="march")
+    policy = lightsac.load_policy(train(*APRIL, "steps=1", "init_from=march"))
+    assert policy.spec.names["action_rate"] == {"Valve (%)": 0.5}
+    other = lightsac.OfflineDataModule("april.csv", columns=COLUMNS, categories={"Fan": ["ON", "OFF"]}).dataset
+    translated, log = TranslatedPolicy(policy, other.spec), other.log
+    found = translated.act(log.observation, applied=log.action | {"categories": log.action["categories"] * np.nan})
+    assert np.abs(found["numbers"] - log.action["numbers"]).max() == pytest.approx(0.5, abs=1e-3)
+    assert translated.supports(log.observation).mean() > 0.9
+
+
 def test_another_sampling_period_is_told_of_and_not_judged_by(write_month, capsys):
     write_month("march.csv", minutes=5)
     write_month("april.csv")

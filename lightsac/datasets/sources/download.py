@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+from tqdm.asyncio import tqdm
 
 from lightsac.core.errors import UserError, notice
 from lightsac.core.messages import Activity, activity
@@ -44,7 +44,8 @@ def reporting_to(work: Activity) -> type[tqdm]:
 
     class Bar(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs | {"file": io.StringIO()})
+            kwargs["file"] = io.StringIO()
+            super().__init__(*args, **kwargs)
 
         def display(self, *args: Any, **kwargs: Any) -> None:
             if self.unit == "B" and self.total:
