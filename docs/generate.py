@@ -46,7 +46,8 @@ logged or relabelled returns could lie outside the range of its distribution.
 
 ### Pairs that are refused
 
-These cannot be combined, whatever the algorithm. Any other two features that an algorithm supports work together.
+These cannot be combined, whatever the algorithm. Any other two features that an algorithm supports work together. A
+network with memory runs eagerly, and refuses `compile=true`.
 
 {conflicts}
 """
@@ -112,15 +113,14 @@ def table(title: str, keys: Iterable[Key], before: str = "") -> str:
 
 def support() -> str:
     classes = {file.stem: getattr(lightsac, name) for name, file in sorted(algorithm_files().items())}
-    features = [name for name in FEATURES if name != "compile"]  # what cannot be compiled runs eagerly
     rows = [
-        [f"`{algo}`", *("yes" if name in kind.supports else "" for name in features)] for algo, kind in classes.items()
+        [f"`{algo}`", *("yes" if name in kind.supports else "" for name in FEATURES)] for algo, kind in classes.items()
     ]
     need_data = [f"`{algo}`" for algo, kind in classes.items() if kind.needs_data and "online" in kind.supports]
-    settings = [[f"`{name}`", TURNED_ON_BY.get(name, FEATURES[name])] for name in features]
+    settings = [[f"`{name}`", TURNED_ON_BY.get(name, FEATURES[name])] for name in FEATURES]
     pairs = [[f"`{one}` with `{other}`", reason] for (one, other), reason in CONFLICTS.items()]
     return SUPPORT.format(
-        support=markdown_table(["`algo=`", *(f"`{name}`" for name in features)], rows),
+        support=markdown_table(["`algo=`", *(f"`{name}`" for name in FEATURES)], rows),
         need_data=f"{', '.join(need_data[:-1])} and {need_data[-1]}",
         features=markdown_table(["Feature", "Turned on by"], settings),
         conflicts=markdown_table(["Pair", "Reason"], pairs),

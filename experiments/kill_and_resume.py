@@ -21,7 +21,6 @@ import gymnasium as gym
 import lightning
 import torch
 
-import lightsac.run.job
 from lightsac.__main__ import main as lightsac_main
 
 SHARED = "net.hidden=[16] algo.batch_size=32 log.every=7 eval.every=100 eval.episodes=1 checkpoint.every=10"
@@ -137,9 +136,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.set_num_threads(1)  # a pool of threads would not survive the fork
-    lightsac.commands.train.defaults.register()
     import matplotlib.figure  # noqa: F401 (each attempt would import these anew)
     import torch._inductor.compile_fx as _  # noqa: F401
+
+    import lightsac.commands.train
+    import lightsac.run.job  # noqa: F401
 
     with tempfile.TemporaryDirectory() as scratch:
         for index, kind in enumerate(arguments.only):

@@ -21,6 +21,7 @@ class Measure(lightning.Callback):
     """Fills the buffer with copies of its first rows, since collecting them would take an hour."""
 
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        trainer.datamodule.buffer.reserve(ROWS)
         replay = trainer.datamodule.buffer.replay
         if len(replay) < ROWS // 2:
             replay.table[: ROWS - 1000] = replay.table[0].clone()

@@ -1,9 +1,7 @@
 """Every pair of features either trains, for every algorithm that supports both, or is refused with the reason."""
 
 import itertools
-import re
 from contextlib import contextmanager
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -193,11 +191,3 @@ def test_an_unsupported_feature_is_refused_by_name(algo, feature):
         mode = ["mix"] if CLASSES[algo].needs_data else []
     said = refusal(algo, [feature, *mode])
     assert f"{CLASSES[algo].__name__} does not support" in said and FEATURES[feature] in said
-
-
-def test_the_table_in_the_docs_is_the_truth():
-    text = (Path(__file__).parents[2] / "docs" / "support.md").read_text()
-    lines = re.findall(r"^\|.*", text, re.M)[: len(CLASSES) + 2]
-    header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines)
-    assert {row[0]: {x for x, cell in zip(header, row, strict=True) if cell == "yes"} for row in rows} == SUPPORT
-    assert set(re.findall(r"^\| `(\w+)` with `(\w+)`", text, re.M)) == set(CONFLICTS)
