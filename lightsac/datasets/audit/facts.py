@@ -19,7 +19,7 @@ _MOST_SHOWN = 60
 def features(log: Log) -> Iterator[tuple[str, str, np.ndarray]]:
     """The role, name and values of each column. An image counts as one."""
     for role, value in {"observation": log.observation, "action": log.action, "reward": log.reward}.items():
-        if log.names and role in log.names:
+        if log.names and role != "reward":
             yield from ((role, entry["name"], values) for entry, values in named_signals(log, role))
             continue
         found = []
