@@ -66,12 +66,12 @@ class Algorithm(UpdateModule):
 
     # What a user calls. With several seeds, `run` says which, counting from 0.
 
-    def act(self, observation: Any, mask: Any = None, rng: np.random.Generator | None = None, run: int = 0) -> Any:
+    def act(self, observation: Any, *args: Any, run: int = 0, **kwargs: Any) -> Any:
         """What the `act` of a loaded policy would give, with the weights of this moment."""
-        return self._live_policies.of(self, run).act(observation, mask, rng)
+        return self._live_policies.of(self, run).act(observation, *args, **kwargs)
 
     def reset_policy(self) -> None:
-        """Call it when an episode starts, if the policy that `act` uses has a memory."""
+        """Call it when an episode starts, if the policy that `act` uses keeps a state."""
         self._live_policies.kept.clear()
 
     def q(self, observation: Any, action: Any, run: int = 0, as_learned: bool = False) -> Any:

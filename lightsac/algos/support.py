@@ -43,7 +43,7 @@ CONFLICTS = {
 
 def check(algorithm: str, supported: Collection[str], wanted: Collection[str]) -> None:
     if missing := [feature for feature in FEATURES if feature in wanted and feature not in supported]:
-        fix = _USE_MULTIRUN if missing == ["seeds"] else "Leave it out, or pick an algorithm from docs/support.md"
+        fix = _USE_MULTIRUN if missing == ["seeds"] else "Leave it out, or pick an algorithm from docs/reference.md"
         raise UserError(f"{algorithm} does not support {' or '.join(map(FEATURES.__getitem__, missing))}. {fix}.")
     for (one, other), reason in CONFLICTS.items():
         if one in wanted and other in wanted:

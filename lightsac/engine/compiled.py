@@ -63,7 +63,7 @@ class GivenNoise(Noise):
 @dataclass
 class Graph:
     answers: dict[Question, bool]
-    layout: list[Any]  # of the batch's tensors, which weights are frozen, and each layer's mode
+    layout: list[Any]  # of the batch's tensors, each layer's mode, and which weights are frozen or hooked
     draws: list[tuple[Draw, Tensor]]
     names: tuple[str, ...]
     run: Callable[..., Sequence[Tensor]]
@@ -99,8 +99,8 @@ class CompiledUpdate:
         self._refresh_inputs()
         columns = _tensors(batch)
         layout: list[Any] = [(x.shape, x.stride(), x.dtype) for x in columns]
-        layout += [x.requires_grad for x in self.descent.weights] + [module.training for module in self.modules]
-        layout += map(bool, [getattr(x, "_backward_hooks", None) for x in self.descent.weights])
+        layout += [module.training for module in self.modules]
+        layout += [(x.requires_grad, not getattr(x, "_backward_hooks", None)) for x in self.descent.weights]
         for graph in self.graphs:
             if graph.layout == layout and all(self.clock.answer(q) == a for q, a in graph.answers.items()):
                 if graph.calls is not None and self.clock.updates >= graph.check_at:
@@ -118,7 +118,7 @@ class CompiledUpdate:
             before, self.state = self.state, self._python_state()
             if self.graphs and (changed := before.difference(self.state)):
                 self._give_up(Untraceable(f"{changed} changes during training. {USE_A_BUFFER}"))
-        if any(x._version != version for graph in self.graphs for x, version in graph.constants):
+        if any(x._version != writes for graph in self.graphs for x, writes in graph.constants):
             self._give_up(Untraceable(f"a tensor outside the model changes during training. {USE_A_BUFFER}"))
 
     def _give_up(self, error: Untraceable) -> None:

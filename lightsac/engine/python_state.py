@@ -39,6 +39,7 @@ class PythonState:
         self._holders: list[Any] = []
         self._keys: list[Any] = []
         self._flat: list[np.ndarray | set[Any]] = []
+        self._classes: set[type] = set()
         self._is_in_model = True
         for name, module in model.named_modules(prefix="self"):
             for holder in (module._parameters, module._buffers, module._modules):
@@ -72,14 +73,21 @@ class PythonState:
 
     def _add_code(self, model: nn.Module, optimizers: list[Optimizer], namespaces: Mapping[str, Any]) -> None:
         for kind in dict.fromkeys(kind for x in (*model.modules(), *optimizers) for kind in type(x).__mro__):
-            self._attributes(kind.__qualname__, vars(kind), 0)
+            self._add_class(kind, 0)
         for index, optimizer in enumerate(optimizers):
             self._attributes(f"optimizers[{index}]", vars(optimizer), 0, {"state", "param_groups", "defaults"})
         for module, namespace in namespaces.items():
-            if module.startswith("lightsac.") or not is_known(module):
+            if not is_known(module):
                 self._attributes(module, namespace, 0)
+            elif module.startswith("lightsac."):
+                self._attributes(module, namespace, 0, {key for key, x in namespace.items() if _is_a_library(x)})
             elif module.startswith("torch."):  # which has hooks for all modules and all optimisers
                 self._attributes(module, namespace, 0, {key for key in namespace if "hooks" not in key})
+
+    def _add_class(self, kind: type, depth: int) -> None:
+        if kind not in self._classes:
+            self._classes.add(kind)
+            self._attributes(kind.__qualname__, vars(kind), depth)
 
     def _attributes(self, name: str, holder: Mapping[str, Any], depth: int, but: Collection[str] = ()) -> None:
         keys = [key for key in holder if key not in but and (self.names is None or key in self.names)]
@@ -123,12 +131,12 @@ class PythonState:
             if not is_known(value.__module__ or "?"):
                 for variable, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
                     self._entries("{}", _Cell(cell), [f"{variable} in {name}"], depth)
-        elif isinstance(value, ModuleType | type):
-            home = value.__name__ if isinstance(value, ModuleType) else value.__module__
-            if not is_known(home):
+        elif isinstance(value, ModuleType):
+            if not is_known(value.__name__):
                 self._attributes(name, vars(value), depth)
-            elif home.startswith("lightsac.") and depth == 1:  # its methods, which can be patched
-                self._attributes(name, vars(value), DEEPEST)
+        elif isinstance(value, type):
+            if not _is_a_library(value):
+                self._add_class(value, depth)
         elif hasattr(value, "__dict__") and not isinstance(value, nn.Module):
             self._attributes(name, vars(value), depth)
 
@@ -147,6 +155,13 @@ class _Cell:
             return self.cell.cell_contents
         except ValueError:  # it has no value yet
             return None
+
+
+def _is_a_library(value: Any) -> bool:
+    """A known module, or a class from one that is not lightsac's."""
+    if isinstance(value, ModuleType):
+        return is_known(value.__name__)
+    return isinstance(value, type) and is_known(value.__module__) and not value.__module__.startswith("lightsac.")
 
 
 def _content(value: np.ndarray | set[Any]) -> Any:
