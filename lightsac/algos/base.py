@@ -61,7 +61,7 @@ class Algorithm(UpdateModule):
             self.spec, self.settings.net, self.settings.rewards, self.settings.reward_factor, shift
         )
         self._live_policies = querying.LivePolicies()
-        self._rows_checked: set[Any] = set()
+        self._rows_checked: set[str] = set()
         self.build()
 
     # What a user calls. With several seeds, `run` says which, counting from 0.
@@ -149,10 +149,12 @@ class Algorithm(UpdateModule):
     def descend(self, network: Trainable, loss: Callable[..., Any], batch: Batch, *given: Any) -> Metrics:
         """One optimiser step of `network` on `loss(batch, *given)["loss"]`. Returns the loss's entries as
         "network/name"; numbers, and tensors of shape [run], are logged."""
+        if isinstance(network, Temperature) and not network.log_alpha.requires_grad:
+            return {}
         if batch.mask is not None:
             acts = network is self.policy or isinstance(network, Policy | Temperature)
             batch = batch.first(self.settings.net.span(acts)[1])
-        with self._checking_rows(getattr(loss, "__code__", type(loss)), batch):
+        with self._checking_rows(f"{type(network).__name__} {getattr(loss, '__qualname__', '')}", batch):
             return self.descent.descend(network, lambda: loss(batch, *given))
 
     def track(
@@ -335,6 +337,9 @@ class Algorithm(UpdateModule):
                 metrics |= self.descend(model, model.loss, batch.experience, batch.demonstrations)  # type: ignore[arg-type]
         return metrics
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_live_policies": querying.LivePolicies()}
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("act", "q"):
             return super().__setattr__(name, value)
@@ -344,10 +349,10 @@ class Algorithm(UpdateModule):
         super().__setattr__(name, value)
         self.__dict__[name] = value
 
-    def _checking_rows(self, code: Any, batch: Batch) -> AbstractContextManager[Any]:
-        if code in self._rows_checked or not isinstance(batch, Batch):
+    def _checking_rows(self, loss: str, batch: Batch) -> AbstractContextManager[Any]:
+        if loss in self._rows_checked or not isinstance(batch, Batch):
             return nullcontext()
-        self._rows_checked.add(code)
+        self._rows_checked.add(loss)
         return RowCheck(batch.action.shape[:-1])
 
     def _own_arguments(self) -> dict[str, Any]:

@@ -36,16 +36,15 @@ class Descent:
 
     def descend(self, network: Trainable, loss: Callable[[], Any]) -> Metrics:
         plan = self._plan(list(network) if isinstance(network, list | tuple) else [network])
-        if not plan.weights:
-            return {}  # it has nothing to learn, as with a fixed temperature
         for weight in plan.others:
             weight.requires_grad = False
         try:
             metrics = loss()
             metrics = {"loss": metrics} if isinstance(metrics, Tensor) else metrics
-            if not getattr(metrics.get("loss"), "requires_grad", False):
-                raise UserError(f'The loss for {plan.name} must return a "loss" that depends on its weights.')
-            self._set_gradients(plan, metrics["loss"].sum())
+            if plan.weights:  # a frozen network takes no step, but the update may need what its loss returns
+                if not getattr(metrics.get("loss"), "requires_grad", False):
+                    raise UserError(f'The loss for {plan.name} must return a "loss" that depends on its weights.')
+                self._set_gradients(plan, metrics["loss"].sum())
         finally:
             for weight in plan.others:
                 weight.requires_grad = True
@@ -109,7 +108,7 @@ class Descent:
             held = {optimizer: set(map(id, _held(optimizer))) for optimizer in self.optimizers}
             best = max(held, key=lambda optimizer: (len(held[optimizer] & left), -len(held[optimizer])), default=None)
             if best is None or not held[best] & left:
-                raise UserError(f"No optimiser holds {names[min(left)]}. Make it trainable in build().")
+                raise UserError(f"No optimiser holds {names[min(left)]}. Make it trainable before fit begins.")
             chosen.append(best)
             left -= held[best]
         others = [weight for weight in self.weights if weight.requires_grad and id(weight) not in wanted]

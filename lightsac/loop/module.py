@@ -257,7 +257,9 @@ class UpdateModule(LightningModule):
     def _changed_settings(self, saved: dict[str, Any]) -> dict[str, str]:
         before, now = flatten(saved), flatten(self.settings.model_dump(mode="json"))
         # An optimiser's arguments come and go. Any other key that the checkpoint lacks is newer than it.
-        keys = [key for key in before | now if (key in before and key in now) or "optimizer." in key]
+        keys = [key for key in now if key in before]
+        if "optimizer" in saved:
+            keys += [key for key in before | now if "optimizer." in key]
         return {key: f"{key}: {before.get(key)} -> {now.get(key)}" for key in keys if before.get(key) != now.get(key)}
 
     def _goes_on_compiled(self) -> bool | None:

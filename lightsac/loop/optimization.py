@@ -8,7 +8,7 @@ from lightning import Trainer
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from lightsac.core.errors import UserError
+from lightsac.core.errors import UserError, notice
 from lightsac.engine.optimizers import SCHEDULED, decayed
 from lightsac.settings.algo import AlgorithmSettings
 
@@ -46,18 +46,20 @@ class Optimization:
 
     def states_to_load(self, saved: list[dict[str, Any]], changed: Collection[str]) -> list[dict[str, Any]]:
         """A checkpoint's optimiser states, fitted to today's optimisers. `changed` are the settings that differ."""
+        is_by_settings = self.settings.lr_decay != "none" or any(key.endswith("lr") for key in changed)
+        has_new_arguments = any("optimizer" in key for key in changed)
         states, left = [], list(saved)
         for optimizer in self.optimizers:
             fresh = optimizer.state_dict()
-            found = next((index for index, state in enumerate(left) if _outline(state) == _outline(fresh)), None)
-            if found is None or any(key.endswith(("optimizer._target_", "optimizer")) for key in changed):
+            fitting = [index for index, state in enumerate(left) if _fits(state, fresh, has_new_arguments)]
+            if not fitting:
+                notice(f"The checkpoint's state does not fit the optimiser of {_name(optimizer)}, which starts anew.")
                 states.append(fresh)
                 continue
-            state = copy.deepcopy(left.pop(found))  # a file that is still mapped cannot be replaced on Windows
+            state = copy.deepcopy(left.pop(fitting[0]))  # a file that is still mapped cannot be replaced on Windows
             for group, today in zip(state["param_groups"], fresh["param_groups"], strict=True):
-                is_by_settings = self.settings.lr_decay != "none" or any(key.endswith("lr") for key in changed)
                 group.setdefault(SCHEDULED, group["lr"] if is_by_settings else today[SCHEDULED])
-                if any("optimizer." in key for key in changed):
+                if has_new_arguments:
                     group |= {key: x for key, x in today.items() if key not in RATES}
             states.append(state)
         return states
@@ -92,8 +94,15 @@ def _name(optimizer: Optimizer) -> str | None:
     return optimizer.param_groups[0].get("name")
 
 
-def _outline(state: dict[str, Any]) -> list[tuple[str | None, int]]:
-    return [(group.get("name"), len(group["params"])) for group in state["param_groups"]]
+def _fits(saved: dict[str, Any], fresh: dict[str, Any], may_be_another_kind: bool) -> bool:
+    if len(saved["param_groups"]) != len(fresh["param_groups"]):
+        return False
+    return all(
+        old.get("name") in (None, new.get("name"))
+        and len(old["params"]) == len(new["params"])
+        and (not may_be_another_kind or old.keys() | {SCHEDULED} == new.keys())
+        for old, new in zip(saved["param_groups"], fresh["param_groups"], strict=True)
+    )
 
 
 def _take_over(optimizer: Optimizer, old: Optimizer) -> None:

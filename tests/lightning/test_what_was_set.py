@@ -56,6 +56,26 @@ def test_a_frozen_encoder_stays_as_it_is(name):
     torch.testing.assert_close({key: model.state_dict()[key] for key in before}, before, atol=0, rtol=0)
 
 
+def test_the_critic_learns_beside_a_frozen_policy():
+    data = offline()
+    model = new(lightsac.SAC, data)
+    model.policy.requires_grad_(False)
+    before = copy.deepcopy(model.state_dict())
+    fit(model, data, 2)
+    moved = {key.partition(".")[0] for key, x in model.state_dict().items() if not torch.equal(x, before[key])}
+    assert moved == {"critic", "critic_target", "temperature"}
+
+
+@pytest.mark.parametrize("optimizer", [{"_target_": torch.optim.Adam, "eps": 0.5}, {"_target_": torch.optim.SGD}])
+def test_a_new_optimiser_applies_on_resuming(optimizer):
+    data = offline()
+    fit(new(lightsac.BC, data), data, 2).save_checkpoint("saved.ckpt")
+    (trainer := plain_trainer(3)).fit(new(lightsac.BC, data, optimizer=optimizer), data, ckpt_path="saved.ckpt")
+    (found,) = trainer.optimizers
+    assert found.param_groups[0].get("eps") == optimizer.get("eps")
+    assert {int(state["step"]) for state in found.state.values()} == ({3} if "eps" in optimizer else set())
+
+
 def test_dropout_does_not_move_ppos_ratio():
     data = online(learning_starts=None)
     model = new(lightsac.PPO, data, rollout=16, clip=1e-4, policy_lr=1e-30, net={"trunk": Noisy})
