@@ -2,6 +2,7 @@
 
 import atexit
 import hashlib
+import json
 import os
 import platform
 import shutil
@@ -19,7 +20,11 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
+from lightsac.core.paths import atomic_write
+
 CPU_INFO = Path("/proc/cpuinfo")
+SIZES = "sizes.json"  # of the cache's files, after the last compilation
+ELF_HEADER = 64  # bytes
 OPTIONS = {
     "fallback_random": True,  # the same random numbers as an eager update
     "size_asserts": False,  # the caller has checked them
@@ -52,8 +57,11 @@ def compiled(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[...,
     """A cache that is damaged, full or not writable costs only time."""
     folder = cache_folder()
     try:
-        _remove_cut_libraries(folder)
-        return _compiled_in(folder, graph, inputs)
+        _remove_cut_files(folder)
+        run = _compiled_in(folder, graph, inputs)
+        with suppress(OSError), atomic_write(folder / SIZES) as file:
+            file.write(json.dumps(_sizes(folder)).encode())
+        return run
     except Exception:
         from torch._inductor.utils import clear_caches
 
@@ -92,17 +100,36 @@ def _sparing_compilers() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _remove_cut_libraries(folder: Path) -> None:
-    """Loading one can end the process. If it is Inductor's probe of the processor, the code would round otherwise."""
-    for path in folder.rglob("*.so"):
-        with suppress(FileNotFoundError):  # another job got there first
-            with path.open("rb") as file:
-                header = file.read(64)
-            if len(header) < 64 or (header.startswith(b"\x7fELF\x02\x01") and path.stat().st_size < _elf_size(header)):
-                path.unlink()
+def _sizes(folder: Path) -> dict[str, int]:
+    sizes = {}
+    for path in folder.glob("*/**/*"):
+        with suppress(FileNotFoundError):  # other jobs share the folder
+            if path.is_file():
+                sizes[str(path.relative_to(folder))] = path.stat().st_size
+    return sizes
 
 
-def _elf_size(header: bytes) -> int:
-    """The table of sections comes last."""
-    start, entry_size, entries = struct.unpack_from("<Q10xHH", header, 40)
-    return start + entry_size * entries
+def _remove_cut_files(folder: Path) -> None:
+    """Inductor does not always fail on one. A library can end the process, and if its probe of the processor is
+    damaged, it makes code that rounds otherwise."""
+    try:
+        whole = json.loads((folder / SIZES).read_bytes())
+    except FileNotFoundError:
+        whole = {}
+    except ValueError:
+        shutil.rmtree(folder)
+        return
+    for name, size in _sizes(folder).items():
+        with suppress(FileNotFoundError):
+            if size < whole.get(name, 0) or (name.endswith(".so") and size < _library_size(folder / name)):
+                (folder / name).unlink()
+
+
+def _library_size(path: Path) -> int:
+    """What its header promises. A linker that was killed leaves less."""
+    with path.open("rb") as file:
+        header = file.read(ELF_HEADER)
+    if len(header) < ELF_HEADER or not header.startswith(b"\x7fELF\x02\x01"):
+        return ELF_HEADER
+    sections_start, section_size, sections = struct.unpack_from("<Q10xHH", header, 40)
+    return sections_start + section_size * sections

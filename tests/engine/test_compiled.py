@@ -224,12 +224,18 @@ def test_a_cache_that_fails_is_stood_in_for_and_cleared(monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads ELF headers")
-def test_a_library_that_was_cut_short_is_removed(tmp_path):
+def test_files_of_the_cache_that_were_cut_short_are_removed(monkeypatch, tmp_path):
+    monkeypatch.setenv("LIGHTSAC_CACHE", str(tmp_path))
+    monkeypatch.setattr(inductor, "_compiled_in", lambda *_: None)
+    (folder := inductor.cache_folder() / "ab").mkdir(parents=True)
+    (folder / "probe.cpp").write_text("int main() {}")
+    inductor.compiled(None, [])
+    (folder / "probe.cpp").write_text("int ma")
     whole = Path(torch._C.__file__).read_bytes()
     for name, size in {"whole": len(whole), "half": len(whole) // 2, "empty": 0}.items():
-        (tmp_path / f"{name}.so").write_bytes(whole[:size])
-    inductor._remove_cut_libraries(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["whole.so"]
+        (folder / f"{name}.so").write_bytes(whole[:size])
+    inductor.compiled(None, [])
+    assert [path.name for path in folder.iterdir()] == ["whole.so"]
 
 
 @pytest.mark.parametrize(
