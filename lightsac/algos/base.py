@@ -320,6 +320,9 @@ class Algorithm(UpdateModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._keep_chosen_alpha(checkpoint)
+        if "observation_clip" not in self.settings.model_fields_set:  # the weights were learned behind the stored one
+            self.normaliser.clip = checkpoint["hyper_parameters"]["observation_clip"]
+            self.settings = self.settings.model_copy(update={"observation_clip": self.normaliser.clip})
         rewards = checkpoint["lightsac"]["rewards"]
         self.rewards.endings = torch.tensor(rewards["endings"])
         if self.rewards.return_spread is None and rewards["return_spread"] is not None:

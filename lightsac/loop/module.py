@@ -248,8 +248,8 @@ class UpdateModule(LightningModule):
         return super().__getstate__() | dict.fromkeys(of_the_fit)
 
     def _is_fitting(self) -> bool:
-        state = self._trainer and self._trainer.state
-        return state is not None and state.fn == "fit" and state.status == "running"
+        trainer = self._trainer
+        return trainer is not None and trainer.state.fn == "fit" and trainer.state.status == "running"
 
     def _copy_of_weights(self) -> dict[str, torch.Tensor]:
         return {name: x.to("cpu", copy=True) for name, x in self.state_dict().items()}

@@ -119,6 +119,13 @@ def test_a_callbacks_cut_outlasts_the_decay_a_resume_and_a_new_rate():
     assert rate(trainer) == pytest.approx(0.2 * 0.5 / 100)
 
 
+def test_a_clip_that_was_not_given_again_is_the_checkpoints():
+    data = offline()
+    fit(new(lightsac.IQL, data, observation_clip=2), data, 1).save_checkpoint("saved.ckpt")
+    plain_trainer(2).fit(model := new(lightsac.IQL, data), data, ckpt_path="saved.ckpt")
+    assert model.normaliser.clip == model.settings.observation_clip == 2
+
+
 def test_a_decay_needs_an_end():
     data = offline()
     with pytest.raises(lightsac.UserError, match="when the run ends"):
