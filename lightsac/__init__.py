@@ -5,6 +5,9 @@ from typing import Any
 
 # Imported on first use, so that `lightsac --help` answers without loading torch.
 _HOMES = {
+    "train": "run.handle",
+    "load_run": "run.handle",
+    "Run": "run.handle",
     "SAC": "algos.sac",
     "SACV": "algos.sac_v",
     "MME": "algos.mme",
@@ -21,6 +24,7 @@ _HOMES = {
     "ReBRAC": "algos.rebrac",
     "EDAC": "algos.edac",
     "FQL": "algos.fql",
+    "SysID": "algos.sysid",
     "Algorithm": "algos.base",
     "OffPolicySettings": "settings.algo",
     "AlgorithmSettings": "settings.algo",
@@ -41,8 +45,10 @@ _HOMES = {
     "ReplayDataModule": "loop.online",
     "Log": "datasets.log",
     "load_policy": "policy.trained",
+    "make_report": "report.make",
     "load_runs": "report.data_frame",
     "UserError": "core.errors",
+    "RunEnded": "core.errors",
 }
 __all__ = list(_HOMES)
 

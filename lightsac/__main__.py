@@ -1,8 +1,12 @@
 """The program: training, or one of the named commands."""
 
+import io
 import os
 import sys
 from importlib import import_module
+
+if __name__ == "__main__" and sys.path[0] == os.getcwd():
+    del sys.path[0]  # or a downloaded folder's torch.py would run. core/targets.py finds the modules that a user names
 
 from lightsac.commands import help
 from lightsac.core.errors import RunEnded, UserError, did_you_mean
@@ -39,8 +43,8 @@ def dispatch(argv: list[str]) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     show_messages()
-    if argv is None and os.getcwd() not in sys.path:  # `lightsac` finds a user's modules as `python -m lightsac` does
-        sys.path.append(os.getcwd())
+    if argv is None and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has α
     try:
         dispatch(sys.argv[1:] if argv is None else argv)
     except UserError as error:

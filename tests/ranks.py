@@ -10,7 +10,9 @@ from pathlib import Path
 from lightsac.__main__ import main
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["lightsac.commands.train", "lightsac.commands.worker", "matplotlib.figure", __name__])
+FORKS.set_forkserver_preload(
+    ["lightsac.commands.train", "lightsac.run.job", "lightsac.commands.worker", "matplotlib.figure", __name__]
+)
 
 
 class Process:

@@ -16,6 +16,7 @@ algo:
   steps_per_update: 4
   tau: 0.02
   normalize_observations: true
+  observation_clip: 5
   discrete_entropy_scale: 0.85  # a surer policy stops trying the other push, and drifts off the track
 net:
   hidden: [64, 64]

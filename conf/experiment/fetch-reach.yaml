@@ -12,6 +12,7 @@ algo:
   gamma: 0.95
   batch_size: 256
   normalize_observations: true
+  observation_clip: 5
 net:
   hidden: [64, 64]
 eval:

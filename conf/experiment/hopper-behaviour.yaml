@@ -10,6 +10,7 @@ algo:
   lr: 1e-3
   n_step: 3
   normalize_observations: true
+  observation_clip: 5
 net:
   hidden: [128, 128]
 eval:

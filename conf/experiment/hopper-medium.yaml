@@ -9,6 +9,7 @@ algo:
   lr: 1e-3
   lr_decay: linear
   normalize_observations: true
+  observation_clip: 5
 net:
   hidden: [64, 64]
 eval:

@@ -10,6 +10,7 @@ algo:
   penalty_weight: 1
   bc_steps: 0
   normalize_observations: true
+  observation_clip: 5
 net:
   hidden: [64, 64]
 eval:

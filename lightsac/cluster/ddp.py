@@ -18,7 +18,6 @@ from lightsac.cluster.strategy import TensorDDP
 from lightsac.core import ranks
 from lightsac.core.errors import RunEnded, UserError, notice
 from lightsac.core.keys import flatten, is_under
-from lightsac.run.config import Config
 
 OF_EACH_NODE = ("run_dir", "data.path", "init_from", "logger", "wandb", "trainer.devices")
 
@@ -68,9 +67,9 @@ def meet(trainer: Trainer) -> None:
         raise RunEnded(f"The processes could not meet at {place}: {str(error).splitlines()[0]}") from error
 
 
-def require_the_same_run(config: Config, dataset: dict[str, Any] | None) -> None:
+def require_the_same_run(config: dict[str, Any], dataset: dict[str, Any] | None) -> None:
     """Each node has its own command line and its own copy of the data."""
-    own = {key: x for key, x in flatten(config.plain()).items() if not is_under(key, OF_EACH_NODE)}
+    own = {key: x for key, x in flatten(config).items() if not is_under(key, OF_EACH_NODE)}
     first, *others = ranks.gather(own | {"the data's hash": dataset and dataset["hash"]})
 
     def compare() -> None:

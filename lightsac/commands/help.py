@@ -6,7 +6,7 @@ import textwrap
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.keys import is_under
 from lightsac.core.paths import CONF, config_options
-from lightsac.core.targets import find
+from lightsac.core.targets import allow, find
 
 EXAMPLES = """\
 lightsac trains reinforcement-learning policies, online or from logged data.
@@ -43,6 +43,7 @@ def on(topic: str) -> str:
     if topic.startswith("algo."):
         topic = "algo"
     elif topic.rpartition(".")[2][:1].isupper() and "." in topic:  # a user's own class
+        allow({"_target_": topic})
         settings = find(topic, "algo", find("lightsac.Algorithm", "lightsac")).Settings
         topic, keys = "algo", [key for key in keys_of(settings, "algo.") if key.name.count(".") == 1]
     if not (found := [key for key in keys if is_under(key.name, [topic.partition("=")[0]])]):

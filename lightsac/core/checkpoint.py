@@ -1,5 +1,6 @@
 """The checkpoint format: a Lightning checkpoint with a `lightsac` entry, read without unpickling."""
 
+import os
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -7,12 +8,12 @@ from typing import Any
 
 import torch
 
-from lightsac.core import migration
+from lightsac.core import migration, secrets
 from lightsac.core.errors import UserError
 from lightsac.core.paths import atomic_write
 
 
-def find(path: str | Path) -> Path:
+def find(path: str | os.PathLike) -> Path:
     """A checkpoint file, or a run folder's last one."""
     path = Path(path).expanduser()
     file = path / "checkpoints" / "last.ckpt" if path.is_dir() else path
@@ -21,7 +22,7 @@ def find(path: str | Path) -> Path:
     return file
 
 
-def read(path: str | Path) -> dict[str, Any]:
+def read(path: str | os.PathLike) -> dict[str, Any]:
     file = find(path)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -35,14 +36,17 @@ def read(path: str | Path) -> dict[str, Any]:
         ) from error
     if not checkpoint or not isinstance(version, int):
         raise UserError(f"{file} is damaged: its content does not match its checksum. Restore it from a copy.")
-    return migration.current_checkpoint(checkpoint)
+    checkpoint = migration.current_checkpoint(checkpoint)
+    checkpoint["hyper_parameters"] = secrets.revealed(checkpoint["hyper_parameters"])
+    checkpoint["lightsac"]["policy"] = secrets.revealed(checkpoint["lightsac"]["policy"])
+    return checkpoint
 
 
 def of_weights(weights: dict[str, torch.Tensor]) -> dict[str, Any]:
     return {"state_dict": weights, "pytorch-lightning_version": metadata.version("lightning")}
 
 
-def read_one_run(path: str | Path) -> dict[str, Any]:
+def read_one_run(path: str | os.PathLike) -> dict[str, Any]:
     checkpoint = read(path)
     if checkpoint["lightsac"]["runs"] > 1:
         raise UserError(f"{path} holds several seeds. Give one of the seed-N folders in it.")

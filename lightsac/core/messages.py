@@ -28,6 +28,13 @@ class Console(logging.Handler):
 def show_messages() -> None:
     if not any(isinstance(handler, Console) for handler in logger.handlers):
         logger.addHandler(Console())
+    show_messages_unless_handled()
+
+
+def show_messages_unless_handled() -> None:
+    """For Python. A program that has set up logging gets them through its own handlers."""
+    if not logger.hasHandlers():
+        logger.addHandler(Console())
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.INFO)
 

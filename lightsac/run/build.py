@@ -9,22 +9,28 @@ import torch
 from lightsac.algos.base import Algorithm
 from lightsac.cluster.apex import ApexDataModule
 from lightsac.core import checkpoint as checkpoints
+from lightsac.core import randomness, secrets, targets
 from lightsac.core.errors import UserError, notice
 from lightsac.core.randomness import Use, derive
+from lightsac.core.results import CodeRecord
 from lightsac.core.spec import Spec
-from lightsac.core.targets import locate
+from lightsac.core.targets import find, locate
 from lightsac.datasets.dataset import Dataset
-from lightsac.datasets.sources import minari
+from lightsac.datasets.log import Log
+from lightsac.datasets.sources import from_memory, minari
 from lightsac.envs.factory import EnvFactory
 from lightsac.loop.datamodule import DataModule
-from lightsac.loop.logged_task import FIX, logged_task, reference_returns
 from lightsac.loop.offline import OfflineDataModule
 from lightsac.loop.online import ReplayDataModule
+from lightsac.loop.scoring import changed_task
 from lightsac.policy import stored
 from lightsac.policy.names import names_fit
-from lightsac.run.config import Config, source_arguments
+from lightsac.run import code
+from lightsac.run.config import Config, DataUse, source_arguments
+from lightsac.run.launch import Objects
 from lightsac.run.record import RunDescription
 from lightsac.run.transfer import fit_to_log, transfer
+from lightsac.settings.env import EnvSettings
 from lightsac.settings.options import parse
 
 
@@ -35,51 +41,101 @@ class Parts:
     about: RunDescription
 
 
+def task_of(config: Config, objects: Objects) -> EnvFactory | None:
+    """The environment that the run itself names, or was given."""
+    missing = config.objects.keys() - objects.given
+    if missing:
+        raise UserError(
+            f"{config.run_dir} was given a Python object as its {min(missing)} ({config.objects[min(missing)]}), which "
+            "no file holds. Go on in Python, and give it again: lightsac.load_run(...).train(env=...)."
+        )
+    if not config.has_env:
+        return None
+    source = config.env.id if objects.env is None else objects.env
+    return EnvFactory(dict(config.env) | {"id": source} | objects.wrappers)
+
+
+def task_of_objects(config: Config, objects: Objects) -> EnvFactory | None:
+    """The one that the run is scored in."""
+    task = task_of(config, objects)
+    if objects.eval_env is not None:
+        return changed_task(task, objects.eval_env)
+    return changed_task(task, config.eval.env.model_dump(exclude_none=True)) if config.eval.env else task
+
+
 def dataset(
     config: Config,
     task: EnvFactory | None = None,
     began_with: dict[str, Any] | None = None,
     trained: Spec | None = None,
+    objects: Objects | None = None,
 ) -> Dataset:
     """`began_with` is the identity of the data that a run has already been trained on."""
     assert config.data is not None
-    task = task or (EnvFactory(config.env) if config.env.id else None)
+    secrets.require_known(config.data, "data")
+    objects = objects or Objects()
     source, given = locate(config.data, "data")
-    arguments = {key: x for key, x in parse(source_arguments(source), given, "data") if key not in ("mix", "holdout")}
-    if "spaces" in inspect.signature(source).parameters:
-        arguments["spaces"] = task.spaces if task else None
+    settings = parse(source_arguments(source), given, "data")
+    arguments = {key: value for key, value in settings if key not in DataUse.model_fields}
+    takes_spaces = objects.data is not None or "spaces" in inspect.signature(source).parameters
+    if takes_spaces and task is None and (objects.env is not None or config.env.id):
+        task = task_of(config, objects)
+    spaces = {"spaces": task.spaces if task else None} if takes_spaces else {}
+    if objects.data is not None:
+        reading = {key: arguments[key] for key in settings.changed() if key in arguments and key != "path"}
+        return Dataset(_log_in_memory(objects.data, reading, spaces), trained)
     if began_with and source is minari.load and arguments["source"] == "auto":  # whatever the network does today
         arguments["source"] = "stand-in" if began_with["source"] == "local" else "published"
-    return Dataset(source(**arguments), trained)
+    return Dataset(source(**arguments, **spaces), trained)
+
+
+def _log_in_memory(data: Any, reading: dict[str, Any], spaces: dict[str, Any]) -> Log:
+    if not isinstance(data, Log):
+        return from_memory(data, **reading, **spaces)
+    if reading:
+        raise UserError(f"data.{min(reading)} says how to read data, and a Log is already read. Leave it out.")
+    return data
+
+
+def spec_in(saved: dict[str, Any] | None) -> Spec | None:
+    return Spec.from_dict(saved["spec"]) if saved else None
+
+
+def saved_model(checkpoint: dict[str, Any]) -> Algorithm:
+    kind = find(checkpoint["lightsac"]["policy"]["algorithm"], "The run's algorithm", Algorithm)
+    wanted = {"spec", *kind.Settings.model_fields}
+    with randomness.isolated(0), targets.from_file():  # the first weights are thrown away
+        built = kind(**{key: value for key, value in checkpoint["hyper_parameters"].items() if key in wanted})
+    built.on_load_checkpoint(checkpoint)
+    built.load_state_dict(checkpoint["state_dict"])
+    return built.eval()
 
 
 def model(config: Config, spec: Spec, seed: int) -> Algorithm:
     torch.manual_seed(derive(seed, Use.WEIGHTS))
     built = config.algorithm(spec, **config.settings)
     built.compile_mode = config.compile
+    built.hparams.update(config.concealed(dict(built.hparams)))  # loggers get these
     return built
 
 
-def parts(config: Config, processes: int, saved: dict[str, Any] | None = None) -> Parts:
+def parts(config: Config, processes: int, saved: dict[str, Any] | None = None, objects: Objects | None = None) -> Parts:
     """`saved` describes a run that has begun. It needs nothing more of its `init_from`, which may have moved since."""
-    seeds, task = list(config.seeds or [config.seed]), EnvFactory(config.env) if config.env.id else None
+    objects = objects or Objects()
+    secrets.require_known(secrets.revealed(config.plain()) if config.workers else config.model_dump())
+    seeds, task = list(config.seeds or [config.seed]), task_of(config, objects)
     source = checkpoints.read_one_run(config.init_from) if config.init_from and not saved else None
-    trained = Spec.from_dict(saved["spec"]) if saved else _spec_of(source) if source else None
-    log = dataset(config, task, saved and saved["run"]["dataset"], trained) if config.data else None
+    trained = _spec_of(source) if source else spec_in(saved)
+    log = dataset(config, task, saved and saved["run"]["dataset"], trained, objects) if config.data else None
     if trained and config.init_from and log is not None and _has_no_environment(config, log):
         log = log.read_as(trained)
-    if log is not None and task is not None:
-        log.spec.require_same(task.spec, f"The dataset {log.log.id}", task.name, FIX)
-    elif log is not None and (config.acts or config.eval.episodes or config.env.changed()):
-        task = logged_task(log, config.env, required=config.acts or bool(config.env.changed()))
-    data = _data_module(config, task, log, seeds)
-    reference, why_none = reference_returns(log, task) if log and task else (None, "no reference returns")
-    data.evaluate_in(task, reference)
+    data = _data_module(config, task or config.env, log, seeds, objects)
+    task, evaluation = data.task, data.evaluator.evaluation
     learner = _learner(config, data, trained, source)
     data.check(learner, processes)
     learner.configure_optimizers()  # so that a bad optimiser is refused now
     stored.actor_from(learner.weights_of(0))  # and a policy that could not be loaded again
-    scored_in = data.evaluator.task
+    scored_in = evaluation.task
     if scored_in is None and (
         config.wandb.video or (config.eval.episodes and config.eval.changed("episodes", "reference"))
     ):
@@ -91,8 +147,9 @@ def parts(config: Config, processes: int, saved: dict[str, Any] | None = None) -
         algo=name,
         task=scored_in or task,
         dataset=log.identity() if log else None,
-        reference=data.evaluator.reference,
-        why_no_reference=None if data.evaluator.reference else why_none or "eval.env is another task",
+        reference=evaluation.reference,
+        why_no_reference=evaluation.why_no_reference,
+        code=code.continued(_code_in(saved), code.code_of(config, objects)),
         unit=data.unit,
         group=f"{name}-{topic[-60:]}-{config.fingerprint()}",
     )
@@ -102,14 +159,14 @@ def parts(config: Config, processes: int, saved: dict[str, Any] | None = None) -
 def _learner(config: Config, data: DataModule, trained: Spec | None, source: dict[str, Any] | None) -> Algorithm:
     log, spec = data.dataset, data.spec.with_images_of(trained)
     if log is not None:  # online, the spec is the environment's
-        spec = replace(spec, names=log.spec.names, logged_range=log.spec.logged_range)
+        spec = spec.with_record_of(log.spec)
     elif trained and (names := trained.names) and names_fit(names, spec):
         spec = replace(spec, names=names)
     models = [model(config, spec, seed) for seed in data.seeds]
     if config.init_from and source:
         later_log = log if log is not None and _has_no_environment(config, log) else None
         for fresh in models:
-            left_out = transfer(source, fresh, config.init_from, same_bounds=later_log is None)
+            left_out = transfer(source, fresh, config.init_from, later_log is None, config.typed)
             notes = fit_to_log(_spec_of(source), fresh, later_log, config.init_from) if later_log else []
         if left_out:
             notes.append(
@@ -119,28 +176,38 @@ def _learner(config: Config, data: DataModule, trained: Spec | None, source: dic
             notice(note)
     learner = Algorithm.stack(models) if len(models) > 1 else models[0]
     # Named here, because an offline DataModule knows nothing of workers.
-    learner.require([*data.features(), *["workers"] * bool(config.workers), *["compile"] * (config.compile is True)])
+    features = data.features()
+    if config.workers:
+        features.append("workers")
+    learner.require(features)
     return learner
 
 
 def _has_no_environment(config: Config, log: Dataset) -> bool:
     """One would fix the order of the columns and the bounds. Without it, a log gives way to its `init_from`."""
-    return config.env.id is None and log.log.env is None
+    return not config.has_env and log.log.env is None
 
 
 def _spec_of(checkpoint: dict[str, Any]) -> Spec:
     return Spec.from_dict(checkpoint["hyper_parameters"]["spec"])
 
 
-def _data_module(config: Config, task: EnvFactory | None, log: Dataset | None, seeds: list[int]) -> DataModule:
-    shared: dict[str, Any] = {"steps": config.steps, "seed": seeds, "eval": config.eval.model_dump()}
+def _code_in(saved: dict[str, Any] | None) -> CodeRecord | None:
+    recorded = saved and saved["run"].get("code")
+    return CodeRecord(**recorded) if recorded else None
+
+
+def _data_module(
+    config: Config, task: EnvFactory | EnvSettings, log: Dataset | None, seeds: list[int], objects: Objects
+) -> OfflineDataModule | ReplayDataModule:
+    evaluation = config.eval.model_dump()
+    if objects.eval_env is not None:
+        evaluation["env"] = objects.eval_env
+    shared: dict[str, Any] = {"steps": config.steps, "seed": seeds, "eval": evaluation}
     replay = dict(config.replay)
     if not config.acts:
         assert log is not None and config.data is not None
-        scored = task or (config.eval.episodes and config.eval.env)
-        holdout = config.data["holdout"] if config.data["holdout"] is not None else 0.0 if scored else 0.1
-        return OfflineDataModule(log, holdout=holdout, replay=replay, **shared)
-    assert task is not None
+        return OfflineDataModule(log, task=task, holdout=config.data["holdout"], replay=replay, **shared)
     shared |= {"learning_starts": config.learning_starts, "data": log, "mix": config.data and config.data["mix"]}
     if not config.workers:
         return ReplayDataModule(task, replay=replay, **shared)

@@ -16,13 +16,14 @@ from lightsac.core.errors import notice
 class AtomicCheckpointIO(CheckpointIO):
     def __init__(self) -> None:
         self.after_saving: dict[Path, Callable[[], None]] = {}
+        self.without_secrets: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         for name, state in list(checkpoint.get("callbacks", {}).items()):
             if not _loads_safely(state):
                 notice(f"The state of {name} is not saved. Its state_dict may hold tensors, numbers, text and lists.")
                 del checkpoint["callbacks"][name]
-        checkpoints.write(checkpoint, Path(path))
+        checkpoints.write(self.without_secrets(checkpoint), Path(path))
         if after := self.after_saving.get(Path(path)):
             after()
 

@@ -4,12 +4,13 @@ import hashlib
 import inspect
 import json
 import typing
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, PrivateAttr, create_model
+from pydantic_core import PydanticSerializationError
 
 from lightsac.algos import support
+from lightsac.core import secrets
 from lightsac.core.errors import UserError
 from lightsac.core.keys import flatten, is_under
 from lightsac.core.migration import current_name
@@ -17,6 +18,7 @@ from lightsac.core.paths import config_options
 from lightsac.core.targets import locate
 from lightsac.settings.described import Key, keys_of
 from lightsac.settings.env import EnvSettings
+from lightsac.settings.harmless import HARMLESS_KEYS
 from lightsac.settings.net import Net
 from lightsac.settings.options import Count, Number, Options, Target, Whole, parse
 from lightsac.settings.replay import ApexSettings, ReplaySettings
@@ -26,11 +28,6 @@ from lightsac.settings.run import CheckpointSettings, EvalSettings, LogSettings,
 if TYPE_CHECKING:
     from lightsac.algos.base import Algorithm
 
-# Keys that may differ on resume, and between the seeds of a group. They do not change what is learned.
-FREE_KEYS = (
-    *("run_dir", "eval", "log", "logger", "wandb", "checkpoint", "callbacks", "compile", "env.resume"),
-    *("trainer.max_time", "trainer.profiler", "apex.address", "apex.timeout", "apex.remote"),
-)
 LoggerChoice = Literal["csv", "wandb", "tensorboard"] | Target
 
 
@@ -54,7 +51,7 @@ class Config(Options):
     """The length of the run: environment steps, or updates offline."""
     learning_starts: Whole | None = None
     """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`.
-    Updates also wait until replay holds one batch, and those that were due are then made at once."""
+    Updates also wait until replay holds one batch."""
     seed: Whole = 0
     """All randomness derives from this."""
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
@@ -79,6 +76,26 @@ class Config(Options):
     workers: Whole = 0
     """The Ape-X processes that act for the learner."""
     apex: ApexSettings = ApexSettings()
+    # lightsac fills these in.
+    choices: dict[str, str] = Field(default={})  # the option that was picked from each group
+    objects: dict[str, str] = Field(default={})  # what stood for `env` or `eval_env` in Python, in words
+    _secrets: secrets.Secrets = PrivateAttr(default_factory=list)
+    _typed: set[str] = PrivateAttr(default_factory=set)
+    _kept: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def typed(self) -> set[str]:
+        """The keys that the user chose, for a run that starts from another."""
+        return self._typed
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """The stored values that a resumed run keeps, though its command alone would give others."""
+        return self._kept
+
+    @property
+    def has_env(self) -> bool:
+        return self.env.id is not None or "env" in self.objects
 
     @property
     def loggers(self) -> tuple[Any, ...]:
@@ -101,7 +118,17 @@ class Config(Options):
         return self.data is None or self.data["mix"] is not None or self.rewards.get("gail") is not None
 
     def plain(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        """As it is stored and shown, without secrets."""
+        try:
+            return self.concealed(self.model_dump(mode="json"))
+        except PydanticSerializationError as error:
+            raise UserError(
+                f"A run stores its settings, so they hold only numbers, text, lists and classes ({error}). "
+                "For an environment that needs more, pass a function that makes it as env=."
+            ) from error
+
+    def concealed(self, settings: Any) -> Any:
+        return secrets.concealed(settings, self._secrets)
 
     def fingerprint(self) -> str:
         """The same for all seeds of a config."""
@@ -120,7 +147,9 @@ def unresolved(raw: dict[str, Any]) -> Config:
 
 def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
     """Checks everything that needs neither the data nor the environment, and writes out every default."""
-    config, suggested = unresolved(raw), _section(raw, "env").get("suggested", {})
+    found: secrets.Secrets = []
+    config, suggested = unresolved(secrets.revealed(raw, found)), _section(raw, "env").get("suggested", {})
+    config._secrets = found
     if "_target_" not in config.algo:
         raise UserError(f"Pick an algorithm: add algo=NAME, one of {', '.join(config_options()['algo'])}.")
     _check_support(config)
@@ -135,7 +164,7 @@ def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
     if config.acts and config.learning_starts is None and "rollout" not in settings:
         starts = 0 if config.init_from else suggested.get("learning_starts")
         config = config.model_copy(update={"learning_starts": starts})
-    if needs_task or config.data or config.env.id:
+    if needs_task or config.data or config.has_env:
         _check_combinations(config)
     return config
 
@@ -155,27 +184,7 @@ def source_arguments(source: Any) -> type[BaseModel]:
 
 
 def essentials(config: dict[str, Any], *also_without: str) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if not is_under(key, FREE_KEYS + also_without)}
-
-
-def require_resumable(stored: Config, wanted: Config, saved_step: int) -> None:
-    before, now = essentials(stored.plain()), essentials(wanted.plain())
-    if wanted.steps >= saved_step:
-        before["steps"] = wanted.steps
-    # The data is known by its content, and a source that has moved is no longer needed.
-    moved = stored.init_from and wanted.init_from and not Path(stored.init_from).expanduser().exists()
-    before |= {
-        key: now[key] for key in ["data.path", "data.id", *["init_from"] * bool(moved)] if key in before and key in now
-    }
-    changes = [
-        f"  {key}: {before.get(key)} -> {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
-    ]
-    if changes:
-        raise UserError(
-            f"{wanted.run_dir} holds a run with other settings:\n" + "\n".join(changes) + "\n"
-            "Only eval, log, logger, wandb, checkpoint, callbacks and compile may change, and steps may be anything "
-            "that the run has not passed. Use a new run_dir, with init_from to keep the weights."
-        )
+    return {key: value for key, value in flatten(config).items() if not is_under(key, HARMLESS_KEYS + also_without)}
 
 
 def _section(raw: dict[str, Any], name: str) -> dict[str, Any]:
@@ -204,7 +213,7 @@ def resolve_data(data: Target | None) -> Target | None:
 def _check_support(config: Config) -> None:
     """Early, because the missing feature is a better reason than the unknown key that it leads to."""
     wanted = {
-        "online": not config.data and config.env.id is not None,
+        "online": not config.data and config.has_env,
         "n_step": config.algo.get("n_step", 1) != 1,
         "rewards": config.rewards.get("curiosity") or config.rewards.get("gail"),
     }
@@ -215,7 +224,8 @@ def _check_support(config: Config) -> None:
 def _check_combinations(config: Config) -> None:
     data, env = config.data, config.env
     problems = {
-        "Give a task: env=NAME or env.id=ID to act, or data=NAME to learn from a log.": data is None and env.id is None,
+        "Give a task: env=NAME or env.id=ID to act, or data=NAME to learn from a log.": data is None
+        and not config.has_env,
         f"algo={config.algo['name']} learns from a log. Add data=..., or init_from=RUN to go on online.": (
             config.algorithm.needs_data and data is None and config.init_from is None
         ),

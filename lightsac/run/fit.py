@@ -10,36 +10,41 @@ from lightsac.callbacks import Checkpoint, HealthCheck, Progress, StepSchedule, 
 from lightsac.cluster import ddp, requeue
 from lightsac.core import randomness, ranks
 from lightsac.core.errors import BadReading, Diverged, Interrupted, RunEnded, notice
+from lightsac.core.messages import activity
 from lightsac.core.randomness import Use, derive
 from lightsac.run import build, resuming, summary
 from lightsac.run import trainer as from_config
 from lightsac.run.config import Config
 from lightsac.run.folder import RunFolder
+from lightsac.run.launch import Launch
 from lightsac.run.record import Record
 from lightsac.run.recorder import RowLogger, RunRecorder
 
 
-def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, RunFolder], to_go_on: str) -> None:
-    users_callbacks, users_loggers = from_config.callbacks(config), from_config.loggers(config)
+def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, RunFolder], launch: Launch) -> None:
+    to_go_on = launch.to_go_on
+    users_callbacks = [*from_config.callbacks(config), *launch.objects.callbacks]
+    users_loggers = [*from_config.loggers(config), *launch.objects.loggers]
     stop = StopOnSignal(from_config.time_limit(config))
     saved = ranks.from_first(lambda: resuming.saved_state(folder))
     if saved:
         torch.set_num_threads(saved["threads"])  # sums round differently when they are split differently
-    parts = build.parts(config, trainer.world_size, saved)
-    ddp.require_the_same_run(config, parts.about.dataset)
+    with activity("Preparing the task and the model"):
+        parts = build.parts(config, trainer.world_size, saved, launch.objects)
+    ddp.require_the_same_run(config.plain(), parts.about.dataset)
     resuming.require_same_data(folder, saved and saved["run"]["dataset"], parts.about.dataset)
-    records = [
-        Record(member, parts.about, config.plain() | {"seed": seed, "run_dir": str(member.path)})
-        for seed, member in members.items()
-    ]
+    records = [Record(member, parts.about, config, seed) for seed, member in members.items()]
     schedule, health, rows = StepSchedule(config.eval.every, config.log.every), HealthCheck(), RowLogger(folder)
     recorder = RunRecorder(rows, config.plain(), records, schedule, health)
+    recorder.scores_are_void = saved is not None and resuming.scores_are_void(saved["run"]["config"], config.plain())
     checkpoint = Checkpoint(folder.last, config.checkpoint.seconds, config.checkpoint.every)
     trainer.callbacks += [schedule, health, *users_callbacks, recorder, Progress(), stop, checkpoint]  # type: ignore[attr-defined]
     trainer.loggers = [rows, *users_loggers]
-    trainer.strategy.checkpoint_io.after_saving[folder.last] = recorder.after_saving  # type: ignore[attr-defined]
+    files: Any = trainer.strategy.checkpoint_io
+    files.after_saving[folder.last] = recorder.after_saving
+    files.without_secrets = records[0].without_secrets
     if trainer.is_global_zero:
-        summary.print_opening(config, parts, trainer, saved)
+        summary.say_opening(config, parts, trainer, saved)
     randomness.seed_globals(derive(parts.data.seeds[0], Use.GLOBALS, trainer.global_rank))
     status, resumed = "stopped", folder.last if saved else None
     try:
@@ -49,7 +54,7 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
             status = "finished"
         elif stop.reason is None:
             status = "finished"
-            _note_who_ended_it(records, users_callbacks)
+            _note_who_ended_it(records, users_callbacks, from_config.dev_run_updates(config) > 0)
     except Diverged as error:
         _fail(recorder, error)
     except Interrupted as error:
@@ -58,6 +63,10 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
     except (OSError, BadReading) as error:
         said = " ".join([f"{str(error).rstrip('.')}.", *getattr(error, "__notes__", ())])
         raise RunEnded(f"Stopped: {said} {_what_is_kept(checkpoint, to_go_on)}") from error
+    except SystemExit:
+        if not trainer.interrupted:
+            raise
+        raise KeyboardInterrupt from None  # Lightning turns one that comes before the first step into an exit
     except BaseException as error:
         if not checkpoint.is_up_to_date:
             _fail(recorder, error)
@@ -86,14 +95,17 @@ def _what_is_kept(checkpoint: Checkpoint, to_go_on: str) -> str:
     return "No checkpoint was saved, so the run would start anew."
 
 
-def _note_who_ended_it(records: list[Record], callbacks: list[Any]) -> None:
+def _note_who_ended_it(records: list[Record], callbacks: list[Any], is_trial: bool) -> None:
     names = [type(x).__name__ for x in callbacks if getattr(x, "stopping_reason_message", None)]
+    names.append("trainer.fast_dev_run" if is_trial else "trainer.should_stop")
     for record in records:
-        record.ended_by = names[0] if names else "a callback" if callbacks else "trainer.fast_dev_run"
+        record.ended_by = names[0]
 
 
 def _fail(recorder: RunRecorder, error: BaseException) -> None:
-    for _, record in recorder.alive() if recorder.opened else ():
+    if not recorder.opened:
+        return
+    for _, record in recorder.alive():
         record.state["error"] = f"{type(error).__name__}: {error}"
 
 

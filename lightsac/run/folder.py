@@ -1,7 +1,6 @@
 """A run's folder: its lock, and the files that say what the run is and how far it got."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,21 @@ import yaml
 from filelock import FileLock, Timeout
 
 from lightsac.core.errors import UserError
-from lightsac.core.migration import FORMAT_VERSION, current_config
+from lightsac.core.migration import current_config, format_of_config
 from lightsac.core.paths import atomic_write
+from lightsac.core.results import DamagedResults, Results, read_results
+
+# Data that was given in Python.
+KEPT_LOG, KEPT_SOURCE = "log.npz", "lightsac.datasets.sources.kept.load"
+
+
+def with_log_near(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A run's own copy of its data moves with it. `folder` is the run's, or one inside it."""
+    if (config.get("data") or {}).get("_target_") != KEPT_SOURCE:
+        return config
+    places = [place / KEPT_LOG for place in (folder, *folder.absolute().parents)]
+    path = next((place for place in places if place.exists()), places[0])
+    return config | {"data": config["data"] | {"path": str(path)}}
 
 
 class RunFolder:
@@ -19,6 +31,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.config, self.results = self.path / "config.yaml", self.path / "results.json"
         self.metrics, self.curve = self.path / "metrics.csv", self.path / "curve.png"
+        self.log = self.path / KEPT_LOG
         self.last, self.best = (self.path / "checkpoints" / f"{name}.ckpt" for name in ("last", "best"))
 
     def kept(self, step: int) -> Path:
@@ -51,29 +64,37 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any] | None:
         if not self.config.exists():
-            if any(file.exists() for file in (self.results, self.metrics, self.last)):
-                raise UserError(f"{self.path} holds results but no config.yaml. Pick another run_dir.")
+            self._require_nothing_to_lose()
             return None
         with contextlib.suppress(yaml.YAMLError, UnicodeDecodeError):
             config = yaml.safe_load(self.config.read_text(encoding="utf-8"))
             if isinstance(config, dict) and {"algo", "steps", "seed"} <= config.keys():
-                return current_config(config, self.read_results().get("format_version", FORMAT_VERSION))
+                return with_log_near(current_config(config, self._format_version(config)), self.path)
         raise UserError(f"{self.config} is not a lightsac run's config. Pick another run_dir.")
 
-    def read_results(self) -> dict[str, Any]:
+    def read_results(self) -> Results | None:
+        """None if there are none. A run that goes on writes damaged ones anew from its checkpoint."""
         try:
-            results = json.loads(self.results.read_text(encoding="utf-8"))
-        except (FileNotFoundError, ValueError):
-            return {}
-        if results.get("format_version", 0) > FORMAT_VERSION:
-            raise UserError(f"{self.path} was written by a newer lightsac. Upgrade it.")
-        return results
+            return read_results(self.results)
+        except (FileNotFoundError, NotADirectoryError, DamagedResults):
+            return None
 
     def write_config(self, config: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         with atomic_write(self.config) as file:
             file.write(yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode())
 
-    def write_results(self, results: dict[str, Any]) -> None:
-        with atomic_write(self.results) as file:
-            file.write(json.dumps({"format_version": FORMAT_VERSION, **results}, indent=2).encode())
+    def members(self, config: dict[str, Any]) -> dict[int, "RunFolder"]:
+        """The folder of each seed, which for a single one is this."""
+        if not config.get("seeds") or self.results.exists():
+            return {config["seed"]: self}
+        return {seed: RunFolder(self.path / f"seed-{seed}") for seed in config["seeds"]}
+
+    def _format_version(self, config: dict[str, Any]) -> int:
+        found = (member.read_results() for member in self.members(config).values())
+        return format_of_config(config, [results.format_version for results in found if results])
+
+    def _require_nothing_to_lose(self) -> None:
+        for file in (self.results, self.metrics, self.curve, self.last, self.best, self.log):
+            if file.exists():
+                raise UserError(f"{self.path} holds {file.name} but no config.yaml of a run. Pick another run_dir.")

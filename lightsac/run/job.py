@@ -7,54 +7,70 @@ import tempfile
 from contextlib import ExitStack
 
 from lightsac.cluster import ddp
-from lightsac.core import ranks
-from lightsac.core.errors import RunEnded, UserError, require
+from lightsac.core import ranks, targets
+from lightsac.core.errors import RunEnded, UserError, notice, require
+from lightsac.core.results import read_results
 from lightsac.run import process, resuming, summary
 from lightsac.run.checkpoint_io import AtomicCheckpointIO
 from lightsac.run.config import Config
 from lightsac.run.fit import fit
 from lightsac.run.folder import RunFolder
+from lightsac.run.launch import Launch
 from lightsac.run.loggers import require_one_run_under_an_agent
 from lightsac.run.trainer import build_trainer, dev_run_updates
 
 
-def run(config: Config, to_go_on: str, in_sweep: bool = False) -> float:
+def run(config: Config, launch: Launch) -> float:
     """Returns the last evaluation's mean return, which is what a search maximises."""
     try:
         if not dev_run_updates(config):
-            return _run(config, to_go_on, in_sweep)
+            return _run(config, launch)
+        if launch.from_python:
+            raise UserError("trainer.fast_dev_run keeps no run to return. Give a small number of steps instead.")
         with tempfile.TemporaryDirectory() as scratch:  # as in Lightning, a trial run keeps and uploads nothing
             trial = {"run_dir": scratch, "logger": "csv", "wandb": type(config.wandb)()}
-            return _run(config.model_copy(update=trial), to_go_on, in_sweep)
+            return _run(config.model_copy(update=trial), launch)
     finally:
-        if in_sweep:
+        if launch.in_sweep or launch.from_python:
             gc.collect()  # a Trainer, its model and its replay buffer refer to each other
 
 
-def _run(config: Config, to_go_on: str, in_sweep: bool) -> float:
-    with process.prepared():
+def _run(config: Config, launch: Launch) -> float:
+    folder = RunFolder(config.run_dir)
+    members = {seed: RunFolder(folder.path / f"seed-{seed}") for seed in config.seeds or ()} or {config.seed: folder}
+    with process.prepared(), targets.from_file(), ExitStack() as held:
         trainer = build_trainer(config, AtomicCheckpointIO())
-        if in_sweep and trainer.world_size > 1:
-            raise UserError("Under -m, each DDP process would repeat the whole sweep. Start DDP runs one at a time.")
-        for name in {"wandb", "tensorboard"}.intersection(x for x in config.loggers if isinstance(x, str)):
-            require(name, name)
-        if "wandb" in config.loggers:
-            require_one_run_under_an_agent(several=in_sweep or len(config.seeds or ()) > 1)
-        folder = RunFolder(config.run_dir)
-        members = {seed: RunFolder(folder.path / f"seed-{seed}") for seed in config.seeds or ()}
-        members = members or {config.seed: folder}
+        _check_launch(config, launch, trainer.world_size)
         ddp.meet(trainer)
-        with ExitStack() as held:
-            ranks.from_first(lambda: held.enter_context(folder.locked()) if trainer.is_global_zero else None)
-            if not ranks.from_first(lambda: resuming.is_finished(config, folder, list(members.values()))):
-                fit(config, trainer, folder, members, to_go_on)
-            elif trainer.is_global_zero:
-                print(f"{folder.path} is already finished. Raise steps to go on.")
+        ranks.from_first(lambda: held.enter_context(folder.locked()) if trainer.is_global_zero else None)
+        try:
+            is_finished = ranks.from_first(lambda: resuming.is_finished(config, launch, folder, [*members.values()]))
+        except resuming.OtherCode as error:
+            if launch.from_python:  # the caller would take the old run for the new
+                raise
+            notice(str(error))  # a sweep goes on to its new jobs
+            return math.nan
+        if not is_finished:
+            fit(config, trainer, folder, members, launch)
+        elif trainer.is_global_zero:
+            summary.say_already_finished(config)
     if not trainer.is_global_zero:
         return math.nan
-    results = {member.path: member.read_results() for member in members.values()}
-    summary.print_ending(results, kept=not dev_run_updates(config))
-    if failures := [f"{path} failed: {found['error']}." for path, found in results.items() if found["error"]]:
+    results = {member.path: read_results(member.results) for member in members.values()}
+    summary.say_ending(results, kept=not dev_run_updates(config))
+    failures = [f"{path} failed: {found.error}." for path, found in results.items() if found.error]
+    if failures:
         raise RunEnded("\n".join(failures) + " The last good checkpoint, if one was saved, is kept.")
-    returns = [found["return_mean"] for found in results.values()]
-    return math.nan if None in returns else statistics.fmean(returns)
+    return statistics.fmean(math.nan if x.return_mean is None else x.return_mean for x in results.values())
+
+
+def _check_launch(config: Config, launch: Launch, processes: int) -> None:
+    if processes > 1 and launch.in_sweep:
+        raise UserError("Under -m, each DDP process would repeat the whole sweep. Start DDP runs one at a time.")
+    if processes > 1 and launch.from_python:
+        raise UserError("Each DDP process would repeat the whole program. Start a DDP run from the command line.")
+    for name in ("wandb", "tensorboard"):
+        if name in config.loggers:
+            require(name, name)
+    if "wandb" in config.loggers:
+        require_one_run_under_an_agent(several=launch.in_sweep or len(config.seeds or ()) > 1)

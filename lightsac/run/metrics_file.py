@@ -45,10 +45,6 @@ class MetricsFile:
     def __iter__(self) -> Iterator[dict[str, str]]:
         return islice(rows_of(self.path), self.count)
 
-    @property
-    def rows(self) -> "MetricsFile":
-        return self
-
     def append(self, values: dict[str, float]) -> None:
         row = {name: str(value) if isinstance(value, int) else f"{value:.7g}" for name, value in values.items()}
         if new := [name for name in row if name not in self.columns]:

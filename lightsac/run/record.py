@@ -6,15 +6,18 @@ import secrets
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError, notice
+from lightsac.core.results import CodeRecord, DatasetRecord, HoldoutErrors, Results
 from lightsac.envs.factory import EnvFactory
 from lightsac.policy.trained import load_policy
-from lightsac.run import curve, video
+from lightsac.run import curve, evaluation
+from lightsac.run.config import Config
 from lightsac.run.folder import RunFolder
 from lightsac.run.loggers import Logger, TensorBoardLogger, WandbLogger
 from lightsac.run.metrics_file import MetricsFile
@@ -30,6 +33,7 @@ class RunDescription:
     dataset: dict[str, Any] | None
     reference: tuple[float, float] | None
     why_no_reference: str | None
+    code: CodeRecord
     unit: str
     group: str  # the same for all seeds of a config
 
@@ -39,8 +43,9 @@ class RunDescription:
 
 
 class Record:
-    def __init__(self, folder: RunFolder, about: RunDescription, config: dict[str, Any]) -> None:
-        self.folder, self.about, self.config, self.seed = folder, about, config, config["seed"]
+    def __init__(self, folder: RunFolder, about: RunDescription, config: Config, seed: int) -> None:
+        self.folder, self.about, self.seed, self.concealed = folder, about, seed, config.concealed
+        self.config = config.plain() | {"seed": seed, "run_dir": str(folder.path)}
         self.state: dict[str, Any] = {
             "rows": 0,
             "scores": {},
@@ -55,14 +60,15 @@ class Record:
         self.wandb_id: str | None = None
 
     def open(self) -> None:
-        self.wandb_id = self.folder.read_results().get("wandb_id")
+        earlier = self.folder.read_results()
+        self.wandb_id = earlier.wandb_id if earlier else None
         self.folder.write_config(self.config)
         self.metrics = MetricsFile(self.folder.metrics, self.state["rows"])
         named = self.config["logger"] if isinstance(self.config["logger"], list) else [self.config["logger"]]
         if "wandb" in named:
             settings, wanted_id = WandbSettings(**self.config["wandb"]), self.wandb_id or secrets.token_hex(6)
             logger = WandbLogger(self.folder.path, settings, wanted_id, self.about.group, self.config)
-            logger.catch_up(self.metrics.rows)
+            logger.catch_up(self.metrics)
             self.wandb_id = logger.id
             self.loggers.append(logger)
         if "tensorboard" in named:
@@ -71,7 +77,7 @@ class Record:
 
     def log(self, row: dict[str, float], td_errors: np.ndarray | None) -> None:
         self.metrics.append(row)
-        self.state["rows"] = len(self.metrics.rows)
+        self.state["rows"] = len(self.metrics)
         for logger in self.loggers:
             logger.log(row, td_errors)
 
@@ -80,54 +86,71 @@ class Record:
         found = scores.get("eval/return_mean", math.nan)
         if found > (-math.inf if self.state["best"] is None else self.state["best"]):
             self.state["best"] = found
-            checkpoints.write(self.stamp(weights), self.folder.best)
+            self.write_weights(weights, self.folder.best)
         if keep := self.config["checkpoint"]["keep"]:
-            checkpoints.write(self.stamp(weights), self.folder.kept(step))
+            self.write_weights(weights, self.folder.kept(step))
             self.folder.keep_latest(keep, step)
+
+    def forget_scores(self) -> None:
+        """They were made under another evaluation."""
+        self.state |= {"scores": {}, "best": None}
 
     def stamp(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
         """With what `evaluate`, `collect` and `select` need to know about the run."""
         task = self.about.task
         checkpoint["lightsac"]["run"] = {
             "seed": self.seed,
-            "task": task.description() if task else None,
+            "task": self.concealed(task.description()) if task else None,
             "reference": self.about.reference,
             "dataset": self.about.dataset,
+            "code": self.about.code.model_dump(),
             "config": self.config,
         }
         return checkpoint
 
-    def results(self, status: str) -> dict[str, Any]:
+    def without_secrets(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        settings = checkpoint["hyper_parameters"]
+        checkpoint["hyper_parameters"] = self.concealed(settings) | {"spec": settings["spec"]}
+        checkpoint["lightsac"]["policy"] = self.concealed(checkpoint["lightsac"]["policy"])
+        return checkpoint
+
+    def write_weights(self, weights: dict[str, Any], path: Path) -> None:
+        checkpoints.write(self.without_secrets(self.stamp(weights)), path)
+
+    def results(self, status: Any) -> Results:
         about, state = self.about, self.state
         scores = {name: x if math.isfinite(x) else None for name, x in state["scores"].items()}
-        held_out = {name: scores.get(f"holdout/{name}") for name in ("td_error", "action_error")}
-        return {
-            "status": "failed" if state["error"] else status,
-            "algo": about.algo,
-            "env": about.task.name if about.task else None,
-            "dataset": about.dataset,
-            "seed": self.seed,
-            "steps": state["steps"],
-            "updates": state["updates"],
-            "step_unit": about.unit,
-            "return_mean": scores.get("eval/return_mean"),
-            "return_std": scores.get("eval/return_std"),
-            "best_return_mean": state["best"],
-            "normalized_score": scores.get("eval/normalized_score"),
-            "normalized_score_note": about.why_no_reference,
-            "success_rate": scores.get("eval/success_rate"),
-            "reference": about.reference,
-            "holdout": held_out if "holdout/action_error" in scores else None,
-            "error": state["error"],
-            "ended_by": self.ended_by,
-            "saved_step": self.saved_step,
-            "action_repeat": about.task.settings.action_repeat if about.task else 1,
-            "wandb_id": self.wandb_id,
-            "versions": versions(),
-        }
+        held_out = HoldoutErrors(
+            td_error=scores.get("holdout/td_error"), action_error=scores.get("holdout/action_error")
+        )
+        return Results(
+            status="failed" if state["error"] else status,
+            algo=about.algo,
+            env=about.task.name if about.task else None,
+            dataset=DatasetRecord(**about.dataset) if about.dataset else None,
+            seed=self.seed,
+            steps=state["steps"],
+            updates=state["updates"],
+            step_unit=about.unit,
+            return_mean=scores.get("eval/return_mean"),
+            return_std=scores.get("eval/return_std"),
+            best_return_mean=state["best"],
+            normalized_score=scores.get("eval/normalized_score"),
+            normalized_score_note=about.why_no_reference,
+            success_rate=scores.get("eval/success_rate"),
+            reference=about.reference,
+            holdout=held_out if "holdout/action_error" in scores else None,
+            error=state["error"],
+            ended_by=self.ended_by,
+            saved_step=self.saved_step,
+            action_repeat=about.task.settings.action_repeat if about.task else 1,
+            wandb_id=self.wandb_id,
+            code=about.code,
+            versions=versions(),
+        )
 
     def write_results(self, status: str) -> None:
-        self.folder.write_results(self.results(status))
+        self.results(status).write(self.folder.results)
 
     def close(self, status: str) -> None:
         try:
@@ -136,23 +159,22 @@ class Record:
             self.write_results(status)
         finally:
             results = self.results(status)
-            film = self._film() if self.config["wandb"]["video"] and results["status"] == "finished" else None
+            film = self._film() if self.config["wandb"]["video"] and results.status == "finished" else None
             for logger in self.loggers:
-                logger.finish(results, self.folder.last, film)
+                logger.finish(results.model_dump(mode="json"), self.folder.last, film)
 
-    def _film(self) -> Any:
+    def _film(self) -> Path | None:
         assert self.about.task is not None
-        path = self.folder.path / "video.mp4"
         try:
-            video.film(self.about.task, load_policy(self.folder.path), self.seed, path)
+            path = evaluation.default_video(self.folder.path)
+            return evaluation.film(self.about.task, load_policy(self.folder.path), self.seed, path)
         except UserError as error:  # the run is worth more than its film
             notice(f"No video: {error}")
             return None
-        return path
 
 
 @cache
-def versions() -> dict[str, str]:
+def versions() -> dict[str, str | None]:
     wanted = ("lightsac", "torch", "lightning", "gymnasium", "mujoco", "minari", "numpy")
     found = {name: next((d.version for d in metadata.distributions(name=name)), "not installed") for name in wanted}
     return {"python": platform.python_version(), **found}

@@ -8,8 +8,8 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 
 from lightsac.callbacks import HealthCheck, StepSchedule
-from lightsac.core import checkpoint as checkpoints
-from lightsac.run.folder import RunFolder
+from lightsac.datasets.sources import kept
+from lightsac.run.folder import KEPT_SOURCE, RunFolder
 from lightsac.run.record import Record
 
 SCORES = ("eval/", "holdout/")
@@ -47,12 +47,18 @@ class RunRecorder(Callback):
         self.logger, self.config, self.records, self.schedule, self.health = logger, config, records, schedule, health
         self.seconds = 0.0  # trained in earlier processes
         self.opened: list[Record] = []
+        self.scores_are_void = False  # the run goes on under another evaluation
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.model, self.data = pl_module, trainer.datamodule  # type: ignore[attr-defined]
         self.health.failed |= {run: x.state["error"] for run, x in enumerate(self.records) if x.state["error"]}
+        if self.scores_are_void:
+            self.schedule.must_repeat = True
+            for record in self.records:
+                record.forget_scores()
         if trainer.is_global_zero:
             self.logger.folder.write_config(self.config)
+            self._keep_the_log()
             for record in self.records:
                 record.open()
                 self.opened.append(record)
@@ -73,7 +79,7 @@ class RunRecorder(Callback):
         """The run's own checkpoint is on the disk."""
         for run, record in self.alive():
             if len(self.records) > 1:
-                checkpoints.write(record.stamp(self.model.weights_of(run)), record.folder.last)
+                record.write_weights(self.model.weights_of(run), record.folder.last)
             record.saved_step = self.data.step
             record.write_results("stopped")
 
@@ -95,6 +101,11 @@ class RunRecorder(Callback):
         for record, state in zip(self.records, state_dict["records"], strict=True):
             record.state, record.saved_step = dict(state), state["steps"]
         self.seconds, self.logger.row = state_dict["seconds"], dict(state_dict["pending"])
+
+    def _keep_the_log(self) -> None:
+        path = self.logger.folder.log
+        if (self.config["data"] or {}).get("_target_") == KEPT_SOURCE and not self.logger.folder.last.exists():
+            kept.write(self.data.dataset.log, path)
 
     def _seconds(self) -> float:
         return self.seconds + time.monotonic() - self.began

@@ -4,30 +4,53 @@ from typing import Any
 
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.errors import UserError
-from lightsac.run import build
-from lightsac.run.config import Config, require_resumable, resolve
+from lightsac.core.keys import flatten, is_under
+from lightsac.core.results import Results
+from lightsac.core.text import listed
+from lightsac.run import build, code
+from lightsac.run.config import Config, resolve
 from lightsac.run.folder import RunFolder
+from lightsac.run.launch import Launch
+from lightsac.run.stored_settings import require_resumable
+from lightsac.settings.harmless import SCORING_KEYS
 
 
-def is_finished(config: Config, folder: RunFolder, members: list[RunFolder]) -> bool:
-    if (stored := folder.read_config()) is None:
-        if config.seeds and (taken := [member for member in members if member.read_config()]):
+class OtherCode(UserError):
+    """A finished run was trained with other code than the user now has."""
+
+
+def is_finished(config: Config, launch: Launch, folder: RunFolder, members: list[RunFolder]) -> bool:
+    stored = folder.read_config()
+    if stored is None:
+        taken = [member for member in members if member.read_config()]
+        if taken:
             raise UserError(f"{taken[0].path} already holds another run. Pick another run_dir.")
         return False
-    results = [member.read_results() for member in members]
-    saved_step = max(map(_saved_step, results))
+    if stored["seeds"] and folder.results.exists():
+        raise UserError(f"{folder.path} is one of several seeds that train together. Go on with {folder.path.parent}.")
+    results = [found for member in members if (found := member.read_results())]
+    saved_step = max((found.saved_step for found in results), default=0)
     require_resumable(resolve(stored), config, saved_step)
-    alive = [found for found in results if found.get("status") != "failed"]
-    finished = bool(alive) and all(found.get("status") == "finished" for found in alive)
-    ended_early = finished and alive[0].get("ended_by") and config.steps <= stored["steps"]
-    if finished and (ended_early or all(found["steps"] >= config.steps for found in alive)):
-        if config.data and {"path", "id"} & config.data.keys():
-            before = alive[0]["dataset"]
-            require_same_data(folder, before, build.dataset(config, began_with=before).identity())
+    alive = [found for found in results if found.status != "failed"]
+    finished = len(results) == len(members) and bool(alive) and all(found.status == "finished" for found in alive)
+    ended_early = finished and alive[0].ended_by and config.steps <= stored["steps"]
+    is_scored = not scores_are_void(stored, config.plain()) or not config.eval.episodes
+    if finished and (ended_early or (is_scored and all(found.steps >= config.steps for found in alive))):
+        _require_the_same_inputs(config, launch, folder, alive[0])
         return True
     if saved_step and not folder.last.exists():
         raise UserError(f"{folder.last} is gone, so this run cannot go on. Restore it, or pick another run_dir.")
     return False
+
+
+def scores_are_void(before: dict[str, Any], now: dict[str, Any]) -> bool:
+    """Scores are compared only under the same evaluation."""
+
+    def evaluation(config: dict[str, Any]) -> dict[str, Any]:
+        keys = (*SCORING_KEYS, "eval.episodes", "eval.reference")
+        return {key: value for key, value in flatten(config).items() if is_under(key, keys) and value is not None}
+
+    return evaluation(before) != evaluation(now)
 
 
 def saved_state(folder: RunFolder) -> dict[str, Any] | None:
@@ -46,6 +69,18 @@ def require_same_data(folder: RunFolder, before: dict[str, Any] | None, now: dic
         )
 
 
-def _saved_step(results: dict[str, Any]) -> int:
-    """Format 1 does not say, but counted steps only as it saved."""
-    return results.get("saved_step", 0 if results.get("status") == "failed" else results.get("steps", 0))
+def _require_the_same_inputs(config: Config, launch: Launch, folder: RunFolder, results: Results) -> None:
+    """Or the scores of a finished run would pass for those of other data, or of other code."""
+    if config.data and results.dataset and {"path", "id"} & config.data.keys():
+        saved = saved_state(folder)
+        before = results.dataset.model_dump()
+        now = build.dataset(config, None, before, build.spec_in(saved), launch.objects)
+        require_same_data(folder, before, now.identity())
+    if config.objects and not launch.objects.given:
+        return
+    edited = code.changed_modules(results.code, code.code_of(config, launch.objects))
+    if edited:
+        raise OtherCode(
+            f"{folder.path} finished before {listed(edited, 4)} changed, so its scores are not those of this code. "
+            "Pick another run_dir to train anew."
+        )

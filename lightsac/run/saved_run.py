@@ -1,17 +1,17 @@
-"""What the commands that take a RUN share."""
+"""A run's policy, with what its checkpoint says about the run."""
 
-import argparse
+import os
 from dataclasses import dataclass
 from typing import Any
 
 from lightsac.core import checkpoint as checkpoints
-from lightsac.core.errors import UserError
+from lightsac.core import secrets
+from lightsac.core.keys import merged
 from lightsac.envs.factory import EnvFactory
+from lightsac.loop.scoring import Evaluation, evaluation_of_saved
 from lightsac.policy.stored import actor_from
 from lightsac.policy.trained import TrainedPolicy
-
-RUN_HELP = "a run's folder, or a checkpoint such as RUN/checkpoints/best.ckpt"
-ENV_HELP = "a Gymnasium id to use instead of the run's own environment"
+from lightsac.run.folder import with_log_near
 
 
 @dataclass(frozen=True)
@@ -21,28 +21,27 @@ class SavedRun:
     about: dict[str, Any]  # empty for a checkpoint that a plain Trainer saved
 
     @classmethod
-    def read(cls, path: str) -> "SavedRun":
+    def read(cls, path: str | os.PathLike) -> "SavedRun":
         checkpoint = checkpoints.read_one_run(path)
-        return cls(path, TrainedPolicy(actor_from(checkpoint)), checkpoint["lightsac"].get("run", {}))
+        about = checkpoint["lightsac"].get("run", {})
+        if about:
+            about["config"] = with_log_near(about["config"], checkpoints.find(path).parent)
+        return cls(os.fspath(path), TrainedPolicy(actor_from(checkpoint)), about)
 
-    def task(self, env_id: str | None) -> EnvFactory:
-        if env_id is None and not self.about.get("task"):
-            raise UserError(f"{self.path} was trained without an environment. Name one with --env ID.")
-        task = EnvFactory(env_id or self.about["task"] | {"train_wrappers": ()})
-        policy, env = self.policy.spec, task.spec
-        policy.require_same(env, f"The policy of {self.path}", task.name, "Name another with --env.", bounds=False)
+    def evaluation(self, other: Any = None, own_task: EnvFactory | None = None) -> Evaluation:
+        """In the run's own task, which `other` may change as `eval.env` would."""
+        stored = secrets.revealed(self.about.get("task"))
+        if stored and own_task is None:
+            changes = {"id": other} if isinstance(other, str) else other or {}
+            if isinstance(changes, dict):
+                inherited = stored | {"kwargs": {}} if changes.get("id") else stored
+                secrets.require_known(merged(inherited, changes), "env")
+        return evaluation_of_saved(self.policy.spec, own_task or stored, self.about.get("reference"), other)
+
+    def task(self, other: Any = None) -> EnvFactory:
+        task = self.evaluation(other).task
+        assert task is not None
         return task
 
 
-def whole_number(text: str) -> int:
-    """Also written as 1e5."""
-    number = float(text)
-    if number < 0 or not number.is_integer():
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number")
-    return int(number)
-
-
-def count(text: str) -> int:
-    if (number := whole_number(text)) < 1:
-        raise argparse.ArgumentTypeError("it must be at least 1")
-    return number
+from lightsac.commands.options import ENV_HELP, RUN_HELP, count, whole_number  # noqa: E402, F401

@@ -1,4 +1,4 @@
-"""The first and last lines that a run prints."""
+"""The first and last lines that a run says."""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +7,9 @@ import torch
 from lightning import Trainer
 
 from lightsac.core.errors import notice
+from lightsac.core.messages import say
+from lightsac.core.results import Results
+from lightsac.core.text import listed
 from lightsac.envs.episodes import describe_scores
 from lightsac.loop.online import ReplayDataModule
 from lightsac.run.build import Parts
@@ -15,18 +18,20 @@ from lightsac.run.config import Config
 SCORES = ("return_mean", "return_std", "normalized_score", "success_rate")
 
 
-def print_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str, Any] | None) -> None:
+def say_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str, Any] | None) -> None:
     data, task, device = parts.data, parts.about.task, trainer.strategy.root_device
     threads = f", threads: {torch.get_num_threads()}" if device.type == "cpu" else ""
+    processes = f" × {trainer.world_size}" if trainer.world_size > 1 else ""
     lines = {
         "algorithm": f"{parts.about.algo}, {config.steps:,} {data.unit}, seed {', '.join(map(str, data.seeds))}",
         "task": task.name if task else "no environment",
         "images": data.spec.describe_observations() if data.spec.images else "",
         "dataset": _dataset(parts),
-        "device": f"{device}{f' × {trainer.world_size}' * (trainer.world_size > 1)}, {trainer.precision}{threads}",
+        "device": f"{device}{processes}, {trainer.precision}{threads}",
         "folder": config.run_dir + (f" (going on after {saved['updates']:,} updates)" if saved else ""),
+        "keeping": _kept(config),
     }
-    print("\n".join(f"{name:<10} {text}" for name, text in lines.items() if text), flush=True)
+    say("\n".join(f"{name:<10} {text}" for name, text in lines.items() if text))
     if isinstance(data, ReplayDataModule) and config.steps < (first := data.first_update_at(parts.model)):
         sampling = parts.model.sampling
         waits_for = "algo.batch_size" if sampling.batch_size > data.random_steps(parts.model) else "learning_starts"
@@ -41,19 +46,29 @@ def print_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[st
         notice(f"The policy only clones the data for {cloning:,} updates. To go beyond it, lower algo.bc_steps.")
 
 
-def print_ending(results: dict[Path, dict[str, Any]], kept: bool = True) -> None:
+def say_already_finished(config: Config) -> None:
+    settings = f", with its stored {_kept(config)}" if config.kept else ""
+    say(f"{config.run_dir} is already finished{settings}. Raise steps to go on.")
+
+
+def say_ending(results: dict[Path, Results], kept: bool = True) -> None:
     for path, found in results.items():
-        if found["status"] != "finished":
+        if found.status != "finished":
             continue
-        scores = {f"eval/{name}": found.get(name) for name in SCORES}
-        scores |= {f"holdout/{name}": value for name, value in (found["holdout"] or {}).items()}
+        scores = {f"eval/{name}": getattr(found, name) for name in SCORES}
+        scores |= {f"holdout/{name}": value for name, value in found.holdout or ()}
         text = describe_scores({name: value for name, value in scores.items() if value is not None})
-        if found["dataset"] and found["env"] and found["normalized_score"] is None:
-            text += f" (no normalised score: {found.get('normalized_score_note') or 'no reference returns'})"
-        text += f" (ended by {found['ended_by']})" if found.get("ended_by") else ""
-        topic = found["dataset"]["id"] if found["dataset"] else found["env"]
-        print(f"Finished {found['algo']} on {topic}, {found['steps']:,} {found['step_unit']}: {text}")
-        print(f"Saved in {path}" if kept else "Nothing is kept of a trial run.", flush=True)
+        if found.dataset and found.env and found.normalized_score is None:
+            text += f" (no normalised score: {found.normalized_score_note or 'no reference returns'})"
+        if found.ended_by:
+            text += f" (ended by {found.ended_by})"
+        topic = found.dataset.id if found.dataset else found.env
+        say(f"Finished {found.algo} on {topic}, {found.steps:,} {found.step_unit}: {text}")
+        say(f"Saved in {path}" if kept else "Nothing is kept of a trial run.")
+
+
+def _kept(config: Config) -> str:
+    return listed([f"{key}={value}" for key, value in config.kept.items()], 8)
 
 
 def _dataset(parts: Parts) -> str:

@@ -5,6 +5,7 @@ HARMLESS_KEYS = (
     "run_dir",
     "choices",
     "eval",
+    "objects.eval_env",
     "log",
     "logger",
     "wandb",
@@ -22,7 +23,7 @@ HARMLESS_KEYS = (
 )
 
 # Of those, the ones that change what a score means. Scores are compared only where these agree.
-SCORING_KEYS = ("eval.env", "eval.max_steps")
+SCORING_KEYS = ("eval.env", "eval.max_steps", "objects.eval_env")
 
 # They say only where a log lies and how its bytes are read. The hash of its content guards what comes out.
 FILE_KEYS = (

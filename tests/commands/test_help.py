@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 import lightsac
 from lightsac.__main__ import main
-from lightsac.commands.train.defaults import algorithm_files
+from lightsac.run.compose.defaults import algorithm_files
 from lightsac.run.config import Config
 from lightsac.settings.described import keys_of
 from tests.helpers import ends
@@ -62,7 +62,7 @@ def test_cfg_job_prints_the_values_that_the_run_would_use(capsys):
 
 def test_a_users_preset_can_start_from_a_class(capsys):
     Path("mine/algo").mkdir(parents=True)
-    preset = "# @package _global_\ndefaults: [class/PPO, _self_]\nalgo: {policy_lr: '${algo.lr}'}"
+    preset = "# @package _global_\ndefaults: [ppo, _self_]\nalgo: {policy_lr: '${algo.lr}'}"
     Path("mine/algo/own.yaml").write_text(preset)
     config = shown(capsys, "--config-dir", "mine", "algo=own")
     assert (config["algo"]["name"], config["algo"]["policy_lr"], config["net"]["hidden"]) == ("own", 3e-4, [128, 128])

@@ -1,10 +1,8 @@
-"""What makes a multirun survive: stable job folders, shared cores, and stopping as a whole."""
+"""What makes a multirun survive: shared cores, and stopping as a whole."""
 
 import gc
-import hashlib
 import itertools
 import os
-import re
 import shlex
 import signal
 import sys
@@ -12,7 +10,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +18,9 @@ from filelock import FileLock, Timeout
 from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 
-from lightsac.commands.train.arguments import key_of
 from lightsac.core.errors import RunEnded, UserError, notice
-from lightsac.core.keys import is_under
+from lightsac.core.messages import show_messages
 from lightsac.core.signals import STOP_FILE_VARIABLE, STOP_SIGNALS, sweep_is_stopping
-from lightsac.run.config import FREE_KEYS
 
 
 class PastHydra(BaseException):
@@ -34,21 +30,6 @@ class PastHydra(BaseException):
         self.error = error
 
 
-def job_name(overrides: list[str], argv: list[str]) -> str:
-    """The same whenever the command is repeated, also with more steps or another rhythm."""
-    values = {key_of(override): override.partition("=")[2].strip("'\"") for override in overrides}
-    typed = {key_of(argument): argument.partition("=")[2].strip("'\"") for argument in argv}
-    # A value that the sweeper chose differs from what was typed, and tells jobs apart whatever its key.
-    changeable = (*FREE_KEYS, "steps", "sweep")
-    kept = {key: x for key, x in values.items() if not (is_under(key, changeable) and _same(typed.get(key), x))}
-    # Short keys such as algo and seed come first, so that a cut name still shows them.
-    exact = "_".join(f"{key}-{kept[key]}" for key in sorted(kept, key=lambda key: ("." in key, key)))
-    name = re.sub(r"[^\w.-]+", "-", exact).strip("-.") or "job"
-    return (
-        name if name == exact and len(name) <= 100 else f"{name[:100]}-{hashlib.sha256(exact.encode()).hexdigest()[:6]}"
-    )
-
-
 @contextmanager
 def as_job(name: str, hydra_config: Any) -> Iterator[None]:
     launcher = hydra_config.launcher._target_
@@ -56,6 +37,7 @@ def as_job(name: str, hydra_config: Any) -> Iterator[None]:
         with _one_core(Path(hydra_config.sweep.dir)) if launcher.endswith("LocalLauncher") else nullcontext():
             if sweep_is_stopping():
                 raise RunEnded("The sweep was stopped. Repeat the command with the same run_dir to go on.", 143)
+            show_messages()  # a launcher's process has not been through main
             print(f"\nJob {hydra_config.job.num}: {name}", flush=True)
             yield
     except RunEnded as ending:
@@ -119,12 +101,6 @@ def _forget_locals(error: BaseException | None) -> None:
         traceback.clear_frames(error.__traceback__)
         error = error.__cause__ or error.__context__
     gc.collect()
-
-
-def _same(typed: str | None, value: str) -> bool:
-    with suppress(TypeError, ValueError):
-        return float(typed) == float(value)  # type: ignore[arg-type]
-    return typed == value
 
 
 @contextmanager

@@ -19,6 +19,11 @@ def current_name(target: str) -> str:
     return target
 
 
+def format_of_config(config: dict[str, Any], of_results: list[int]) -> int:
+    """config.yaml does not say, and a kill may leave it one format ahead of the results beside it."""
+    return FORMAT_VERSION if "choices" in config else min(of_results, default=2)
+
+
 def current_config(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """A run's config in today's keys, with the values that give the behaviour that it began with."""
     config = copy.deepcopy(stored)

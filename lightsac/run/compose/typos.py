@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from lightsac.commands.train.defaults import algorithm_files
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.run.compose.defaults import algorithm_files
 from lightsac.run.config import resolve_data, unresolved
 from lightsac.settings.net import Net
 from lightsac.settings.options import unknown_key

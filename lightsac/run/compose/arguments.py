@@ -8,9 +8,11 @@ from datetime import datetime
 from itertools import pairwise
 
 from lightsac.core.errors import UserError
+from lightsac.core.secrets import WITHHELD, is_secret_name
 
 NEW_RUN_DIR = "LIGHTSAC_NEW_RUN_DIR"  # the default of run_dir, which child processes inherit
 PATH_KEYS = ("run_dir", "init_from", "data.path")
+ONE_OPTION_EACH = ("algo", "env", "data", "net", "experiment")  # Hydra would merge a list, and the last would win
 
 
 def key_of(argument: str) -> str:
@@ -50,8 +52,12 @@ def choose_new_run_dir(argv: list[str]) -> None:
     elif int(environment.get("WORLD_SIZE", 1)) > 1 and "run_dir" not in map(key_of, argv):
         raise UserError("Each process of this run would make up its own folder. Add run_dir=PATH.")
     else:
-        name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
+        name = new_run_name()
     environment[NEW_RUN_DIR] = f"runs/{name}"
+
+
+def new_run_name() -> str:
+    return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
 
 
 def _rewritten(argument: str, sweeping: bool) -> str:
@@ -59,11 +65,20 @@ def _rewritten(argument: str, sweeping: bool) -> str:
     key = key_of(argument)
     if not equals or left.startswith("~") or key.startswith("hydra"):
         return argument
+    if key in ONE_OPTION_EACH and re.match(r"\s*\[[^\]]*,", value):
+        raise UserError(f"{argument}: a run takes one {key}. For a run with each, use -m {key}={value.strip('[] ')}.")
     is_list = sweeping and key != "run_dir" and "," in value
     if key in PATH_KEYS and value != "null" and value[:1] not in ("'", '"') and not is_list:
+        if os.path.exists(os.path.expanduser(value)):
+            value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # the file's own name, and no interpolation
         # Spaces, brackets and accents in a path are not Hydra's syntax.
         value = "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + "\\" * len(m[2]) + m[2], value) + "'"
     if key == "callbacks" and value[:1] not in "[{" and not is_list:
         value = f"[{value}]"  # the group holds a list
     # The schema, not Hydra, decides which nested keys exist.
     return f"++{key}={value}" if "." in key and "@" not in key else f"{left}={value}"
+
+
+def without_secret(argument: str) -> str:
+    left, _, value = argument.partition("=")
+    return f"{left}={WITHHELD}" if is_secret_name(key_of(argument)) and "${" not in value else argument
