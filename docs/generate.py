@@ -11,7 +11,7 @@ from pathlib import Path
 
 import lightsac
 from lightsac.algos.support import CONFLICTS, FEATURES
-from lightsac.commands.train.defaults import algorithm_files
+from lightsac.run.compose.defaults import algorithm_files
 from lightsac.run.config import documented_keys
 from lightsac.settings.algo import AlgorithmSettings
 from lightsac.settings.described import Key, keys_of

@@ -51,7 +51,7 @@ class Config(Options):
     """The length of the run: environment steps, or updates offline."""
     learning_starts: Whole | None = None
     """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`.
-    Updates also wait until replay holds one batch."""
+    Updates also wait until replay holds one batch, and then catch up at twice the usual rate."""
     seed: Whole = 0
     """All randomness derives from this."""
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
@@ -72,7 +72,8 @@ class Config(Options):
     """Arguments of Lightning's Trainer: accelerator, devices, num_nodes, strategy, precision, deterministic,
     benchmark, profiler, detect_anomaly, max_time, fast_dev_run and enable_model_summary."""
     compile: bool | Literal["auto"] = "auto"
-    """Compiles each update as one graph. `auto` does so for 10,000 updates or more, if there is a compiler."""
+    """Compiles each update as one graph. `auto` does so for 10,000 updates or more, if there is a compiler and
+    the update runs only lightsac's code or classes with `compile_safe = True`. `true` opts your own code in."""
     workers: Whole = 0
     """The Ape-X processes that act for the learner."""
     apex: ApexSettings = ApexSettings()

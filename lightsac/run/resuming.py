@@ -13,6 +13,8 @@ from lightsac.run.folder import RunFolder
 from lightsac.run.launch import Launch
 from lightsac.run.stored_settings import require_resumable
 from lightsac.settings.harmless import SCORING_KEYS
+from lightsac.settings.options import parse
+from lightsac.settings.run import EvalSettings
 
 
 class OtherCode(UserError):
@@ -47,8 +49,9 @@ def scores_are_void(before: dict[str, Any], now: dict[str, Any]) -> bool:
     """Scores are compared only under the same evaluation."""
 
     def evaluation(config: dict[str, Any]) -> dict[str, Any]:
+        complete = config | {"eval": parse(EvalSettings, config["eval"], "eval").model_dump(mode="json")}
         keys = (*SCORING_KEYS, "eval.episodes", "eval.reference")
-        return {key: value for key, value in flatten(config).items() if is_under(key, keys) and value is not None}
+        return {key: value for key, value in flatten(complete).items() if is_under(key, keys)}
 
     return evaluation(before) != evaluation(now)
 

@@ -10,12 +10,12 @@ import torch
 import lightsac
 from lightsac.algos.support import CONFLICTS, FEATURES
 from lightsac.cluster import apex_worker, wire
-from lightsac.commands.train.defaults import algorithm_files
 from lightsac.core import randomness, ranks
 from lightsac.core.batch import Batch, Observation
 from lightsac.engine import inductor
 from lightsac.replay.sampler import Sampler
 from lightsac.run import build
+from lightsac.run.compose.defaults import algorithm_files
 from lightsac.run.config import resolve
 from tests.helpers import fit, online, traced_only
 from tests.ranks import on_two_ranks

@@ -100,7 +100,7 @@ def test_the_headline_is_the_last_score_on_the_reference_scale(monkeypatch):
         ("net.burn_in=3", "burn_in has no effect"),
         ("net.frames=2", "net.frames"),
         ("replay.beta=1", "beta has no effect"),
-        ("replay.capacity=1e12", "GB of memory"),
+        ("replay.capacity=1e12 steps=1e12", "GB of memory"),
         ("trainer.max_steps=5", "Use steps"),
         ("trainer.precision=bf16-true", "bf16-true"),
         ("wandb.project=x", "logger=wandb"),
