@@ -53,7 +53,8 @@ class HostActor:
             return False
         tensors = [x for layer in self.layers for x in layer._parameters.values()]
         tensors += [self.normaliser.shift, self.normaliser.scale, self.normaliser.low, self.normaliser.high]
-        if (addresses := [x.data_ptr() for x in tensors]) != self.addresses:
+        addresses = [x.data_ptr() for x in tensors]
+        if addresses != self.addresses:
             if not all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
                 return False
             *self.weights, self.shift, self.scale, self.low, self.high = (x.detach().numpy() for x in tensors)
@@ -75,12 +76,19 @@ class HostActor:
         low, high = policy.net.log_std_range
         log_std = x[..., size : 2 * size] / (2 if policy.form == "plain" else 1)
         action = x[..., :size] + np.exp(np.minimum(np.maximum(log_std, low), high)) * noise[..., :size]
-        parts, start = [np.tanh(action) if policy.form == "squashed" else action], 0
+        if policy.form == "squashed":
+            action = np.tanh(action)
+        if not self.spec.branches:
+            return action
+        logits = x[..., 2 * size :]
+        if legal is not None:
+            logits = np.where(legal, logits, ILLEGAL)
+        return np.concatenate([action, *self._one_hot_of_best(logits + noise[..., size:])], -1)
+
+    def _one_hot_of_best(self, scores: np.ndarray) -> list[np.ndarray]:
+        blocks, start = [], 0
         for choices in self.spec.branches:
-            own = slice(start, start := start + choices)
-            logits = x[..., 2 * size :][..., own]
-            scores = (logits if legal is None else np.where(legal[..., own], logits, ILLEGAL)) + noise[..., size:][
-                ..., own
-            ]
-            parts.append((scores.argmax(-1)[..., None] == np.arange(choices)).astype(np.float32))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
+            best = scores[..., start : start + choices].argmax(-1)
+            blocks.append((best[..., None] == np.arange(choices)).astype(np.float32))
+            start += choices
+        return blocks

@@ -38,7 +38,8 @@ class NamedActions(dict):
         self._whole_names = {signal.short: signal.name for signal in values if shorts.count(signal.short) == 1}
 
     def __missing__(self, name: str) -> Any:
-        if (whole := self._whole_names.get(name, name)) == name:
+        whole = self._whole_names.get(name, name)
+        if whole == name:
             raise KeyError(name)
         return self[whole]
 
@@ -59,10 +60,15 @@ def signals(spec: Spec, role: str) -> list[Signal]:
     named = {(entry["tensor"], entry["index"]): entry for entry in (spec.names or {}).get(role, ())}
     found, column = [], 0
     for tensor, part in parts_of(spec, role).items():
-        for index in range(0 if part.kind == "image" else math.prod(part.shape)):
-            choices = range(first := int(part.low[index]), first + part.sizes[index]) if part.sizes else None
+        if part.kind == "image":
+            continue
+        for index in range(math.prod(part.shape)):
+            choices = None
+            if part.sizes:
+                choices = range(int(part.low[index]), int(part.low[index]) + part.sizes[index])
             signal = Signal(f"{tensor}[{index}]" if part.shape else tensor, tensor, index, column, choices)
-            if entry := named.get((tensor, index)):
+            entry = named.get((tensor, index))
+            if entry:
                 given = {key: entry[key] for key in ("name", "short", "unit", "expression")}
                 signal = replace(signal, categories=tuple(entry["categories"] or ()), **given)
             found.append(signal)

@@ -87,6 +87,6 @@ def _from_torch(distribution: Any, noise: Tensor | None) -> Tensor:
         return distribution.mean
     if isinstance(distribution, distributions.Normal):
         return distribution.loc + distribution.scale * noise
-    with torch.random.fork_rng(devices=[noise.device] * noise.is_cuda):
+    with torch.random.fork_rng(devices=[noise.device] if noise.is_cuda else []):
         torch.manual_seed(hash(noise.sum().item()))
         return distribution.sample()

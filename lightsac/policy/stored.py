@@ -34,7 +34,8 @@ def actor_from(checkpoint: dict[str, Any], given: nn.Module | None = None) -> Ac
     normaliser = normaliser_for(spec, settings)
     normaliser.load_state_dict(weights_under("normaliser", checkpoint))
     weights, problems = weights_under("policy", checkpoint), []
-    for build in [lambda: target_of(given)] if given is not None else _builders(spec, settings, about):
+    builders = _builders(spec, settings, about) if given is None else [lambda: target_of(given)]
+    for build in builders:
         try:
             with from_file(), randomness.isolated(0):  # the first weights are thrown away
                 policy = build().float().cpu()

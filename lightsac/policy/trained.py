@@ -92,17 +92,8 @@ class TrainedPolicy:
     def supports(self, observation: Any, applied: Any = None) -> Any:
         """Whether the log held readings like this one: a bool, or an array of them for a batch. It takes what `act`
         takes, leaves the policy's state alone, and is false where `act` would refuse a value."""
-        support = self._support
-        try:
-            leaves, _, row = self._split(observation, None)
-        except BadReading:
-            return self._supports_row_by_row(observation)
-        single = self._has_one_row(leaves)
-        leaves = [leaf[None] if single else leaf for leaf in leaves]
-        supported = support(self.codec.encode(leaves, None).vector).numpy()
-        for part, leaf in zip(self.spec.observations, leaves, strict=True):
-            if part.sizes:
-                supported &= _are_choices(part, leaf)
+        row = self._by_name(observation)
+        supported, single = self._is_near_the_log(observation)
         in_force = self._applied(applied, row, len(supported))
         if in_force is not None:
             supported &= within_bounds(self._encoded(in_force)).numpy()
@@ -210,19 +201,32 @@ class TrainedPolicy:
     def _encoded(self, applied: Arrays) -> Tensor:
         return encode_applied(self.codec, [torch.from_numpy(leaf) for leaf in applied])
 
-    def _supports_row_by_row(self, observation: Any) -> Any:
-        """For readings by name, of which one at least is dead. A batch is halved until the dead ones stand alone."""
-        row = self._by_name(observation)
-        assert row is not None
-        columns = {key: np.asarray(row[key], object) for key in row if self._row_reader.knows(key)}
-        if any(column.ndim == 0 for column in columns.values()):
-            return False
+    def _is_near_the_log(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """For each row, and whether there was one observation and not a batch."""
+        support = self._support
+        try:
+            leaves = self._split(observation, None)[0]
+        except BadReading:
+            return self._apart_from_dead_rows(self._by_name(observation) or {})
+        single = self._has_one_row(leaves)
+        leaves = [leaf[None] if single else leaf for leaf in leaves]
+        supported = support(self.codec.encode(leaves, None).vector).numpy()
+        for part, leaf in zip(self.spec.observations, leaves, strict=True):
+            if part.sizes:
+                supported &= _are_choices(part, leaf)
+        return supported, single
+
+    def _apart_from_dead_rows(self, row: Mapping) -> tuple[np.ndarray, bool]:
+        """One dead value has a whole batch refused, so the batch is halved until the dead rows stand alone."""
+        known = {key: row[key] for key in row if self._row_reader.knows(key)}
+        columns = {key: x if isinstance(x, list) else np.asarray(x) for key, x in known.items()}
+        if any(np.ndim(column) == 0 for column in columns.values()):
+            return np.zeros(1, bool), True
         rows = len(next(iter(columns.values())))
         if rows == 1:
-            return np.zeros(1, bool)
-        columns |= {key: np.asarray(row[key], object) for key in row if np.shape(row[key]) == (rows,)}
-        halves = (slice(rows // 2), slice(rows // 2, None))
-        return np.concatenate([self.supports({key: x[half] for key, x in columns.items()}) for half in halves])
+            return np.zeros(1, bool), False
+        halves = [{key: x[half] for key, x in columns.items()} for half in (slice(rows // 2), slice(rows // 2, None))]
+        return np.concatenate([self._is_near_the_log(half)[0] for half in halves]), False
 
     def _named(self, parts: list[np.ndarray], single: bool) -> NamedActions:
         tensors = dict(zip(parts_of(self.spec, "action"), parts, strict=True))
