@@ -2,7 +2,7 @@
 
 import argparse
 
-from lightsac.run.saved_run import RUN_HELP
+from lightsac.commands.options import RUN_HELP
 from lightsac.core.text import print_safely
 
 
