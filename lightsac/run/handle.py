@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -112,7 +113,12 @@ class Run:
         files = {f"seed {seed}": member.metrics for seed, member in members.items()}
         dataset = results["dataset"] or {}
         title = f"{results['algo']} on {dataset.get('id') or results['env']}"
-        return curve.figure(files, title, results["step_unit"], dataset.get("return_mean"), metric)
+        figure = curve.figure(files, title, results["step_unit"], dataset.get("return_mean"), metric)
+        if "ipykernel" in sys.modules:
+            from matplotlib import pyplot
+
+            pyplot.close(pyplot.figure())  # a notebook shows figures only once pyplot has started its backend
+        return figure
 
     def train(self, *words: str, **values: Any) -> "Run":
         """Goes on, up to `steps` in all. A key that is not given keeps its stored value."""

@@ -91,10 +91,10 @@ def test_the_yaml_files_and_the_reference_are_up_to_date():
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_an_algorithm_names_its_source_and_explains_each_setting(name):
     kind = getattr(lightsac, name)
-    assert re.search(r"\b(19|20)\d\d\b", kind.__doc__) or name == "BC"
+    assert re.search(r"\b(19|20)\d\d\b", kind.__doc__) or name in ("BC", "SysID")
     for model in (kind.Settings, Config):
         described = {key.name for key in keys_of(model)}
-        assert set(leaves(model)) - described <= {"net", "rewards"}
+        assert set(leaves(model)) - described <= {"net", "rewards", "choices", "objects"}
 
 
 def leaves(model, prefix=""):

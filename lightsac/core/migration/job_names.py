@@ -19,6 +19,8 @@ def once_in_names(config_text: str, typed_now: dict[str, str]) -> Iterator[dict[
         "callbacks": f"[{','.join(config.get('callbacks') or {})}]",
         "trainer.max_time": str((config.get("trainer") or {}).get("max_time")).replace(":", "\\:"),
     }
+    if str((config.get("data") or {}).get("_target_")).endswith("d4rl.load"):
+        stored["data.source"] = "published"  # which sweep=cql-d4rl set
     candidates = {*stored.items(), *typed_now.items()}
     for count in range(1, MOST_AT_ONCE + 1):
         for chosen in combinations(candidates, count):
