@@ -1,6 +1,6 @@
 """How often the report's 95% intervals hold the true value.
 
-python experiments/interval_coverage.py prints the table in docs/reports.md.
+python experiments/interval_coverage.py prints the table in interval_coverage.md.
 """
 
 import argparse
