@@ -18,7 +18,9 @@ def available() -> int:
 
 def _left_in_cgroups() -> Iterator[int]:
     """A limit on any group above this process binds it. Cached files do not count, as the system drops them."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+    if not MEMBERSHIP.exists():
+        return
+    for line in MEMBERSHIP.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers not in ("", "memory"):
             continue

@@ -56,6 +56,7 @@ class EnvFactory:
         self._inspected: list[Any] = []  # the objects that held the first environment's state
         self._has_guarded_wrappers = self._is_users_simulator = self._holds_single_envs = False
         self._goal_task: Any = None  # the inspected environment, whose rules are plain functions
+        self._apart_from: EnvFactory | None = None
         self._first_reading: list[Array] = []
 
     @property
@@ -68,7 +69,8 @@ class EnvFactory:
             return registry.name_of(self.source)
         if self.is_instance:
             return getattr(getattr(self.source, "spec", None), "id", type(self.source.unwrapped).__name__)
-        return getattr(self.source, "__name__", "<").replace("<lambda>", "<").replace("<", "") or "the environment"
+        name = getattr(self.source, "__name__", "")
+        return name if name.isidentifier() else "the environment"
 
     def description(self) -> dict[str, Any] | None:
         """From which the environment can be made again, if there is one."""
@@ -115,10 +117,13 @@ class EnvFactory:
         """Of the task that evaluates. An `Env` object that is given for both is lent, and all else must be new."""
         if self.is_named or training.is_named or (self.lends and self.source is training.source):
             return
+        if self._apart_from is training:  # a simulator may be slow to start
+            return
         with self.opening_a_second():
             env = self._make(0, 0, self.spec.normalize, training=False)
         objects = [*training._inspected, *copies.cores(env)]
         copies.require_distinct(objects, "both the training task and the evaluation task")
+        self._apart_from = training
         if not self.lends:
             env.close()
 
@@ -137,9 +142,8 @@ class EnvFactory:
     def training(self, spec: Spec, seeds: Sequence[int], process: int) -> Environments:
         """Ordered by copy, then by run: environment `i` belongs to run `i % runs`."""
         places = [(seed, process, index) for index in range(self.count) for seed in seeds]
-        made = [
-            self._make(seed, index, spec.normalize, training=True) for seed, _, index in places[: self._to_make(places)]
-        ]
+        wanted = places[:1] if self._inspection[2] else places  # a VectorEnv holds them all
+        made = [self._make(seed, index, spec.normalize, training=True) for seed, _, index in wanted]
         copies.require_distinct([core for env in made for core in copies.cores(env)], "several copies")
         return self._stepped(made, spec, [_seeds(seed, Use.ENVIRONMENT, *place) for seed, *place in places])
 
@@ -168,9 +172,6 @@ class EnvFactory:
     @property
     def lends(self) -> bool:
         return self.is_instance and not self.is_batched
-
-    def _to_make(self, places: Sequence[Any]) -> int:
-        return 1 if self._inspection[2] else len(places)
 
     def _stepped(
         self, made: list[Any], spec: Spec, seeds: list[Callable[[int], int]], whole: Any = None
@@ -245,8 +246,9 @@ class EnvFactory:
             self._inspected = copies.cores(env)
             copies.require_distinct(self._inspected, "several copies")
             normalize = any(map(wrappers.normalises_observations, chains))
-            for inner in chains if normalize else ():
-                wrappers.leave_normalising_to_the_policy(inner)
+            if normalize:
+                for inner in chains:
+                    wrappers.leave_normalising_to_the_policy(inner)
             self._holds_single_envs = isinstance(getattr(env, "unwrapped", env), SyncVectorEnv | AsyncVectorEnv)
             self.is_batched = is_vector and type(env) is not SyncVectorEnv
             if self.is_batched:
