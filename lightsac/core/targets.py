@@ -11,7 +11,6 @@ import inspect
 import os
 import site
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -24,11 +23,11 @@ from weakref import WeakValueDictionary
 from lightsac.core.errors import UserError
 
 MODULES_VARIABLE = "LIGHTSAC_MODULES"
-FIRST_FOLDER = Path.cwd().resolve()  # Python may have put it on sys.path, where it stays after a change of folder
 
 # A class from a notebook or a function cannot be imported, but this process can still find it.
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 _allowed: set[Path] = set()
+_working_folders = {Path.cwd().resolve()}  # one that is on sys.path stays there after a change of folder
 _reading_a_file: ContextVar[bool] = ContextVar("reading_a_file", default=False)
 
 
@@ -64,7 +63,8 @@ def require_allowed(module: str, key: str) -> None:
         raise UserError(f"{key}: importing {module} would run it as a program. Move its content to another module.")
     for named in filter(None, os.environ.get(MODULES_VARIABLE, "").split(",")):
         _allow_module(named.strip())
-    if (found := _loose_file(module)) is None:
+    found = _loose_file(module)
+    if found is None:
         return
     name, file = found
     if name not in sys.modules and file not in _allowed and not _marker(file).exists():
@@ -75,6 +75,7 @@ def require_allowed(module: str, key: str) -> None:
         )
     if not any(Path(entry).resolve() == Path.cwd().resolve() for entry in sys.path):
         sys.path.append(os.getcwd())
+        _working_folders.add(Path.cwd().resolve())
 
 
 def find(name: Any, key: str, base: type | None = None) -> Any:
@@ -113,28 +114,6 @@ def construct(target: dict[str, Any], key: str, base: type | None, /, *first: An
         raise UserError(f"{key}: {target['_target_']} rejects its arguments {arguments}: {error}") from error
 
 
-def own_modules(settings: Any, *objects: Any) -> dict[str, Path]:
-    """The files of the imported modules that `settings` name or that define `objects`, and of those that they import
-    in turn. Python's own, lightsac's and those in site-packages are left out."""
-    waiting, found = [*_modules_named_in(settings), *map(_module_of, objects)], {}
-    libraries = [Path(x).resolve() for x in (*_site_folders(), sysconfig.get_path("stdlib"), Path(__file__).parents[1])]
-    seen: set[str] = set()
-    while waiting:
-        name = waiting.pop()
-        if name in seen or name not in sys.modules:
-            continue
-        seen.add(name)
-        members = vars(sys.modules[name])
-        if file := members.get("__file__"):
-            if any(map(Path(file).resolve().is_relative_to, libraries)):
-                continue
-            found[name] = Path(file).resolve()
-        # A package also holds the submodules that others happen to have imported.
-        used = [x for x in members.values() if not (inspect.ismodule(x) and x.__name__.startswith(f"{name}."))]
-        waiting += map(_module_of, used)
-    return dict(sorted(found.items()))
-
-
 def _imported(name: str, key: str) -> Any:
     module, _, attribute = name.rpartition(".")
     require_allowed(module, key)
@@ -144,12 +123,6 @@ def _imported(name: str, key: str) -> Any:
         local = module == "__main__" or "<locals>" in module
         fix = "Move it to a module of its own" if local else f"Install {module}, or put its folder on PYTHONPATH"
         raise UserError(f"{key}: cannot import {name} ({error}). {fix}.") from error
-
-
-def _module_of(thing: Any) -> str:
-    if inspect.ismodule(thing):
-        return thing.__name__
-    return (thing if inspect.isfunction(thing) or inspect.isclass(thing) else type(thing)).__module__
 
 
 def _modules_named_in(value: Any, key: str = "id") -> Iterator[str]:
@@ -167,7 +140,8 @@ def _modules_named_in(value: Any, key: str = "id") -> Iterator[str]:
 
 
 def _allow_module(module: str) -> None:
-    if (found := _loose_file(module)) is None or found[1] in _allowed:
+    found = _loose_file(module)
+    if found is None or found[1] in _allowed:
         return
     file = found[1]
     _allowed.add(file)
@@ -211,8 +185,9 @@ def _file_or_folders(name: str, folders: list[str]) -> tuple[Path | None, list[s
 
 def _loose_folders() -> set[Path]:
     """The working folder and the script's, unless they are installed or stand on PYTHONPATH by their full path."""
-    loose = {Path.cwd().resolve(), FIRST_FOLDER}
-    if script := getattr(sys.modules.get("__main__"), "__file__", None):
+    loose = {Path.cwd().resolve(), *_working_folders}
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    if script:
         loose.add(Path(script).resolve().parent)
     chosen = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *_installed_folders()]
     return loose - {Path(entry).resolve() for entry in chosen if os.path.isabs(entry)}
@@ -221,11 +196,7 @@ def _loose_folders() -> set[Path]:
 @cache
 def _installed_folders() -> list[str]:
     """With those of editable installs."""
-    folders = _site_folders()
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
     for listing in [file for folder in folders for file in Path(folder).glob("*.pth")]:
         folders += listing.read_text(errors="replace").splitlines()
     return folders
-
-
-def _site_folders() -> list[str]:
-    return [*site.getsitepackages(), site.getusersitepackages()]

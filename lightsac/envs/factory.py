@@ -79,7 +79,8 @@ class EnvFactory:
 
     def changed(self, keys: Mapping[str, Any]) -> "EnvFactory":
         """To play in, with other `env.` keys. Arguments go on top of this task's, unless an id is given."""
-        own = dict(self.settings) | {"id": self.source, "wrappers": self.wrappers["wrappers"], "train_wrappers": ()}
+        own: dict[str, Any] = dict(self.settings)
+        own |= {"id": self.source, "wrappers": self.wrappers["wrappers"], "train_wrappers": ()}
         given = {key: x for key, x in keys.items() if x is not None}
         if "id" in given:
             own["kwargs"] = {}

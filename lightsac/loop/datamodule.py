@@ -144,7 +144,7 @@ class DataModule(LightningDataModule):
     def load_local_state(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def evaluate_in(self, task: EnvFactory | None, reference: None = None) -> None:
+    def evaluate_in(self, task: EnvFactory | None) -> None:
         """`task` is the one that the run is about, from which `eval.env` may differ."""
         self.evaluator.evaluation = evaluation_of_run(task, self.dataset, self.spec, self.eval_settings, self.eval_env)
 

@@ -68,7 +68,8 @@ class OfflineDataModule(DataModule):
             self.eval_env = changed_task(None, self.eval_env)
             spaces = self.eval_env.spaces
         self.dataset = dataset = as_dataset(data, spaces, **reading)
-        self.spec, self.task = dataset.spec, None
+        self.spec = dataset.spec
+        self.task: EnvFactory | None = None
         targets.allow(task)
         self._task_is_chosen = False
         if task is not None or holdout is None:  # otherwise no environment is made until one is needed
@@ -90,10 +91,6 @@ class OfflineDataModule(DataModule):
         super().check(learner, processes)
         if learner.sampling.steps_per_update != 1:
             raise UserError("algo.steps_per_update has no effect offline, where steps counts updates. Set it to 1.")
-
-    def evaluate_in(self, task: Any, reference: tuple[float, float] | None = None) -> None:
-        super().evaluate_in(task, reference)
-        self._task_is_chosen = True
 
     def setup(self, stage: str) -> None:
         if not self._task_is_chosen and (self.evaluates_in_fit or stage != "fit"):
@@ -124,6 +121,7 @@ class OfflineDataModule(DataModule):
         if says_something or (self.eval_settings.episodes and not self._eval_env_stands_alone()):
             self.task = task_of_run(given, self.dataset, required=self.eval_env is not None)
         self.evaluate_in(self.task)
+        self._task_is_chosen = True
 
     def _eval_env_stands_alone(self) -> bool:
         return bool(self.eval_env["id"]) if isinstance(self.eval_env, dict) else self.eval_env is not None

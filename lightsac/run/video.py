@@ -43,7 +43,7 @@ def film(task: EnvFactory, policy: TrainedPolicy, seed: int, path: Path) -> None
     imageio.mimsave(path, frames, fps=rate / skip, macro_block_size=2)
 
 
-def _rendering(task: EnvFactory) -> dict[str, str]:
+def _rendering(task: EnvFactory) -> dict[str, Any]:
     """A function that takes no render_mode has to set it itself."""
     if not task.is_named:
         parameters = inspect.signature(task.source).parameters.values()

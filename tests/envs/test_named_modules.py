@@ -40,7 +40,7 @@ FROM_FILES = {
 
 
 def as_in_a_new_process():
-    for module in ("notes", "helper", "download", "download.notes", "package"):
+    for module in ("notes", "download", "download.notes", "package"):
         sys.modules.pop(module, None)
     gym.registry.pop("Noted-v0", None)
     targets._allowed.clear()
@@ -98,12 +98,3 @@ def test_pythonpath_names_a_folder_only_by_its_full_path(monkeypatch):
         targets.find("notes.Own", "net.encoder")
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
     assert targets.find("notes.Own", "net.encoder").__name__ == "Own"
-
-
-def test_own_modules_are_those_that_are_named_and_those_that_they_import():
-    Path("helper.py").write_text("import json\nimport torch\nimport lightsac\nfrom notes import Own\n")
-    settings = {"net": {"encoder": {"_target_": "helper.Own"}}, "env": {"id": "Pendulum-v1"}}
-    targets.allow(settings)
-    targets.find("helper.Own", "net.encoder")
-    found = targets.own_modules(settings)
-    assert list(found) == ["helper", "notes", "tests.tasks"] and found["notes"] == Path("notes.py").resolve()
