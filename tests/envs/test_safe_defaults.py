@@ -1,5 +1,7 @@
 """No action is repeated on a machine, no object serves two roles, and a score is that of the whole task."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
 
 import lightsac
+from lightsac.core import checkpoint as checkpoints
 from lightsac.core.codec import Codec
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
@@ -165,3 +168,19 @@ def test_a_mask_by_position_follows_the_declared_order(mask):
     assert policy.act(np.zeros(1), mask) == {"valve": 2, "gear": 0}
     codec = Codec(Spec.from_dict(spec.to_dict()))
     assert codec.mask_as_declared(codec.split(np.zeros(1), mask)[1]).tolist() == [0, 0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("version", ["release-1", "release-2"])
+def test_an_earlier_releases_open_episode_is_replayed_only_while_it_repeats(version):
+    saved = checkpoints.read(Path(__file__).parents[1] / "stored" / version / "online")
+    state = saved["ReplayDataModule"]["ranks"][0]["acting"]["envs"]
+
+    def steps_taken(gravity):
+        task = EnvFactory({"id": "Pendulum-v1", "kwargs": {"g": gravity}})
+        envs, taken = task.training(task.spec, [0] * len(state["episodes"]), 0), []
+        step = envs.envs[0].env.step
+        envs.envs[0].env.step = lambda action: taken.append(action) or step(action)
+        envs.load_state_dict(state, replay=True)
+        return len(taken)
+
+    assert steps_taken(9.0) == 1 < steps_taken(10.0) == len(state["episodes"][0]["actions"][0])
