@@ -26,6 +26,7 @@ from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
 
 LEARNING_STARTS = 10_000
+CATCH_UP_RATE = 4  # times the usual one
 
 
 class ReplayDataModule(DataModule):
@@ -211,11 +212,11 @@ class ReplayDataModule(DataModule):
         self._stop_acting()
 
     def _steps_to_learn_for(self) -> int:
-        """Those after the warm-up. Updates that had to wait for a first batch catch up at twice the usual rate."""
+        """Those after the warm-up. Updates that had to wait for a first batch catch up gradually."""
         steps = self.env_steps - self.warm_up
         if self._catches_up_at_once or not isinstance(self.buffer, ReplayBuffer):
             return steps
-        return min(steps, 2 * (self.env_steps + 1 - self.buffer.from_replay * self._processes))
+        return min(steps, CATCH_UP_RATE * (self.env_steps + 1 - self.buffer.from_replay * self._processes))
 
     def _expected_rows(self) -> float:
         """That this process will store for each seed."""

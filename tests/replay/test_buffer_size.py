@@ -43,7 +43,7 @@ def test_a_buffer_that_grows_gives_the_bits_of_one_that_was_whole_from_the_start
     torch.testing.assert_close(weights(12), weights(math.inf), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("steps", "updates"), [(8, 2), (10, 6), (20, 20)])
+@pytest.mark.parametrize(("steps", "updates"), [(8, 4), (9, 8), (20, 20)])
 def test_updates_that_waited_for_a_batch_of_8_catch_up_without_a_burst(steps, updates):
     data = online(learning_starts=0, steps=steps)
     assert fit(lightsac.SAC(data.spec, **SMALL), data, -1).global_step == updates
