@@ -4,10 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
-from lightsac.datasets.recording import record
-from lightsac.datasets.sources.minari_write import require_new_id, write
-from lightsac.run.saved_run import ENV_HELP, RUN_HELP, SavedRun, count, whole_number
-from lightsac.settings.run import EvalSettings
+from lightsac.commands.options import ENV_HELP, RUN_HELP, count, whole_number
+from lightsac.core.text import print_safely
 
 
 def main(argv: list[str]) -> None:
@@ -22,16 +20,28 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--env", help=ENV_HELP)
     options = parser.parse_args(argv)
 
-    run = SavedRun.read(options.run)
-    task = run.task(options.env)
+    # With PyTorch, which --help need not wait for.
+    from lightsac.core import targets
+    from lightsac.datasets.recording import record
+    from lightsac.datasets.sources.minari_write import require_new_id, write
+    from lightsac.run.saved_run import SavedRun
+    from lightsac.settings.run import EvalSettings
+
     name = re.sub(r"[^A-Za-z0-9_]+", "_", Path(options.run).resolve().name)
     dataset_id = options.id or f"collected/{name}-v0"
-    require_new_id(dataset_id)
     episodes = None if options.steps else options.episodes or 100
-    max_steps = EvalSettings(**run.about["config"]["eval"] if run.about else {}).max_steps
-    log = record(task, run.policy, options.seed, options.steps, episodes, options.greedy, max_steps)
+    targets.allow({"id": options.env})
+    with targets.from_file():
+        run = SavedRun.read(options.run)
+        task = run.task(options.env)
+        require_new_id(dataset_id)
+        max_steps = run.about.get("config", {}).get("eval", {}).get("max_steps", EvalSettings().max_steps)
+        log = record(task, run.policy, options.seed, options.steps, episodes, options.greedy, max_steps)
     how = "Greedy" if options.greedy else "Sampled"
     folder = write(log, dataset_id, f"{how} actions of a lightsac policy in {task.name}.")
     returns = log.returns()
-    print(f"{dataset_id}: {len(log):,} steps, {len(returns):,} episodes, mean return {returns.mean():,.1f}")
-    print(f"Saved in {folder}\nTrain on it with: data=minari data.id={dataset_id}")
+    print_safely(
+        f"{dataset_id}: {len(log):,} steps, {len(returns):,} episodes, mean return {returns.mean():,.1f}",
+        f"Saved in {folder}",
+        f"Train on it with: data=minari data.id={dataset_id}",
+    )

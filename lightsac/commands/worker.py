@@ -4,14 +4,7 @@ import argparse
 import os
 import threading
 
-from torch.distributed import DistError
-
-from lightsac.cluster import apex_worker, wire
 from lightsac.core.errors import RunEnded, UserError
-from lightsac.envs.factory import EnvFactory
-from lightsac.run import build
-from lightsac.run.config import resolve
-from lightsac.run.folder import RunFolder
 
 PATIENCE_SECONDS = 3600  # a learner may evaluate or save for a long time
 
@@ -25,17 +18,35 @@ def main(argv: list[str]) -> None:
     if options.end_with_stdin:
         threading.Thread(target=_end_with_stdin, daemon=True).start()
 
-    if (stored := RunFolder(options.run).read_config()) is None:
-        raise UserError(f"{options.run} holds no config.yaml. Start the learner first, and give its run folder.")
+    from lightsac.core.targets import from_file
+
+    with from_file():
+        _work(options.run, options.learner)
+
+
+def _work(run: str, learner: str) -> None:
+    from torch.distributed import DistError
+
+    from lightsac.cluster import apex_worker, wire
+    from lightsac.core import secrets
+    from lightsac.envs.factory import EnvFactory
+    from lightsac.run import build
+    from lightsac.run.config import resolve
+    from lightsac.run.folder import RunFolder
+
+    stored = RunFolder(run).read_config()
+    if stored is None:
+        raise UserError(f"{run} holds no config.yaml. Start the learner first, and give its run folder.")
     config = resolve(stored)
     if not config.workers:
-        raise UserError(f"{options.run} was not started with workers=N, so it takes no workers.")
+        raise UserError(f"{run} was not started with workers=N, so it takes no workers.")
+    secrets.require_known(config.env.model_dump(), "env")
     task = EnvFactory(config.env)
     model = build.model(config, task.spec, config.seed).eval()
     try:
-        store = wire.connect(options.learner, config.apex.timeout, PATIENCE_SECONDS)
+        store = wire.connect(learner, config.apex.timeout, PATIENCE_SECONDS)
     except (DistError, OSError) as error:
-        raise RunEnded(f"No learner answers at {options.learner}: {str(error).splitlines()[0]}") from error
+        raise RunEnded(f"No learner answers at {learner}: {str(error).splitlines()[0]}") from error
     try:
         apex_worker.work(store, model, task, config.seed, config.apex.chunk, config.fingerprint())
     except DistError:
