@@ -15,7 +15,7 @@ import yaml
 
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.messages import activity
-from lightsac.core.migration import current_config
+from lightsac.core.migration import current_config, format_of_config
 from lightsac.core.migration.reports import aids_in_the_score, without_idle_differences
 from lightsac.core.results import HoldoutErrors, Results, read_results
 from lightsac.core.text import printable
@@ -131,7 +131,7 @@ def read_config(path: Path, version: int) -> dict[str, Any]:
     if aids := aids_in_the_score(config, version):
         config["scored_after"] = aids
     try:
-        return without_idle_differences(current_config(config, version))
+        return without_idle_differences(current_config(config, format_of_config(config, [version])))
     except (KeyError, TypeError, AttributeError):  # another library's, which may hold any keys
         return config
 
