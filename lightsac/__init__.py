@@ -46,6 +46,7 @@ _HOMES = {
     "Log": "datasets.log",
     "load_policy": "policy.trained",
     "make_report": "report.make",
+    "make_review": "run.reviewing",
     "load_runs": "report.data_frame",
     "UserError": "core.errors",
     "RunEnded": "core.errors",
