@@ -14,7 +14,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--out", help="default: review.html in the run's folder")
     options = parser.parse_args(argv)
 
-    from lightsac.run.reviewing import review  # here, so that --help does not wait for PyTorch
+    from lightsac.run.reviewing import make_review  # here, so that --help does not wait for PyTorch
 
-    found = review(options.run, options.data, options.out)
+    found = make_review(options.run, options.data, options.out)
     print_safely(f"Wrote {found.path}.", *found.findings)

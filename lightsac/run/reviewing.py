@@ -1,4 +1,4 @@
-"""`lightsac.review`: a saved run's policy, shown on a later log of its plant."""
+"""`lightsac.make_review`: a saved run's policy, shown on a later log of its plant."""
 
 import logging
 import os
@@ -31,7 +31,7 @@ class Review:
     supported: np.ndarray = field(repr=False)  # for each row that was reviewed
 
 
-def review(run: str | os.PathLike, data: Any, out: str | os.PathLike | None = None) -> Review:
+def make_review(run: str | os.PathLike, data: Any, out: str | os.PathLike | None = None) -> Review:
     """Writes one HTML page: what the policy would have done on the later log `data`, which readings its own log
     supports, and the fit and step responses of the plant's models. `out` is review.html in the run's folder."""
     saved = SavedRun.read(os.fspath(run))

@@ -111,12 +111,13 @@ def test_a_users_own_classes_and_source_load_and_nothing_else_in_a_checkpoint_is
 
 
 @pytest.mark.parametrize("spec", specs("own.trap"), ids=["environment", "wrapper"])
-def test_nothing_in_minari_metadata_is_called(spec, capsys):
+def test_nothing_in_minari_metadata_is_called(spec, capsys, monkeypatch):
     file = next(write(random_log("Pendulum-v1", size=420), "tests/trap-v0", "A test").rglob("metadata.json"))
     file.write_text(json.dumps(json.loads(file.read_text()) | {"env_spec": spec, "eval_env_spec": spec}))
     main(["inspect", "tests/trap-v0"])
     assert "own" not in sys.modules
     data = ["data=minari", "data.id=tests/trap-v0", *SHORT[:3]]
     assert results(train("algo=bc", *data))["env"] is None
-    assert "own.trap is not a subclass of" in capsys.readouterr().err
+    assert "which you have never named" in capsys.readouterr().err and "own" not in sys.modules
+    monkeypatch.setenv("LIGHTSAC_MODULES", "own")
     assert "is not a subclass of" in ends(capsys, 2, "algo=sac", *data, "data.mix=0.5", "run_dir=online")

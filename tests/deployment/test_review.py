@@ -7,11 +7,10 @@ import pandas
 import pytest
 
 import lightsac
-from lightsac.commands.review import main
+from lightsac.__main__ import main
 from lightsac.review.modelled import Modelled
 from lightsac.review.rows import Rows, action_values
 from lightsac.review.shadow import Shadow
-from lightsac.run.reviewing import review
 from lightsac.run.saved_data import log_of
 from lightsac.run.saved_run import SavedRun
 from tests.helpers import train
@@ -60,13 +59,13 @@ def test_the_numbers_behind_the_page():
 def test_the_page_marks_what_is_new_and_keeps_names_as_text(capsys):
     folder = trained()
     write_log("later.csv", 300, 1, gain=0.53, modes=("Day", "Night", "Holiday"))
-    main(["run", "--data", "later.csv"])
+    main(["review", "run", "--data", "later.csv"])
     said, page = capsys.readouterr().out, (folder / "review.html").read_text("utf-8")
     assert "most often Mode is a category that the log never held" in said and "plant may have changed" in said
     assert "<b>" not in page and "&lt;b&gt;Level" in page and page.count("data:image/png") == 4
     (folder / "review.html").write_text("my notes")
     with pytest.raises(lightsac.UserError, match="not written by lightsac"):
-        review(folder, "later.csv")
+        lightsac.make_review(folder, "later.csv")
     assert (folder / "review.html").read_text() == "my notes"
 
 
@@ -74,6 +73,6 @@ def test_without_the_training_log_the_page_says_why_it_has_no_models():
     folder = trained()
     write_log("later.csv", 300, 1, modes=("Day", "Holiday"))
     Path("log.csv").unlink()
-    found = review(folder, "later.csv")
+    found = lightsac.make_review(folder, "later.csv")
     assert found.supported[:150].mean() > 0.98 and not found.supported[150:].any()
     assert "No models of the plant" in found.path.read_text("utf-8")
