@@ -20,7 +20,8 @@ from lightsac.run.config import resolve
 from tests.helpers import fit, online, traced_only
 from tests.ranks import on_two_ranks
 
-CLASSES = {file.stem: getattr(lightsac, name) for name, file in sorted(algorithm_files().items())}
+# sysid has no networks and needs the log of a plant, so it has tests of its own.
+CLASSES = {file.stem: getattr(lightsac, name) for name, file in sorted(algorithm_files().items()) if name != "SysID"}
 SUPPORT = {algo: kind.supports for algo, kind in CLASSES.items()}
 SWITCHES = {
     "mix": {"data": {"mix": 0.5}},
