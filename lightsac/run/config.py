@@ -51,7 +51,7 @@ class Config(Options):
     """The length of the run: environment steps, or updates offline."""
     learning_starts: Whole | None = None
     """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`.
-    Updates also wait until replay holds one batch, and then catch up at twice the usual rate."""
+    Updates also wait until replay holds one batch, and then catch up at four times the usual rate."""
     seed: Whole = 0
     """All randomness derives from this."""
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
