@@ -27,6 +27,7 @@ POLICY_SHAPE = (
 INPUT_SCALING = ("normalize_observations", "observation_clip")
 # No log has more than 4% of its rows 5 SDs from its own mean (Chebyshev), so more shows that a sensor has moved.
 FAR_DEVIATIONS, FAR_SHARE = 5.0, 0.05
+MOVED_SHARE = 1e-3  # of its value, for a column that was constant and so has no SD
 
 
 def transfer(
@@ -80,7 +81,7 @@ def policy_settings(settings: dict[str, Any]) -> dict[str, Any]:
 def fit_to_log(trained: Spec, model: Algorithm, data: Dataset, name: str) -> list[str]:
     """After `transfer`, for a later log of the same plant. Returns what to tell the user.
 
-    An observation that has left its range would be clipped to a constant, so it is standardised anew.
+    An observation that has left its range would lie far outside what the networks know, so it is standardised anew.
     """
     notes = []
     if change := changed_period(trained, model.spec, name):
@@ -97,9 +98,10 @@ def fit_to_log(trained: Spec, model: Algorithm, data: Dataset, name: str) -> lis
     normaliser = model.normaliser
     if not normaliser.enabled:
         return notes
-    far = torch.zeros(model.spec.vector_size)
+    far, mean, scale = torch.zeros(model.spec.vector_size), normaliser.shift[0], normaliser.scale[0]
     for steps in data.chunks(np.ones(data.episodes, bool)):
-        far += (((steps.observation.vector - normaliser.shift[0]) * normaliser.scale[0]).abs() > FAR_DEVIATIONS).sum(0)
+        distance = (steps.observation.vector - mean).abs()
+        far += torch.where(scale > 0, distance * scale > FAR_DEVIATIONS, distance > MOVED_SHARE * mean.abs()).sum(0)
     is_far = (far > FAR_SHARE * int(data.usable.sum())).tolist()
     if moved := [x for x in signals(model.spec, "observation") if is_far[x.column] and not x.choices]:
         normaliser.forget([x.column for x in moved])
