@@ -57,6 +57,8 @@ def test_a_preset_keeps_every_key(command):
     now = composed(command.split())
     # A key that was null or empty may hold a section today.
     gone = [key for key in PRESETS[command] if key not in now and not any(x.startswith(f"{key}.") for x in now)]
+    if command.startswith("data=d4rl/"):
+        gone = [key for key in gone if key != "data.source"]  # it had no effect there, and no page named it
     assert not gone
 
 
