@@ -101,7 +101,8 @@ def _action_table(rows: Rows, shadow: Shadow) -> list[tuple[str, list[tuple[str,
             measures = [("the same choice", "", f"{np.mean(both[0] == both[1]):.0%}")]
         else:
             measures = [("mean", both[0].mean(), both[1].mean())]
-            measures.append(("range", *(f"{x.min():.4g} to {x.max():.4g}" for x in both)))
+            ranges = [f"{x.min():.4g} to {x.max():.4g}" for x in both]
+            measures.append(("range", ranges[0], ranges[1]))
         if not signal.choices and goes_on.any():
             moves = [np.abs(x - before[signal])[goes_on] for x in both]
             allowed = f" ({rates[signal.name]:g} is allowed)" if signal.name in rates else ""

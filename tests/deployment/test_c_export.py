@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from torch import nn
 
 import lightsac
 from lightsac.__main__ import main
@@ -87,7 +88,9 @@ def test_names_stay_text():
 
 
 def test_a_policy_without_a_log_flags_only_dead_readings():
-    policy = TrainedPolicy(lightsac.SAC(online("Pendulum-v1").spec, net={"hidden": [8, 8]}).actor_of(0))
+    model = lightsac.BC(online("Pendulum-v1").spec)
+    model.policy = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.Linear(8, 8), nn.ELU(), nn.Linear(8, 1), nn.Tanh())
+    policy = TrainedPolicy(model.actor_of(0))
     export(policy, "policy.c")
     found = run_in_c([[1, 0, 3, 0], [1, np.inf, 3, 0]])
     np.testing.assert_allclose(found, [[1, policy.act([1, 0, 3]).item()], [0, 0]], atol=1e-6)

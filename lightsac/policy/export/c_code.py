@@ -143,8 +143,8 @@ class Translator:
             return value
         if name == "leaky_relu":
             return self._each("{0} < 0.0f ? {0} * {1} : {0}", [args[0], args[1] if args[1:] else 0.01], shape)
-        if name == "elu" and len(args) == 1:
-            return self._each("{0} < 0.0f ? expm1f({0}) : {0}", args, shape)
+        if name == "elu" and all(factor == 1 for factor in args[1:]):
+            return self._each("{0} < 0.0f ? expm1f({0}) : {0}", args[:1], shape)
         if name == "gelu" and kwargs.get("approximate") == "tanh":
             return self._each(GELU, args, shape)
         if name not in ELEMENTWISE or kwargs:
