@@ -1,6 +1,7 @@
 """Conservative Q-learning, CQL(H) (arXiv:2006.04779): SAC whose Q is pushed down away from the data."""
 
 import math
+from typing import Any
 
 import torch
 from pydantic import model_validator
@@ -11,7 +12,8 @@ from lightsac.algos.base import Algorithm
 from lightsac.algos.support import EVERYTHING
 from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
-from lightsac.core.errors import UserError
+from lightsac.core.errors import UserError, notice
+from lightsac.engine import folded
 from lightsac.nets.action_values import ActionValues, action_values
 from lightsac.nets.batch_norm import in_mode, uses_batch_statistics
 from lightsac.nets.heads import Critic, Policy, target_of
@@ -63,6 +65,8 @@ class CQL(Algorithm):
     Settings = CQLSettings
     supports = EVERYTHING - {"memory", "rewards", "workers"}
     needs_data = True
+    began_on_kernel: bool | None = None  # a run keeps to its path, so that it resumes exactly
+    has_kernel = False  # built and checked, for this fit
 
     def build(self) -> None:
         sampling = self.settings.changed("actions_per_proposal", "max_q_backup", "sampled_gradient")
@@ -110,20 +114,14 @@ class CQL(Algorithm):
         return batch.reward + batch.discount * value.take_along_dim(q.argmax(-2, keepdim=True), -2).squeeze(-2)
 
     def critic_loss(self, batch: Batch) -> Metrics:
-        values = action_values(self.critic, batch.observation, self.spec)
-        q = values.of(batch.action)
-        metrics = losses.regression(batch, q, self.backup(batch), factor=1.0)
-        has_batch_statistics = uses_batch_statistics(self.critic)
-        with in_mode(self.critic, training=False):  # all actions meet one function, whatever layers the critic has
-            if has_batch_statistics:
-                values = action_values(self.critic, batch.observation, self.spec)
-                q = values.of(batch.action)
-            gap = batch.mean((self.soft_maximum(batch, values) - q).mean(0))
+        on_kernel = self.has_kernel and self._suits_kernel()
+        metrics, gaps = self._folded_terms(batch) if on_kernel else self._terms(batch)
+        gap = batch.mean(gaps.mean(0))
         penalty = self.settings.penalty_weight * gap
         if self.lagrange is not None:
             metrics["excess"] = penalty - self.settings.target_gap
             penalty = self.lagrange().detach() * metrics["excess"]
-        penalty = len(q) * penalty  # summed over critics, like the TD loss
+        penalty = len(gaps) * penalty  # summed over critics, like the TD loss
         return metrics | {
             "loss": metrics["loss"] + penalty,
             "td_loss": metrics["loss"],
@@ -163,3 +161,66 @@ class CQL(Algorithm):
     def floor(self, batch: Batch, proposals: int) -> Tensor | None:
         """A value [..., proposal, 1] below which a proposal is not pushed. Plain CQL has none."""
         return None
+
+    def _terms(self, batch: Batch) -> tuple[Metrics, Tensor]:
+        """The TD loss, and how far the soft maximum lies above the logged action's Q: [critic, ..., stream]."""
+        values = action_values(self.critic, batch.observation, self.spec)
+        q = values.of(batch.action)
+        metrics = losses.regression(batch, q, self.backup(batch), factor=1.0)
+        has_batch_statistics = uses_batch_statistics(self.critic)
+        with in_mode(self.critic, training=False):  # all actions meet one function, whatever layers the critic has
+            if has_batch_statistics:
+                values = action_values(self.critic, batch.observation, self.spec)
+                q = values.of(batch.action)
+            return metrics, self.soft_maximum(batch, values) - q
+
+    # The kernel of engine/folded.cpp
+
+    def _folded_terms(self, batch: Batch) -> tuple[Metrics, Tensor]:
+        """`_terms`, from the same random numbers, with one pass over the logged action and the proposals."""
+        features, target = self.critic.encoder(batch.observation), self.backup(batch)
+        proposals, log_density = self.proposals(batch)
+        floor = self.floor(batch, proposals.shape[-2])
+        actions = torch.cat([batch.action.unsqueeze(-2), proposals], -2)
+        scores = folded.q_of_each(features, actions, folded.weights_of(self.critic))
+        q, proposed = scores[..., 0, :], scores[..., 1:, :]
+        proposed = proposed if floor is None else proposed.maximum(floor)
+        value, logits = losses.soft_maximum(proposed, log_density, self.settings.penalty_temperature)
+        if self.settings.sampled_gradient is not None:  # the kernel skips the proposals that get no gradient
+            index, weight = losses.draw_by_weight(logits.detach(), self.settings.sampled_gradient)
+            is_drawn = index.unsqueeze(-2) == torch.arange(proposals.shape[-2]).unsqueeze(-1)
+            share = (is_drawn * weight.mT).sum(-1, keepdim=True)
+            value = value.detach() + (share * (proposed - proposed.detach())).sum(-2)
+        return losses.regression(batch, q, target, factor=1.0), value - q
+
+    def _suits_kernel(self) -> bool:
+        is_stock = getattr(self.soft_maximum, "__func__", None) is STOCK_SOFT_MAXIMUM
+        return is_stock and folded.serves(self.critic, self._actions_per_state())
+
+    def _actions_per_state(self) -> int:
+        return 1 + 3 * self.settings.actions_per_proposal
+
+    def on_train_start(self) -> None:
+        is_new = self.began_on_kernel is None or not self.clock.updates
+        with self.precision_context():
+            self.has_kernel = self.compile_mode is not False and self._suits_kernel()
+        self.has_kernel &= is_new or bool(self.began_on_kernel)
+        if self.has_kernel and (reason := folded.objection(self.critic, self.runs, self._actions_per_state())):
+            notice(f"The penalty runs without its kernel, and more slowly, because {reason}.")
+            self.has_kernel = False
+        if is_new:
+            self.began_on_kernel = self.has_kernel
+        super().on_train_start()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if self.began_on_kernel and "training" in checkpoint["lightsac"]:
+            checkpoint["lightsac"]["training"]["kernel"] = True
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if self._is_fitting() and "training" in checkpoint["lightsac"]:
+            self.began_on_kernel = "kernel" in checkpoint["lightsac"]["training"]
+
+
+STOCK_SOFT_MAXIMUM = CQL.soft_maximum

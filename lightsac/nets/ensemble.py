@@ -61,7 +61,7 @@ class Ensemble(Body):
         self.members, self.widest = members, max(sizes)
 
     def of_rows(self, rows: Tensor) -> Tensor:
-        if not self._only_relu():
+        if not self.is_only_relu():
             return self._layer_by_layer(rows)
         weights = [x for layer in self.layers for x in (layer.weight, layer.bias)]
         # A chunk's activations stay in the processor's cache from one layer to the next.
@@ -71,7 +71,7 @@ class Ensemble(Body):
             return perceptron(rows, *weights)
         return torch.cat([perceptron(piece, *weights) for piece in rows.split(chunk, 1)], 1)
 
-    def _only_relu(self) -> bool:
+    def is_only_relu(self) -> bool:
         """Whether the layers can run as one. A hook, a parametrisation or another kind of layer needs its own call."""
         plain = self.activation is torch.relu and not self.norms and not self.dropout
         return plain and all(type(layer) is Affine and not has_hooks(layer) for layer in self.layers)

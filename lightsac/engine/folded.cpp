@@ -1,0 +1,395 @@
+// Q of many actions at each state, for a ReLU network with one output, and its gradient. folded.py calls it.
+//
+// The actions of one state switch nearly the same units on. With m the first layer's mask at their mean,
+//
+//     relu(z) = m z + relu(±z),  with the minus where m is 1.
+//
+// The first term is linear in the action, so it passes through the second layer once for the whole state. The second
+// is zero wherever an action's mask equals m, so its product is sparse. Likewise, in the backward pass, the last hidden
+// layer's mask differs in few units from that of the state's first action. Nothing is approximated.
+#include <immintrin.h>
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#define UNROLL _Pragma("GCC unroll 16")
+
+namespace {
+
+#ifdef __AVX512F__
+using Vector = __m512;
+uint64_t nonzero_lanes(Vector v) { return _mm512_cmp_ps_mask(v, Vector{}, _CMP_NEQ_UQ); }
+Vector relu(Vector v) { return _mm512_max_ps(Vector{}, v); }
+#else
+using Vector = __m256;
+uint64_t nonzero_lanes(Vector v) { return _mm256_movemask_ps(_mm256_cmp_ps(v, Vector{}, _CMP_NEQ_UQ)); }
+Vector relu(Vector v) { return _mm256_max_ps(Vector{}, v); }  // in this order, NaN stays NaN
+#endif
+
+constexpr long LANES = sizeof(Vector) / sizeof(float);
+constexpr long BLOCK = 64;  // columns, with one bit each in a word of a mask. The width is a multiple of this
+constexpr long GROUP = 4;   // rows that share each load of a weight, where they are too dense to go alone
+constexpr long CHUNK = 32;  // rows that the backward pass takes at a time
+
+typedef float Unaligned __attribute__((vector_size(sizeof(Vector)), aligned(4)));
+Unaligned& at(float* address) { return *reinterpret_cast<Unaligned*>(address); }
+Vector at(const float* address) { return *reinterpret_cast<const Unaligned*>(address); }
+
+// Which of a block's columns are not zero.
+uint64_t nonzero(const float* block) {
+  uint64_t bits = 0;
+  UNROLL for (long j = 0; j < BLOCK; j += LANES) bits |= nonzero_lanes(at(block + j)) << j;
+  return bits;
+}
+
+// Starts as zeros, with room for whole groups. A spare cache line after each row spreads a block over the cache's sets.
+class Matrix {
+  struct alignas(64) Line { float values[16]; };
+  std::vector<Line> lines;
+
+ public:
+  const long width, stride;
+  Matrix(long rows, long width) : lines((rows + GROUP) * (width / 16 + 1)), width(width), stride(width + 16) {}
+  float* operator[](long row) { return reinterpret_cast<float*>(lines.data()) + row * stride; }
+
+  void read(long first, long rows, const float* from) {
+    for (long i = 0; i < rows; i++) memcpy((*this)[first + i], from + i * width, width * sizeof(float));
+  }
+  void write(long rows, float* to) {
+    for (long i = 0; i < rows; i++) memcpy(to + i * width, (*this)[i], width * sizeof(float));
+  }
+};
+
+// A matrix as groups of ROWS rows, each with a list of the columns in which it is not zero.
+template <long ROWS>
+class Sparse {
+ public:
+  struct Term { int column; float values[ROWS]; };
+  long groups = 0;
+
+  Sparse(long rows, long columns) : terms((rows / ROWS + 1) * columns), starts(rows / ROWS + 2, terms.data()) {}
+  const Term* begin(long group) const { return starts[group]; }
+  const Term* end(long group) const { return starts[group + 1]; }
+  void clear() { groups = 0, next = terms.data(); }
+  void end_group() { starts[++groups] = next; }
+
+  void add(long column, float value) {
+    next->column = column;
+    UNROLL for (long r = 0; r < ROWS; r++) next->values[r] = value;
+    next++;
+  }
+
+  // Adds the columns of x's rows from `row` on in which `pattern`, which has one row or as many, is not zero.
+  void add_where(Matrix& x, long row, const float* pattern, long pattern_rows) {
+    const float* from = x[row];
+    const long stride = x.stride;
+    Term* term = next;
+    for (long block = 0; block < x.width; block += BLOCK) {
+      uint64_t bits = 0;
+      for (long r = 0; r < pattern_rows; r++) bits |= nonzero(pattern + r * stride + block);
+      for (; bits; bits &= bits - 1, term++) {
+        const long column = block + __builtin_ctzll(bits);
+        term->column = column;
+        UNROLL for (long r = 0; r < ROWS; r++) term->values[r] = from[r * stride + column];
+      }
+    }
+    next = term;
+  }
+  void add_nonzero(Matrix& x, long row) { add_where(x, row, x[row], ROWS); }
+
+ private:
+  std::vector<Term> terms;
+  std::vector<Term*> starts;
+  Term* next = terms.data();
+};
+
+// The columns that the registers hold for each of a group's rows.
+template <long ROWS>
+constexpr long SPAN = LANES * LANES / ROWS < BLOCK ? LANES * LANES / ROWS : BLOCK;
+
+// out = x @ weights, or its ReLU, from out's row `first` on. Columns come first, so their weights stay in the cache.
+template <bool RELU, long ROWS>
+void multiply(const Sparse<ROWS>& x, Matrix& weights, Matrix& out, long first = 0) {
+  constexpr long VECTORS = SPAN<ROWS> / LANES;
+  const long stride = out.stride;
+  for (long column = 0; column < out.width; column += SPAN<ROWS>) {
+    const float* from = weights[0] + column;
+    float* to = out[first] + column;
+    for (long group = 0; group < x.groups; group++, to += ROWS * stride) {
+      Vector sums[ROWS][VECTORS] = {};
+      for (auto term = x.begin(group); term != x.end(group); term++) {
+        const float* row = from + term->column * stride;
+        UNROLL for (long r = 0; r < ROWS; r++)
+          UNROLL for (long v = 0; v < VECTORS; v++) sums[r][v] += term->values[r] * at(row + v * LANES);
+      }
+      UNROLL for (long r = 0; r < ROWS; r++)
+        UNROLL for (long v = 0; v < VECTORS; v++) at(to + r * stride + v * LANES) = RELU ? relu(sums[r][v]) : sums[r][v];
+    }
+  }
+}
+
+// out += x.T @ y
+template <long ROWS>
+void add_transposed_product(const Sparse<ROWS>& x, Matrix& y, Matrix& out) {
+  constexpr long VECTORS = SPAN<ROWS> / LANES;
+  const long stride = out.stride;
+  for (long column = 0; column < out.width; column += SPAN<ROWS>) {
+    const float* from = y[0] + column;
+    float* to = out[0] + column;
+    for (long group = 0; group < x.groups; group++, from += ROWS * stride) {
+      Vector held[ROWS][VECTORS];
+      UNROLL for (long r = 0; r < ROWS; r++)
+        UNROLL for (long v = 0; v < VECTORS; v++) held[r][v] = at(from + r * stride + v * LANES);
+      for (auto next = x.begin(group); next != x.end(group); next++) {
+        const auto term = *next;
+        float* row = to + term.column * stride;
+        UNROLL for (long v = 0; v < VECTORS; v++) {
+          Vector sum = at(row + v * LANES);
+          UNROLL for (long r = 0; r < ROWS; r++) sum += term.values[r] * held[r][v];
+          at(row + v * LANES) = sum;
+        }
+      }
+    }
+  }
+}
+
+void add_scaled(float* to, float factor, const float* from, long width) {
+  for (long j = 0; j < width; j += LANES) at(to + j) += factor * at(from + j);
+}
+
+// Each member's states are cut into `pieces`, which threads take. `squares` counts the layers of width × width.
+struct Sizes { long threads, pieces, members, runs, states, count, action_size, width, squares; };
+
+// What both passes have. Member m belongs to run m % runs.
+struct Shared {
+  const float* base;     // [member, state, width]: the first layer, for an action of zeros
+  const float* actions;  // [run, state, count, action_size]
+  const float* first;    // [member, action_size, width]: the first layer's weights of the action
+  float* middle;         // [member, state, count, squares - 1, width]: activations after the first, before the last
+  uint64_t* masks;       // [member, state, count, width / BLOCK]: which units of the last hidden layer are on
+};
+
+struct Forward : Shared {
+  const float* weights;  // [member, square, width, width]
+  const float* biases;   // [member, square, width]
+  const float* last;     // [member, width]
+  float* q;              // [member, state, count], without the output's bias
+  float* first_mask;     // [member, state, width]: `masks` of each state's first action, as 0 and 1
+};
+
+void forward(const Sizes& n, const Forward& io, long member, long piece) {
+  const long width = n.width, size = n.action_size, count = n.count;
+  // Rows after a layer's weights hold its bias. The second layer has the folded rows there: a slope for each of the
+  // action's entries, and a constant.
+  std::vector<Matrix> layers;
+  for (long l = 0; l < n.squares; l++) {
+    layers.emplace_back(width + size + 1, width);
+    layers[l].read(0, width, io.weights + (member * n.squares + l) * width * width);
+    layers[l].read(width, 1, io.biases + (member * n.squares + l) * width);
+  }
+  const float* first = io.first + member * size * width;
+  const float* last = io.last + member * width;
+  Matrix linear(size + 1, width), at_mean(1, width), h(count, width);
+  Sparse<1> inputs(count, size + 1), differences(count, width + size + 1);
+  Sparse<GROUP> dense(count + size + 1, width + 1);
+
+  for (long state = n.states * piece / n.pieces; state < n.states * (piece + 1) / n.pieces; state++) {
+    const long place = member * n.states + state;
+    const float* actions = io.actions + (member % n.runs * n.states + state) * count * size;
+    linear.read(0, size, first);  // z = [action, 1] @ linear
+    linear.read(size, 1, io.base + place * width);
+
+    // The mask m, at the mean action.
+    inputs.clear();
+    for (long i = 0; i < size; i++) {
+      float sum = 0;
+      for (long row = 0; row < count; row++) sum += actions[row * size + i];
+      inputs.add(i, sum / count);
+    }
+    inputs.add(size, 1);
+    inputs.end_group();
+    multiply<true>(inputs, linear, at_mean);
+
+    // m z, through the second layer.
+    dense.clear();
+    for (long row = 0; row <= size; row += GROUP) {
+      dense.add_where(linear, row, at_mean[0], 1);
+      dense.end_group();
+    }
+    multiply<false>(dense, layers[0], layers[0], width);
+    add_scaled(layers[0][width + size], 1, io.biases + member * n.squares * width, width);
+
+    // relu(±z), for each action.
+    for (long i = 0; i <= size; i++) {
+      for (long j = 0; j < width; j += LANES) {
+        const Vector z = at(linear[i] + j);
+        at(linear[i] + j) = at(at_mean[0] + j) != 0 ? -z : z;
+      }
+    }
+    inputs.clear();
+    for (long row = 0; row < count; row++) {
+      for (long i = 0; i < size; i++) inputs.add(i, actions[row * size + i]);
+      inputs.add(size, 1);
+      inputs.end_group();
+    }
+    multiply<true>(inputs, linear, h);
+
+    // The second layer, from both terms.
+    differences.clear();
+    for (long row = 0; row < count; row++) {
+      differences.add_nonzero(h, row);
+      for (long i = 0; i < size; i++) differences.add(width + i, actions[row * size + i]);
+      differences.add(width + size, 1);
+      differences.end_group();
+    }
+    multiply<true>(differences, layers[0], h);
+
+    // Further layers can only leave out the units that are off.
+    for (long l = 1; l < n.squares; l++) {
+      for (long row = 0; row < count; row++) {
+        memcpy(io.middle + ((place * count + row) * (n.squares - 1) + l - 1) * width, h[row], width * sizeof(float));
+      }
+      memset(h[count], 0, GROUP * h.stride * sizeof(float));
+      dense.clear();
+      for (long row = 0; row < count; row += GROUP) {
+        dense.add_nonzero(h, row);
+        dense.add(width, 1);
+        dense.end_group();
+      }
+      multiply<true>(dense, layers[l], h);
+    }
+
+    for (long row = 0; row < count; row++) {
+      const float* units = h[row];
+      Vector sums[2] = {};
+      for (long block = 0; block < width; block += BLOCK) {
+        io.masks[((place * count + row) * width + block) / BLOCK] = nonzero(units + block);
+        UNROLL for (long j = 0; j < BLOCK; j += LANES) sums[j / LANES % 2] += at(units + block + j) * at(last + block + j);
+      }
+      float q = 0;
+      UNROLL for (long lane = 0; lane < LANES; lane++) q += (sums[0] + sums[1])[lane];
+      io.q[place * count + row] = q;
+    }
+    for (long j = 0; j < width; j += LANES) at(io.first_mask + place * width + j) = at(h[0] + j) != 0 ? Vector{} + 1 : 0;
+  }
+}
+
+// Here the output's weights are part of the top square layer, so the slope of Q at that layer is just its mask.
+// The caller does the dense share, in which every action has its state's `first_mask`. This adds the differences.
+struct Backward : Shared {
+  const float* transposed;   // [member, square, width, width]: the weights, as [output, input]
+  const float* first_slope;  // [member, state, width]: first_mask @ the top one of them
+  const float* dq;           // [member, state, count]. A row with 0 costs nothing
+  // The results, which start as zeros.
+  float* weighted;     // [member, state, width]: the top layer's inputs times dq, summed over the actions
+  float* dbase;        // [member, state, width]
+  float* dfirst;       // [member, piece, action_size, width]
+  float* dtransposed;  // [member, piece, square, width, width]
+  float* dbiases;      // [member, piece, square, width]
+};
+
+void backward(const Sizes& n, const Backward& io, long member, long piece) {
+  const long width = n.width, size = n.action_size, count = n.count, top = n.squares - 1, words = width / BLOCK;
+  const long task = member * n.pieces + piece;
+  std::vector<Matrix> layers, dlayers;
+  for (long l = 0; l <= top; l++) {
+    layers.emplace_back(width, width);
+    layers[l].read(0, width, io.transposed + (member * n.squares + l) * width * width);
+    dlayers.emplace_back(width, width);
+  }
+  float* dbiases = io.dbiases + task * n.squares * width;
+  Matrix first(size, width), dfirst(size, width), h(CHUNK, width), gradient(CHUNK, width);
+  first.read(0, size, io.first + member * size * width);
+  Sparse<1> inputs(CHUNK, size), flips(CHUNK, width);
+  Sparse<GROUP> dense(CHUNK, width);
+
+  long next = (member * n.states + n.states * piece / n.pieces) * count;
+  const long end = (member * n.states + n.states * (piece + 1) / n.pieces) * count;
+  while (next < end) {
+    long rows[CHUNK], places[CHUNK], used = 0;
+    for (; next < end && used < CHUNK; next++) {
+      rows[used] = next;
+      used += io.dq[next] != 0;
+    }
+
+    inputs.clear();
+    flips.clear();
+    for (long r = 0; r < used; r++) {
+      places[r] = rows[r] / count;
+      const float* action = io.actions + rows[r] % (n.runs * n.states * count) * size;
+      for (long i = 0; i < size; i++) inputs.add(i, action[i]);
+      inputs.end_group();
+      const float changes[2] = {-io.dq[rows[r]], io.dq[rows[r]]};  // of a unit that is off here, and of one that is on
+      for (long word = 0; word < words; word++) {
+        const uint64_t own = io.masks[rows[r] * words + word];
+        for (uint64_t bits = own ^ io.masks[places[r] * count * words + word]; bits; bits &= bits - 1) {
+          const long bit = __builtin_ctzll(bits);
+          flips.add(word * BLOCK + bit, changes[own >> bit & 1]);
+          dbiases[top * width + word * BLOCK + bit] += changes[own >> bit & 1];
+        }
+      }
+      flips.end_group();
+    }
+
+    for (long l = top; l >= 0; l--) {
+      // h becomes the input of layer l.
+      if (l == 0) multiply<false>(inputs, first, h);
+      for (long r = 0; r < used; r++) {
+        if (l > 0) {
+          h.read(r, 1, io.middle + (rows[r] * top + l - 1) * width);
+          continue;
+        }
+        const float* base = io.base + places[r] * width;
+        float* units = h[r];
+        for (long j = 0; j < width; j += LANES) at(units + j) = relu(at(units + j) + at(base + j));
+      }
+
+      // The gradient of its weights, and that of h.
+      if (l == top) {
+        add_transposed_product(flips, h, dlayers[l]);
+        multiply<false>(flips, layers[l], gradient);
+        for (long r = 0; r < used; r++) {
+          add_scaled(io.weighted + places[r] * width, io.dq[rows[r]], h[r], width);
+          add_scaled(gradient[r], io.dq[rows[r]], io.first_slope + places[r] * width, width);
+        }
+      } else {
+        memset(gradient[used], 0, GROUP * gradient.stride * sizeof(float));
+        dense.clear();
+        for (long r = 0; r < used; r += GROUP) {
+          dense.add_nonzero(gradient, r);
+          dense.end_group();
+        }
+        add_transposed_product(dense, h, dlayers[l]);
+        multiply<false>(dense, layers[l], gradient);
+      }
+
+      // Back through the ReLU that made h.
+      for (long r = 0; r < used; r++) {
+        float* dbias = l > 0 ? dbiases + (l - 1) * width : io.dbase + places[r] * width;
+        float *slopes = gradient[r], *units = h[r];
+        for (long j = 0; j < width; j += LANES) {
+          const Vector passed = at(units + j) != 0 ? at(slopes + j) : 0;
+          at(slopes + j) = passed;
+          at(dbias + j) += passed;
+        }
+      }
+    }
+    add_transposed_product(inputs, gradient, dfirst);
+  }
+  dfirst.write(size, io.dfirst + task * size * width);
+  for (long l = 0; l <= top; l++) dlayers[l].write(width, io.dtransposed + (task * n.squares + l) * width * width);
+}
+
+}  // namespace
+
+// No two tasks write to the same place, so the result does not depend on which thread takes which.
+extern "C" void folded_forward(const Sizes* n, const Forward* io) {
+#pragma omp parallel for num_threads(n->threads)
+  for (long task = 0; task < n->members * n->pieces; task++) forward(*n, *io, task / n->pieces, task % n->pieces);
+}
+
+extern "C" void folded_backward(const Sizes* n, const Backward* io) {
+#pragma omp parallel for num_threads(n->threads)
+  for (long task = 0; task < n->members * n->pieces; task++) backward(*n, *io, task / n->pieces, task % n->pieces);
+}
