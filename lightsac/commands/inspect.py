@@ -11,10 +11,11 @@ from lightsac.core.paths import atomic_write
 if TYPE_CHECKING:
     from lightsac.datasets.audit.survey import Survey
     from lightsac.datasets.log import Log
+    from lightsac.datasets.sources.experiment import NamedData
 
 EXAMPLES = """\
 examples:
-  lightsac inspect export/ --config conf/experiment/plant.yaml --html export.html
+  lightsac inspect plant/ --config conf/experiment/plant.yaml --html plant.html
   lightsac inspect conf/experiment/plant.yaml
   lightsac inspect log.csv
   lightsac inspect log.csv data.columns.reward=profit 'data.columns.observation=[temp_*,flow]'
@@ -40,36 +41,35 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--to-minari", metavar="ID", help="also save the data as a Minari dataset")
     parser.add_argument("--config", type=Path, metavar="FILE", help="also write an experiment's YAML to start from")
     arguments = parser.parse_intermixed_args(argv)
-    data, settings, env_id = _read_experiment(arguments.data)
-    env_id = _apply_settings(arguments.settings, settings) or env_id
-    data = _one_path(settings.pop("path", data))
     _check_outputs(arguments)
 
-    from lightsac.datasets.readers.roles import MissingRoleError
-    from lightsac.datasets.sources.lookup import find_source
+    from lightsac.datasets.audit.survey import survey
+    from lightsac.datasets.sources.experiment import named_data
+    from lightsac.tables.column_names import Undecided
 
-    if arguments.config and find_source(data)[0] != "file":
-        raise UserError(f"--config is for your own files. To train on {data}, name it with data=...")
+    data = named_data(arguments.data)
+    _apply_settings(arguments.settings, data)
+    if arguments.config and not data.is_a_file:
+        raise UserError(f"--config is for your own files. To train on {data.name}, name it with data=...")
+    only_looking = arguments.to_minari is None
     try:
-        log = _read(data, dict(settings), env_id)
+        log = data.read(only_looking)
     except UserError as error:
-        # Until the columns have their roles, there is no log yet, but the export can be shown as it is.
-        no_roles = isinstance(error, MissingRoleError) and arguments.to_minari is None
-        if not no_roles and not (arguments.config and not settings and Path(data).exists()):
+        # Until the columns have their roles, there is no log yet, but the table can be shown as it is.
+        is_a_first_look = arguments.config and not data.settings and Path(data.name).exists()
+        if not (isinstance(error, Undecided) and only_looking) and not is_a_first_look:
             raise
-        _show_export(arguments, data, settings, env_id, error)
+        _show_survey(arguments, data, error)
         return
     _show_log(arguments, log)
     if arguments.config:
-        from lightsac.datasets.audit.survey import survey
-
-        _write_config(arguments.config, survey(Path(data).expanduser(), settings), data, settings, env_id)
+        _write_config(arguments.config, survey(data.file_settings()), data)
 
 
 def read_log(name: str) -> "Log":
-    """From a file, a folder, an id or an experiment's YAML."""
-    data, settings, env_id = _read_experiment(name)
-    return _read(data, settings, env_id)
+    from lightsac.datasets.sources import experiment
+
+    return experiment.read_log(name)
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
@@ -89,22 +89,6 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
         require_new_id(arguments.to_minari)
 
 
-def _read(data: str, settings: dict[str, Any], env_id: str | None) -> "Log":
-    from lightsac.datasets.sources import resolve
-
-    if not env_id:
-        return resolve(data, **settings)
-
-    from lightsac.core.spec import Spec
-    from lightsac.envs.factory import EnvFactory
-
-    task = EnvFactory(env_id)
-    log = resolve(data, spaces=task.spaces, **settings)
-    Spec.from_spaces(log.observation_space, log.action_space).require_same(task.spec, log.id, env_id, "Check env.id.")
-    log.env = env_id
-    return log
-
-
 def _show_log(arguments: argparse.Namespace, log: "Log") -> None:
     from lightsac.datasets.audit.facts import as_text, audit
 
@@ -121,86 +105,57 @@ def _show_log(arguments: argparse.Namespace, log: "Log") -> None:
         notice(f"Saved {folder}. Train on it with data=minari data.id={arguments.to_minari}")
 
 
-def _show_export(
-    arguments: argparse.Namespace, path: str, settings: dict[str, Any], env_id: str | None, lack: UserError
-) -> None:
+def _show_survey(arguments: argparse.Namespace, data: "NamedData", lack: UserError) -> None:
     from lightsac.datasets.audit.facts import text_of
     from lightsac.datasets.audit.survey import survey, survey_facts, survey_sections, survey_summary
 
     try:
-        found = survey(Path(path).expanduser(), settings)
+        found = survey(data.file_settings())
     except UserError as error:
         raise UserError(str(error) if str(error) == str(lack) else f"{lack}\n{error}") from None
     facts = survey_facts(found) | {"needs": str(lack)}
-    hint = [] if arguments.config else ["--config conf/experiment/NAME.yaml writes a config to start from."]
-    sections = survey_sections(facts) | {"Before training": [str(lack), *hint * (arguments.data == path)]}
+    before_training = str(lack).split("\n")
+    if not arguments.config and arguments.data == data.name:
+        before_training.append("--config conf/experiment/NAME.yaml writes a config to start from.")
+    sections = survey_sections(facts) | {"Before training": before_training}
     _print(json.dumps(facts, indent=2) if arguments.json else text_of(survey_summary(facts), sections))
     if arguments.html:
         from lightsac.datasets.audit.page import survey_page
 
         _save(arguments.html, survey_page(found, facts))
     if arguments.config:
-        _write_config(arguments.config, found, path, settings, env_id)
+        _write_config(arguments.config, found, data)
 
 
-def _write_config(file: Path, found: "Survey", path: str, settings: dict[str, Any], env_id: str | None) -> None:
+def _write_config(file: Path, found: "Survey", data: "NamedData") -> None:
     from lightsac.datasets.audit.starter_config import starter_config
 
-    _save(file, starter_config(found, path, settings, file, env_id))
+    _save(file, starter_config(found, data.name, data.settings, file, data.env_id))
     notice(f"Edit it, then check it with: lightsac inspect {file}")
 
 
-def _read_experiment(name: str) -> tuple[str, dict[str, Any], str | None]:
-    """The data, its settings and env.id. Of a YAML file, only these are read: its `_target_` is not imported."""
-    if Path(name).suffix.lower() not in (".yaml", ".yml"):
-        return name, {}, None
+def _apply_settings(items: list[str], data: "NamedData") -> None:
+    from lightsac.core import targets
 
-    from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
-    from yaml import YAMLError
-
-    try:
-        config: Any = OmegaConf.load(name)
-        sections = {key: config[key] for key in ("data", "env") if OmegaConf.is_dict(config) and key in config}
-        data, env = (
-            OmegaConf.to_container(sections[key], resolve=True) if key in sections else {} for key in ("data", "env")
-        )
-    except (OSError, ValueError, YAMLError, OmegaConfBaseException) as error:
-        raise UserError(f"{name} cannot be read: {' '.join(str(error).split())}") from error
-    settings: Any = data if isinstance(data, dict) else {}
-    settings = {
-        key: value for key, value in settings.items() if key not in ("_target_", "mix", "holdout") and value != "???"
-    }
-    if not isinstance(source := _one_path(settings.pop("path", None)) or settings.pop("id", None), str):
-        raise UserError(f"{name} names no data. It needs data.path, or data.id for a Minari dataset.")
-    return source, settings, env.get("id") if isinstance(env, dict) else None
-
-
-def _one_path(path: Any) -> Any:
-    from lightsac.datasets.sources.file import one_path
-
-    return one_path(path)
-
-
-def _apply_settings(items: list[str], settings: dict[str, Any]) -> str | None:
-    """Returns env.id."""
-    env_id = None
     for item in items:
         key, equals, text = item.lstrip("+").partition("=")
         if key == "env.id" and text:
-            env_id = text
+            targets.allow({"id": text})  # unlike one from a file, which may be anyone's
+            data.env_id = text
+            continue
+        if key == "data.path" and text:
+            data.name = text if Path(text).expanduser().exists() else str(_value(item, text))
             continue
         if not equals or not key.startswith("data."):
             raise UserError(f"inspect takes data.KEY=VALUE and env.id=ID settings, not {item!r}.")
         *parents, name = key.split(".")[1:]
-        target = settings
+        target = data.settings
         for parent in parents:
             target[parent] = target.get(parent) or {}
             target = target[parent]
             if not isinstance(target, dict):
                 raise UserError(f"{key} conflicts with an earlier setting of {parent}.")
         target[name] = _value(item, text)
-    return env_id
 
 
 def _value(item: str, text: str) -> Any:

@@ -34,6 +34,7 @@ class Log:
     guessed_bounds: bool = False  # the action bounds are only the data's range
     period: float | None = None  # the usual seconds between rows, when the log has times
     names: dict | None = None  # for observations from named columns: each value's name, unit and place, as JSON data
+    kind: str | None = None  # whether it was read as a running record or as episodes, and why
 
     def __len__(self) -> int:
         return len(self.reward)

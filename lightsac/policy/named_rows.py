@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.errors import BadReading, UserError, did_you_mean
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.text import listed
 from lightsac.policy.names import parts_of, signals
 from lightsac.tables import derive
-from lightsac.tables.cells import CellError, Column, ColumnReader, category_key
+from lightsac.tables.cells import Expected, Piece, read_column
+from lightsac.tables.column import CellError, Column, category_key
 from lightsac.tables.column_names import ColumnIndex
-from lightsac.tables.number_text import EITHER_WAY, spelled_numbers
+from lightsac.tables.number_text import EITHER_WAY
 
 
 class RowReader:
@@ -105,7 +106,7 @@ class RowReader:
             raise UserError(f"{name} must be one value, or one for each row of a batch.")
         if columns[name].dead().any():
             what = f"{name} = {self.derived[name]['expression']}" if is_computed else name
-            raise UserError(f"{what} has no value, so there is no action for it. Give the last good reading.")
+            raise BadReading(f"{what} has no value, so there is no action for it. Give the last good reading.")
         return columns[name].values
 
 
@@ -133,7 +134,7 @@ def _numbers(name: str, cells: np.ndarray) -> Column:
     try:
         return Column(cells.astype(np.float64))
     except (TypeError, ValueError):
-        raise UserError(f"{name} must be a number, not {_shown(cells)}.") from None
+        raise BadReading(f"{name} must be a number, not {_shown(cells)}.") from None
 
 
 def _codes(name: str, cells: np.ndarray, categories: list[str]) -> Column:
@@ -141,21 +142,19 @@ def _codes(name: str, cells: np.ndarray, categories: list[str]) -> Column:
     codes = []
     for cell in cells.tolist():
         if (key := category_key(str(cell))) not in known and cell is not None and cell == cell:
-            raise UserError(f"{name} is {cell!r}, and the policy knows only {listed(categories, 12)}.")
+            raise BadReading(f"{name} is {cell!r}, and the policy knows only {listed(categories, 12)}.")
         codes.append(np.nan if cell is None else known.get(key, np.nan))
     return Column(np.array(codes, np.float64), categories)
 
 
 def _times(name: str, cells: np.ndarray, zoned: bool, date_format: str | None) -> Column:
-    reader = ColumnReader("step", exact=True, date_format=date_format)
+    column: Column | None
     try:
-        if (text := reader.add(cells, None, len(cells))) is not None:
-            reader.add_text(text, spelled_numbers(text, None), None)
-        column: Column | None = reader.finish()
+        column = read_column([Piece(cells)], Expected("order", exact=True, date_format=date_format))
     except (CellError, pa.ArrowException):
         column = None
     if column is None or not column.is_time:
-        raise UserError(f"{name} must be a datetime, or a time as the log spells it, not {_shown(cells)}.")
+        raise BadReading(f"{name} must be a datetime, or a time as the log spells it, not {_shown(cells)}.")
     if column.zoned != zoned:  # the hour of the day would be off, and nothing would show it
         wanted = (
             "with its zone, as the log's times have one" if zoned else "as the local clock shows it, without a zone"

@@ -16,11 +16,11 @@ from lightsac.core.codec import Codec, leaf_of, nest
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY, Part, Spec
 from lightsac.core.text import listed
-from lightsac.datasets.audit.signals import without_words
 from lightsac.policy.names import Signal, parts_of, signals
 from lightsac.policy.trained import TrainedPolicy
-from lightsac.tables.cells import category_key
+from lightsac.tables.column import category_key
 from lightsac.tables.column_names import fold
+from lightsac.tables.sql import without_words
 from lightsac.tables.time_text import shown_duration
 
 CONSTRAINTS = {"observation": "limits", "action": "action_rate"}

@@ -11,20 +11,26 @@ from typing import Any
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.text import listed
 
+UNFILLED = "???"  # in a config, a value that the user has yet to give
+
+
+class Undecided(UserError):
+    """The table can be read and shown, but a setting has yet to say what it means."""
+
 
 class ColumnIndex:
     """Finds columns by what a user types."""
 
     def __init__(self, names: Iterable[str], where: str) -> None:
         self.names, self.where = list(dict.fromkeys(names)), where
-        self._by_spelling: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(3)]
+        self._by_spelling: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(4)]
         for name in self.names:
             for index, spelling in zip(self._by_spelling, _spellings(name), strict=True):
                 index[spelling].append(name)
 
     def named(self, wanted: str) -> list[str]:
-        """By its exact name, else in any case, else without its unit."""
-        keys = (wanted, fold(wanted), fold(wanted))
+        """By its exact name, else in any case, else without its unit or its last quote."""
+        keys = (wanted, fold(wanted), fold(wanted), fold(wanted))
         return next((index[key] for index, key in zip(self._by_spelling, keys, strict=True) if key in index), [])
 
     def matching(self, wanted: str) -> list[str]:
@@ -73,5 +79,5 @@ def natural_order(name: object) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(name)))]
 
 
-def _spellings(name: str) -> tuple[str, str, str]:
-    return name, fold(name), fold(split_unit(name)[0])
+def _spellings(name: str) -> tuple[str, ...]:
+    return name, fold(name), fold(split_unit(name)[0]), fold(name.rstrip("\"'"))

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError, did_you_mean
-from lightsac.datasets.readers.roles import UNFILLED, MissingRoleError
-from lightsac.tables.cells import CellError, Column, ColumnReader
-from lightsac.tables.column_names import ColumnIndex
+from lightsac.tables.cells import Expected, Piece, read_column
+from lightsac.tables.column import CellError, Column
+from lightsac.tables.column_names import UNFILLED, ColumnIndex, Undecided
 from lightsac.tables.sql import query, scalar
 
 # Each gives the same value for the same row, whenever and wherever it runs.
@@ -37,7 +37,6 @@ _NODE_CLASSES = (
     "OPERATOR",
 )
 _HANDLES_NULL = ("OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
-_BLOCK_ROWS = 1 << 18
 
 
 @dataclass
@@ -61,6 +60,14 @@ class Formula:
             else:
                 yield from operand.source.references(may_be_null or operand.may_be_null)
 
+    def present_references(self) -> Iterator[str]:
+        """The names that it reads without `lag`."""
+        for operand in self.operands:
+            if isinstance(operand.source, str):
+                yield operand.source
+            elif operand.shift > 0:
+                yield from (name for name, _ in operand.source.references())
+
     def shifts(self) -> set[str]:
         inner = [operand.source.shifts() for operand in self.operands if isinstance(operand.source, Formula)]
         return {"lead" if operand.shift > 0 else "lag" for operand in self.operands if operand.shift}.union(*inner)
@@ -75,6 +82,7 @@ class DerivedColumn:
     needs: list[str]  # the log's own columns behind it, also through other derived columns
     builds_on: list[str]  # the derived columns behind it
     shifts: set[str]  # "lead" and "lag", also through other derived columns
+    looks_only_back: bool  # it takes nothing from its own row or a later one
 
     def compute(self, columns: Mapping[str, Column], count: int, stretch: np.ndarray | None = None) -> Column:
         """`stretch` numbers the runs of rows that `lead` and `lag` stay within."""
@@ -91,7 +99,7 @@ def plan(expressions: Mapping[str, Any], names: list[str], where: str) -> dict[s
     for name, expression in expressions.items():
         setting = f"data.derive.{name}"
         if expression == UNFILLED:
-            raise MissingRoleError(f'{setting} is still {UNFILLED}. Give an expression, such as -abs(lead("x") - 21).')
+            raise Undecided(f'{setting} is still {UNFILLED}. Give an expression, such as -abs(lead("x") - 21).')
         formula, index = _parse(str(expression), setting), ColumnIndex([*names, *derived], where)
         resolved = {typed: index.one(typed, setting) for typed, _ in formula.references()}
         earlier = [derived[found] for found in resolved.values() if found in derived]
@@ -100,8 +108,11 @@ def plan(expressions: Mapping[str, Any], names: list[str], where: str) -> dict[s
         ]
         builds_on = [inner for column in earlier for inner in (*column.builds_on, column.name)]
         shifts = formula.shifts().union(*(column.shifts for column in earlier))
+        present = [resolved[typed] for typed in formula.present_references()]
+        looks_only_back = all(found in derived and derived[found].looks_only_back for found in present)
+        needs, builds_on = list(dict.fromkeys(needs)), list(dict.fromkeys(builds_on))
         derived[name] = DerivedColumn(
-            name, str(expression), formula, resolved, [*dict.fromkeys(needs)], [*dict.fromkeys(builds_on)], shifts
+            name, str(expression), formula, resolved, needs, builds_on, shifts, looks_only_back
         )
     return derived
 
@@ -203,22 +214,16 @@ def _evaluate(
         if not operand.may_be_null:
             dead |= column.dead()
             undefined |= False if column.undefined is None else column.undefined
-    reader = ColumnReader("observation", exact=True, categories=categories)
     rounded = _rounded_constants(formula)
-    for start in range(0, count, _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        table = {f"c{place}": _as_arrow(column, block, rounded) for place, column in enumerate(operands)}
-        try:
-            cells = query(f"{formula.sql} FROM t", pa.table(table | {"dead": dead[block]}))[0].combine_chunks()
-        except duckdb.Error as error:
-            reason = re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
-            raise CellError(0, re.sub(r"\bc(\d+)\b", lambda found: _name_of(formula, int(found[1])), reason)) from None
-        if pa.types.is_interval(cells.type):
-            raise CellError(0, "it gives a length of time. Turn that into seconds with epoch(...)")
-        cells = pc.if_else(dead[block], None, cells)
-        if (text := reader.add(cells, None, count)) is not None:
-            reader.add_text(text, np.full(len(text), np.nan), None)
-    column = reader.finish()
+    table = {f"c{place}": _as_arrow(column, rounded) for place, column in enumerate(operands)}
+    try:
+        cells = query(f"{formula.sql} FROM t", pa.table(table | {"dead": dead}))[0]
+    except duckdb.Error as error:
+        reason = re.sub(r"^[\w ]+ Error: ", "", str(error).partition("\n")[0]).rstrip(".")
+        raise CellError(0, re.sub(r"\bc(\d+)\b", lambda found: _name_of(formula, int(found[1])), reason)) from None
+    if pa.types.is_interval(cells.type):
+        raise CellError(0, "it gives a length of time. Turn that into seconds with epoch(...)")
+    column = read_column([Piece(pc.if_else(dead, None, cells))], Expected(exact=True, categories=categories))
     column.undefined = undefined if undefined.any() else None
     return column
 
@@ -239,20 +244,24 @@ def _shift(column: Column, rows: int, stretch: np.ndarray | None) -> Column:
     return Column(values, column.categories, column.is_time, column.has_fractions, undefined)
 
 
+def constants_in(expression: str) -> set[float]:
+    """Without their signs."""
+    return {float(text) for text in re.findall(r"\b\d+(?:\.\d+)?(?:e[-+]?\d+)?", expression, re.IGNORECASE)}
+
+
 def _rounded_constants(formula: Formula) -> dict[float, float]:
     """What float32 makes of each, so that a sensor's -999.9000244140625 still equals the expression's -999.9."""
-    constants = {float(text) for text in re.findall(r"\b\d+(?:\.\d+)?(?:e[-+]?\d+)?", formula.sql)}
     return {
         float(single): constant
-        for constant in constants
+        for constant in constants_in(formula.sql)
         if (constant % 1 or 1e20 <= constant <= 3.4028235e38)  # whole numbers below that may be counts or times
         and float(str(single := np.float32(constant))) == constant
         and float(single) != constant
     }
 
 
-def _as_arrow(column: Column, block: slice, rounded: dict[float, float]) -> pa.Array:
-    values = column.values[block].astype(np.float64, copy=False)
+def _as_arrow(column: Column, rounded: dict[float, float]) -> pa.Array:
+    values = column.values.astype(np.float64, copy=False)
     for single, constant in rounded.items():
         if (hit := np.abs(values) == single).any():
             values = np.where(hit, np.copysign(constant, values), values)

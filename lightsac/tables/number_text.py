@@ -4,53 +4,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightsac.datasets.audit.signals import sentinels
+from lightsac.tables.sentinels import sentinels
 from lightsac.tables.sql import literal, query
+from lightsac.tables.table import mask_of
 
 _MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}  # the decimal mark and the group mark, as patterns
 _SPACES = " \u00a0\u202f\u2009'’"
 EITHER_WAY = r"^\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
-_TO_POINTS = bytes.maketrans(b",.", b".?")
 _TRIAL = 8
 _LOOKALIKES = ("０１２３４５６７８９．，－−–", "0123456789.,---")
 
 
-class DigitGroups:
-    """A column's cells such as 2.345 among decimal commas: thousands, or decimals written with the other mark."""
-
-    def __init__(self) -> None:
-        self._proven = False  # by a cell that can only be grouped, such as 1.234,5
-        self._doubtful: list[tuple[int, np.ndarray, str]] = []  # a block's first row, its flags, its decimal mark
-
-    def add(self, first_row: int, cells: pa.Array, decimal: str) -> None:
-        group = _MARKS[decimal][1]
-        self._proven = self._proven or bool(pc.match_substring_regex(cells, rf"{group}\d{{3}}[.,]\d").true_count)
-        if not self._proven:
-            flags = pc.match_substring_regex(cells, rf"^[-+−–(]?[1-9]\d{{0,2}}{group}\d{{3}}[-)]?$")
-            if flags.true_count:
-                self._doubtful.append((first_row, flags.to_numpy(zero_copy_only=False), decimal))
-
-    def stray(self, values: np.ndarray) -> tuple[int, str, str] | None:
-        """The first that, as thousands, does not fit the other `values`: its row, its text and its decimal mark."""
-        if self._proven or not self._doubtful:
-            return None
-        doubtful = np.zeros(len(values), bool)
-        for start, flags, _ in self._doubtful:
-            doubtful[start : start + len(flags)] = flags
-        others = values[~doubtful & np.isfinite(values) & (values != 0)]
-        others = others[~np.isin(others, np.array(list(sentinels(others)), others.dtype))]
-        if not len(others):
-            return None
-        sizes, top = np.abs(values), np.quantile(np.abs(others), 0.99, method="higher")
-        if (others % 1).any():  # then thousands would show fractions too
-            far = doubtful & (sizes > 2 * top)
-        else:  # beyond the root of 1000, even the smallest is nearer to the others as a decimal
-            far = doubtful & (sizes[doubtful].min() > 1000**0.5 * top)
-        if not far.any():
-            return None
-        row = int(far.argmax())
-        decimal = next(decimal for start, _, decimal in reversed(self._doubtful) if start <= row)
-        return row, f"{values[row]:,.0f}".replace(",", "." if decimal == "comma" else ","), decimal
+def stray_thousands(cells: pa.ChunkedArray, decimal: str, values: np.ndarray) -> int | None:
+    """The first row such as 2.345 among decimal commas that, as thousands, does not fit the column's other `values`."""
+    group = _MARKS[decimal][1]
+    doubtful = mask_of(pc.match_substring_regex(cells, rf"^[-+−–(]?[1-9]\d{{0,2}}{group}\d{{3}}[-)]?$"))
+    if not doubtful.any() or mask_of(pc.match_substring_regex(cells, rf"{group}\d{{3}}[.,]\d")).any():
+        return None  # a cell such as 1.234,5 proves that the column groups its digits
+    others = values[~doubtful & np.isfinite(values) & (values != 0)]
+    others = others[~np.isin(others, np.array(list(sentinels(others)), others.dtype))]
+    if not len(others):
+        return None
+    sizes, top = np.abs(values), np.quantile(np.abs(others), 0.99, method="higher")
+    # Among fractions, thousands would show fractions too. Among whole numbers, beyond the root of 1000, even the
+    # smallest is nearer to the others as a decimal.
+    far = doubtful & (sizes > 2 * top if (others % 1).any() else sizes[doubtful].min() > 1000**0.5 * top)
+    return int(far.argmax()) if far.any() else None
 
 
 def find_decimal(cells: pa.Array) -> tuple[str | None, str | None]:
@@ -67,22 +46,21 @@ def find_decimal(cells: pa.Array) -> tuple[str | None, str | None]:
     return None, cells.filter(doubtful)[0].as_py().strip() if doubtful.true_count else None
 
 
-def plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:
+def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray | None:
     """The quick way, for cells that all hold plain numbers."""
-    # A whole column is slow to fail.
-    if len(cells) > _TRIAL and plain_numbers(cells.take(np.arange(_TRIAL)), decimal) is None:
+    if len(cells) > _TRIAL and plain_numbers(cells[:_TRIAL], decimal) is None:  # a whole column is slow to fail
         return None
+    if decimal == "comma":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
     try:
-        if decimal == "comma" and len(cells):
-            valid, offsets, text = cells.buffers()
-            pointed = pa.py_buffer(text.to_pybytes().translate(_TO_POINTS))  # ten times faster than cell by cell
-            cells = pa.StringArray.from_buffers(len(cells), offsets, pointed, valid, offset=cells.offset)
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return cells.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
 
 
-def spelled_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray:
+def spelled_numbers(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray:
     """NaN for whatever is not certainly a number."""
     mark, group = _MARKS[decimal or "point"]
     groups = f"[{_SPACES}{group if decimal else ''}]"
@@ -98,7 +76,6 @@ def spelled_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray:
         f"if(regexp_full_match({signed}, {grouped}), regexp_replace({signed}, {literal(groups)}, '', 'g'), {signed})"
     )
     sql = f"SELECT coalesce({number('cell')}, if(regexp_matches(cell, '\\pN'), {number(ungrouped)}, NULL)) FROM t"
-    encoded = cells.dictionary_encode()  # flags and categories repeat a few words
-    if not pc.match_substring_regex(encoded.dictionary, r"(?i)\pN|inf").true_count:
+    if not pc.any(pc.match_substring_regex(cells, r"(?i)\pN|inf")).as_py():  # as in flags and categories
         return np.full(len(cells), np.nan)
-    return query(sql, pa.table({"cell": encoded.dictionary}))[0].to_numpy()[encoded.indices.to_numpy()]
+    return query(sql, pa.table({"cell": cells}))[0].to_numpy()

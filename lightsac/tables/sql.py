@@ -1,22 +1,21 @@
 """DuckDB, held to the tables that it is handed."""
 
 import os
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 
 
-def query(sql: str, table: pa.Table | None = None) -> pa.Table:
+def query(sql: str, table: pa.Table | None = None, **others: pa.Table) -> pa.Table:
     """Run `sql`, in which `table` is called `t`. It can reach no file, address, extension or Python variable."""
-    with _database(os.getpid(), files=False).cursor() as connection:
+    with _database(os.getpid()).cursor() as connection:
         if table is not None:
             connection.register("t", table)
+        for name, other in others.items():
+            connection.register(name, other)
         return connection.sql(sql).to_arrow_table()
 
 
@@ -29,47 +28,42 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def split_records(text: str, delimiter: str, width: int, places: list[int]) -> tuple[pa.Table, list[tuple[str, str]]]:
-    """The cells of delimited text in the columns at `places`, and each line that does not fit, with the reason."""
-    if '"' not in text:
-        with suppress(pa.ArrowInvalid):  # Arrow is faster, but cannot say which lines do not fit
-            return _split_plain(text, delimiter, width, places), []
-    with TemporaryDirectory(prefix="lightsac-") as folder, _database(os.getpid(), files=True).cursor() as connection:
-        size = 1024 + (file := Path(folder, "piece")).write_bytes(text.encode())
-        types = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width))
-        cells = connection.sql(
-            f"""SELECT {", ".join(f"c{place}" for place in places)} FROM read_csv(
-                {literal(str(file))}, auto_detect = false, header = false, columns = {{{types}}},
-                delim = {literal(delimiter)}, quote = '"', escape = '"', new_line = '\\n',
-                max_line_size = {size}, buffer_size = {size}, store_rejects = true)"""
-        ).to_arrow_table()
-        misfits = connection.sql(
-            "SELECT first(csv_line), max(error_type::VARCHAR) FROM reject_errors GROUP BY line ORDER BY line"
-        ).to_arrow_table()
-    return cells, list(zip(*(column.to_pylist() for column in misfits.columns), strict=True))
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
-def _split_plain(text: str, delimiter: str, width: int, places: list[int]) -> pa.Table:
-    names, data = list(map(str, range(width))), text.encode()
-    return csv.read_csv(
-        pa.py_buffer(data),
-        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-        csv.ParseOptions(delimiter=delimiter, quote_char=False),
-        csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
-            include_columns=[names[place] for place in places],
-        ),
-    )
+def without_words(name: str, words: list[str], expression: str | None = None) -> str:
+    """An expression in which these words of a column have no value."""
+    expression = expression or quoted(name)
+    for word in words:
+        expression = f"nullif({expression}, {literal(word)})"
+    return expression
+
+
+def as_of(asked: list[np.ndarray], written: list[np.ndarray]) -> np.ndarray:
+    """For each asked row, the last written one at or before its time, or -1.
+
+    Each side is its times, and then any keys that must be equal. No written row may repeat both.
+    """
+
+    def table(columns: list[np.ndarray]) -> pa.Table:
+        return pa.table(
+            {f"c{place}": column for place, column in enumerate(columns)} | {"row": np.arange(len(columns[0]))}
+        )
+
+    keys = "".join(f" AND t.c{place} = w.c{place}" for place in range(1, len(asked)))
+    pairs = query(f"SELECT t.row, w.row FROM t ASOF JOIN w ON t.c0 >= w.c0{keys}", table(asked), w=table(written))
+    found = np.full(len(asked[0]), -1)
+    found[pairs[0].to_numpy()] = pairs[1].to_numpy()
+    return found
 
 
 @cache
-def _database(process: int, files: bool) -> Any:
+def _database(process: int) -> Any:
     """One for each process, since a database does not survive a fork."""
     closed = ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements")
     database = duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(closed, False)})
-    if not files:
-        database.execute("SET enable_external_access = false")
+    database.execute("SET enable_external_access = false")
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     database.execute("SET lock_configuration = true")
     return database

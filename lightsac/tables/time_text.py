@@ -2,8 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
 
 import duckdb
 import numpy as np
@@ -11,17 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError
+from lightsac.tables.column import CellError, Column
+from lightsac.tables.header import PADDING
 from lightsac.tables.sql import literal, query, scalar
+from lightsac.tables.table import mask_of
 
 HOUR, DAY = 3600, 86_400
 ORDERS = ("day_first", "month_first")
 COUNTED = {"unix": (1.0, 0), "unix_ms": (1e-3, 0), "excel": (DAY, -25_569 * DAY)}  # seconds per unit, and at zero
 
-_CLOCKS = [
-    f"{hours}{seconds}{half}"
-    for hours, half in (("%H:%M", ""), ("%I:%M", " %p"), ("%H:%M", "%z"), ("%H:%M", " %z"), ("%H:%M", " UTC"))
-    for seconds in (":%S", "", ":%S.%f", ":%S,%f")
-]
+_YEAR_1900 = -25_567 * DAY  # which DuckDB gives to a date without a year
 _YEARS = ("%y", "%Y")  # two digits first, or 25 would be the year 25
 _NAMED = ("%d %b", "%d %B", "%d. %b", "%d. %B", "%b %d,", "%B %d,", "%b %d", "%B %d")
 _CLEAR_DATES = [
@@ -29,99 +26,183 @@ _CLEAR_DATES = [
     *(f"%d-%b-{year}" for year in _YEARS),
     *(mark.join(("%Y", "%m", "%d")) for mark in "-/."),
 ]
-_OF_WORKBOOKS = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%d"]  # whatever the cell shows
+_PARTS = (
+    r"^(?P<date>.*?)(?:(?:^|,?\s+|T)(?P<hour>\d\d?):(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:[.,]\d+)?))?"
+    r"\s*(?P<half>[AaPp][Mm])?\s*(?P<zone>[-+]\d\d(?::?\d\d)?|[A-Z]{1,4})?)?$"
+)
+_ZONES = {  # hours ahead of UTC. The American meanings of CST and AST are taken
+    -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "CST MDT", -5: "EST CDT", -4: "AST EDT", -3: "ADT",
+    0: "Z UTC GMT WET", 1: "CET MEZ WEST BST", 2: "EET CEST MESZ SAST", 3: "EEST MSK", 8: "AWST HKT SGT", 9: "JST KST",
+    9.5: "ACST", 10: "AEST", 10.5: "ACDT", 11: "AEDT", 12: "NZST", 13: "NZDT",
+}  # fmt: skip
 _LOOKS_LIKE_A_TIME = re.compile(r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\d\W+[A-Za-z]{3,9}\W+\d|[A-Za-z]{3} \d\d?,? \d")
 
 
-@dataclass
-class TimeSpelling:
-    """How one column spells its times. It is found from the first of them."""
+def looks_like_times(cells: pa.ChunkedArray, date_format: str | None) -> bool:
+    """By the first cells that hold digits."""
+    first: list[str] = []
+    for start in range(0, len(cells), 4096):
+        some = cells[start : start + 4096]
+        first = [cell.strip(PADDING) for cell in some.filter(pc.match_substring_regex(some, r"\d"))[:3].to_pylist()]
+        if first:
+            break
+    if "%" not in (date_format or ""):
+        first = list(filter(_LOOKS_LIKE_A_TIME.search, first))
+    return any(np.isfinite(parse_times(pa.chunked_array([[cell]]), date_format).values).any() for cell in first)
 
-    formats: list[list[str]]  # day first and month first; or one list, when the order is not in doubt
-    dotted: bool
-    usual: int  # the place of the first cell's format. It is tried first, since each that fails costs time
-    zoned: bool  # the times say their zone, and are turned into UTC
-    proven: int | None = None  # the order, once a date has ruled out the other
-    beside_workbooks: bool = False
 
-    @classmethod
-    def of(cls, cell: str, date_format: str | None) -> "TimeSpelling | None":
-        if date_format and "%" in date_format:
-            dates = [[re.split(r"[ T,]*%-?[HI]", date_format)[0]]]
-        elif _LOOKS_LIKE_A_TIME.search(cell):
-            dates = [_dates(order) for order in ([date_format] if date_format in ORDERS else ORDERS)]
+def read_times(cells: pa.ChunkedArray, date_format: str | None, only_orders: bool) -> Column:
+    """NaN where a cell is no time."""
+    column = parse_times(cells, date_format)
+    orders, failures = column.values, np.isnan(column.values)
+    best = int(failures.sum(axis=0).argmin())
+    if (mixed := failures[:, best] & ~failures.all(axis=1)).any():
+        raise CellError(int(mixed.argmax()), "day and month are swapped here. Write all dates in one order")
+    is_told = (failures[:, 0] != failures[:, -1]).any()
+    differ = (orders[:, 0] != orders[:, -1]) & ~failures[:, 0]
+    if not is_told and differ.any():
+        if re.match(r"\d\d?\.", str(cells[int(differ.argmax())])):
+            column.note, is_told = "is read as day.month.year. Otherwise set data.date_format=month_first", True
+        elif only_orders and np.ptp((orders[:, 0] - orders[:, -1])[~failures[:, 0]]) < 1:
+            column.rarely_spelled = True
         else:
-            return None
-        own = [date_format] if date_format and "%" in date_format else []
-        formats = [own + _with_clocks(_used_by(cell, some), cell) for some in dates]
-        if len(formats) == 2 and not re.match(r"\d\d?[-/.]\d", cell):
-            del formats[1]
-        if not formats[0]:
-            return None
-        usual = next((place for place, same in enumerate(zip(*formats, strict=True)) if _fits(cell, same)), 0)
-        spelling = cls(formats, bool(re.match(r"\d\d?\.", cell)), usual, _has_zone(cell) or cell.endswith("UTC"))
-        return spelling if np.isfinite(spelling.seconds(pa.array([cell]))).any() else None
-
-    def seconds(self, cells: pa.Array) -> np.ndarray:
-        """A column for each order of day and month, with NaN where a cell is not a time in that order."""
-        if len(self.formats) == 1:
-            for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")) if "%Y-%m-%d" in self.formats[0] else ():
-                try:
-                    iso = pc.if_else(pc.equal(cells, ""), None, cells)
-                    iso[:1].cast(kind)  # a whole column is slow to fail
-                    return arrow_seconds(iso.cast(kind))[:, None]
-                except pa.ArrowInvalid:
-                    pass
-        seconds = np.full((len(cells), len(self.formats)), np.nan)
-        orders = [order for order in range(len(self.formats)) if self.proven in (None, order)]
-        seconds[:, orders] = _parsed(cells, [[self.formats[order][self.usual]] for order in orders])
-        if len(failing := np.flatnonzero(np.isnan(seconds).any(axis=0))) == 1 and len(orders) == 2:
-            self.proven = 1 - int(failing[0])
-        if (left := np.isnan(seconds).all(axis=1)).any():
-            others = cells.filter(left).dictionary_encode()
-            formats = [some + _OF_WORKBOOKS * self.beside_workbooks for some in self.formats]
-            seconds[left] = _parsed(others.dictionary, formats)[others.indices.to_numpy()]
-        return seconds
+            raise CellError(
+                int(differ.argmax()),
+                "day and month could be swapped, and no date tells which comes first. Set "
+                "data.date_format=day_first or data.date_format=month_first",
+                "date_format",
+            )
+    if is_told or (orders.shape[1] == 2 and re.match(r"\d\d?\.\d", str(cells[0]))):
+        column.date_format = ORDERS[best]
+    column.values = np.ascontiguousarray(orders[:, best])
+    return column
 
 
-def _parsed(cells: pa.Array, formats: list[list[str]]) -> np.ndarray:
+def parse_times(cells: pa.ChunkedArray, date_format: str | None) -> Column:
+    """With a value for each order of day and month that may apply."""
+    pattern = date_format if date_format and "%" in date_format else None
+    column = None if pattern else _iso(cells)
+    if column is None and pattern and "%Z" not in pattern:
+        column = _by_pattern(cells, pattern)
+        left = np.isnan(column.values[:, 0]) & mask_of(pc.not_equal(cells, ""))
+        if left.all():
+            column = None
+        elif left.any():  # such as a midnight that is written without its time
+            column.values[left] = _by_parts(cells.filter(left), date_format).values
+    if column is None:
+        column = _by_parts(cells, date_format)
+    if date_format not in COUNTED:
+        column.date_format = date_format
+    return column
+
+
+def _iso(cells: pa.ChunkedArray) -> Column | None:
+    """The quick way."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            cells[:1].cast(pa.timestamp("ns", zone))  # a whole column is slow to fail
+            times = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.timestamp("ns", zone))
+            return Column(arrow_seconds(times)[:, None], is_time=True, zoned=bool(zone))
+    return None
+
+
+def _by_pattern(cells: pa.ChunkedArray, pattern: str) -> Column:
+    seconds = _strptime(cells, [[pattern]])
+    if not re.search(r"%-?[dj]|%[cxYy]", pattern):  # a time of day
+        seconds -= _YEAR_1900
+    return Column(seconds, is_time=True, zoned="%z" in pattern or pattern.endswith(("Z", "UTC")))
+
+
+def _by_parts(cells: pa.ChunkedArray, date_format: str | None) -> Column:
+    """A column has few different dates, so only those go through every spelling."""
+    parts = pc.extract_regex(cells, _PARTS)
+
+    def part(name: str) -> tuple[list[str], np.ndarray]:
+        encoded = pc.struct_field(parts, name).fill_null("").combine_chunks().dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+    def number(name: str) -> np.ndarray:
+        text = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+        return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy()
+
+    hour, minute, second = number("hour"), number("minute"), np.nan_to_num(number("second"))
+    has_clock = ~np.isnan(hour)
+    halves, half = part("half")
+    afternoon = np.array([{"am": 0, "pm": 12}.get(text.lower(), np.nan) for text in halves])[half]
+    hour = np.where(np.isnan(afternoon), hour, np.where(hour <= 12, hour % 12 + afternoon, np.inf))
+    clock = np.where(has_clock, hour * HOUR + minute * 60 + second, 0)
+    clock[(minute > 59) | (second >= 60) | (clock > DAY)] = np.nan
+
+    dates, date = part("date")
+    days, lacks_year = _days(dates, date_format)
+    days, has_date = days[date], np.array([bool(text) for text in dates])[date]
+    days[~has_date & has_clock] = 0
+    days[lacks_year[date] & ~has_clock] = np.nan
+
+    zones, zone = part("zone")
+    ahead, has_zone = np.array(list(map(_offset, zones)))[zone], np.array([bool(text) for text in zones])[zone]
+    seconds = np.round((days + (clock - ahead)[:, None]) * 1e6) / 1e6
+    # Times of day cannot be ordered among dates, nor a local clock's among UTC.
+    is_read = ~np.isnan(seconds).all(axis=1)
+    first, first_clock = int(is_read.argmax()), int((is_read & has_clock).argmax())
+    seconds[(has_date != has_date[first]) | (has_clock & (has_zone != has_zone[first_clock]))] = np.nan
+    named_zones = any(text.isalpha() and text not in ("Z", "UTC") for text in zones)
+    is_rare = named_zones or lacks_year[date[first]] or (hour == 24).any()
+    return Column(seconds, is_time=True, zoned=bool(has_zone[first_clock]), rarely_spelled=bool(is_rare))
+
+
+def _days(dates: list[str], date_format: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each date's midnight under each order, and whether it has no year."""
+    if date_format and "%" in date_format:
+        formats = [[re.split(r"[ T,]*%-?[HI]", date_format)[0].strip() or "%Y-%m-%d", "%Y-%m-%d"]]
+        return _strptime(pa.array(dates, pa.string()), formats), np.zeros(len(dates), bool)
+    lacks_year = np.array([bool(re.fullmatch(r"\d\d?/\d\d?", text)) for text in dates])
+    year = "/1904" if {"02/29", "2/29", "29/02", "29/2"} & set(dates) else "/1900"
+    whole = [text + year if lacks else text for text, lacks in zip(dates, lacks_year, strict=True)]
+    formats = []
+    for order in [date_format] if date_format in ORDERS else ORDERS:
+        fields = ("%d", "%m") if order == "day_first" else ("%m", "%d")
+        formats.append([mark.join((*fields, year)) for mark in "/.-" for year in _YEARS] + _CLEAR_DATES)
+    return _strptime(pa.array(whole, pa.string()), formats), lacks_year
+
+
+def _offset(zone: str) -> float:
+    if zone[:1] in ("+", "-"):
+        return float(f"{zone[0]}1") * (int(zone[1:3]) * HOUR + int(zone[3:].lstrip(":") or 0) * 60)
+    return next((hours * HOUR for hours, names in _ZONES.items() if zone in names.split()), np.nan) if zone else 0.0
+
+
+def _strptime(cells: pa.Array | pa.ChunkedArray, formats: list[list[str]]) -> np.ndarray:
     parsed = [f"epoch_us(try_strptime(cell, [{', '.join(map(literal, some))}])) / 1e6" for some in formats]
     found = query(f"SELECT {', '.join(parsed)} FROM t", pa.table({"cell": cells}))
     seconds = np.column_stack([column.to_numpy() for column in found.columns]).astype(np.float64)
-    midnight = -25_567 * DAY  # of 1900, which is what a time without a date gets
-    seconds[(seconds >= midnight) & (seconds < midnight + DAY)] -= midnight
-    return np.where(seconds < midnight, np.nan, seconds)
+    return np.where(seconds < _YEAR_1900, np.nan, seconds)
 
 
-def _fits(cell: str, formats: tuple[str, ...]) -> bool:
-    """Python's own parser, which starts faster. It only chooses the format to try first."""
-    for one in formats:
-        with suppress(ValueError, re.error):
-            return bool(datetime.strptime(cell, one))
-    return False
+def counted_seconds(counts: np.ndarray, date_format: str) -> np.ndarray:
+    scale, zero = COUNTED[date_format]
+    return np.round(counts * scale + zero, 3)
 
 
 def check_date_format(date_format: str | None) -> None:
     if date_format is None or date_format in (*ORDERS, *COUNTED):
         return
-    try:
+    with suppress(duckdb.Error):
         if "%" in date_format:
             query(f"SELECT try_strptime('', {literal(date_format)})")
             return
-    except duckdb.Error:
-        pass
     raise UserError(
         f"data.date_format={date_format!r} must be {', '.join((*ORDERS, *COUNTED))}, or a pattern such as "
         "'%d/%m/%Y %H:%M'."
     )
 
 
-def arrow_seconds(cells: pa.Array) -> np.ndarray:
+def arrow_seconds(cells: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_time(cells.type):
         unit = pa.time64("us")
     else:
         unit = pa.duration("us") if pa.types.is_duration(cells.type) else pa.timestamp("us")
-    return cells.cast(unit, safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+    return cells.cast(unit, safe=False).cast(pa.int64()).to_numpy() / 1e6
 
 
 def duration_seconds(text: str, setting: str) -> float:
@@ -138,30 +219,3 @@ def shown_duration(seconds: float) -> str:
 
 def shown_time(seconds: float) -> str:
     return str(np.datetime64(round(seconds), "s")).replace("T", " ")
-
-
-def _dates(order: str) -> list[str]:
-    fields = ("%d", "%m") if order == "day_first" else ("%m", "%d")
-    return [mark.join((*fields, year)) for mark in "/.-" for year in _YEARS] + _CLEAR_DATES
-
-
-def _used_by(cell: str, dates: list[str]) -> list[str]:
-    """Each format that is tried costs time, so keep those with the cell's own punctuation."""
-    mark = re.search(r"^\d+([-/.])\d", cell)
-    return [
-        date
-        for date in dates
-        if len(dates) == 1 or (f"{mark[1]}%" in date and "%m" in date if mark else "%m" not in date)
-    ]
-
-
-def _has_zone(cell: str) -> bool:
-    return bool(re.search(r":\d\d([.,]\d+)? ?[-+Z]", cell))
-
-
-def _with_clocks(dates: list[str], cell: str) -> list[str]:
-    clocks = [clock for clock in _CLOCKS if ("%z" in clock) == _has_zone(cell)]
-    if re.match(r"\d\d?:", cell):
-        return clocks
-    joints = (", ",) if re.search(r"\d, \d\d?:", cell) else (" ", "T")
-    return [date + joint + clock for joint in joints for clock in clocks for date in dates] + dates

@@ -4,7 +4,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
 from lightsac.__main__ import main
 
@@ -135,3 +137,68 @@ def test_escape_codes_in_a_name_are_shown_as_text(capsys, settings):
         main(["inspect", "log.csv", *settings])
     shown = "".join(capsys.readouterr())
     assert "\x1b" not in shown and r"obs_\x1b[2J" in shown
+
+
+def test_a_doubt_that_stops_training_is_shown(capsys):
+    Path("log.csv").write_text(
+        "obs,action,reward,done\n" + "".join(f"{i},0.5,1,{int(i % 9 == 8)}\n" for i in range(90))
+    )
+    assert "data.columns.terminated=done" in " ".join(facts(capsys, "inspect", "log.csv")["warnings"])
+    with pytest.raises(SystemExit, match="2"):
+        main(["inspect", "log.csv", "--to-minari", "plant/log-v0"])
+
+
+@pytest.mark.parametrize(
+    ("name", "proposal", "rows"),
+    [
+        ("long_tags_with_trailer.csv", "long: {'tag': 'Point', 'value': 'Reading'}", 120),
+        ("change_of_value.csv", "hold: ['Fan Run']", 286),
+        ("several_periods", "hold: ['Outside Temp']", 360),
+        ("no_header.csv", "header: ['column_1', 'column_2', 'column_3']", 100),
+    ],
+)
+def test_the_config_proposes_what_a_historians_files_need(capsys, name, proposal, rows):
+    config = Path("conf/experiment/plant.yaml")
+    main(["inspect", str(Path(__file__).parents[1] / "datasets/logs/historians" / name), "--config", str(config)])
+    text = config.read_text()
+    assert proposal in text and ("algo=sysid" in text) == (name != "no_header.csv")
+    config.write_text(text.replace("reward: ???", "reward: 1").replace("???", "column_2").replace("- 'column_2'", ""))
+    capsys.readouterr()
+    assert facts(capsys, "inspect", str(config))["transitions"] == rows
+
+
+@pytest.mark.parametrize("rate", [1.5, 100])
+def test_the_config_proposes_a_rate_that_the_log_keeps_to_and_takes_any_name(capsys, rate):
+    moves = np.clip(np.random.default_rng(0).normal(size=2000), -rate, rate)
+    rows = "".join(f"{np.sin(row):.2f},{valve:.1f},1\n" for row, valve in enumerate(moves.cumsum()))
+    Path("log.csv").write_text("???,Valve,reward\n" + rows)
+    config = Path("conf/experiment/plant.yaml")
+    main(["inspect", "log.csv", "--config", str(config)])
+    assert yaml.safe_load(config.read_text())["data"].get("action_rate") == ({"Valve": 1.5} if rate < 2 else None)
+    capsys.readouterr()
+    assert facts(capsys, "inspect", str(config))["columns"]["observation"] == ["???"]
+
+
+@pytest.mark.parametrize("link", ["[{0}]", '"{0}"'])
+def test_a_yaml_that_would_never_end_is_refused(capsys, link):
+    reference = "*a{}, " if link.startswith("[") else "${{a{}}}"
+    lines = [f"a{level + 1}: &a{level + 1} {link.format(9 * reference.format(level))}" for level in range(9)]
+    Path("plant.yaml").write_text("\n".join(["a0: &a0 x", *lines, "data: {path: log.csv, sheet: '${a9}'}"]))
+    with pytest.raises(SystemExit, match="2"):
+        main(["inspect", "plant.yaml"])
+    assert "100,000 values, the limit" in capsys.readouterr().err
+
+
+def test_a_path_that_exists_is_taken_as_it_is(capsys):
+    Path("log.csv").rename("${log}.csv")
+    Path("plant.yaml").write_text("data:\n  path: ${log}.csv\n  columns: {reward: profit}\n")
+    assert facts(capsys, "inspect", "plant.yaml")["id"] == "${log}.csv"
+
+
+def test_only_a_real_lag_cannot_leak(capsys):
+    valve = np.random.default_rng(0).random(100)
+    Path("log.csv").write_text("Slag Flow,Valve,reward\n" + "".join(f"{2 * x},{x},1\n" for x in valve))
+    for expression, leaks in {'2 * "Slag Flow"': 1, '"Slag Flow" + 0 * lag(Valve)': 1, 'lag("Slag Flow")': 0}.items():
+        settings = [f"data.derive.x='{expression}'", "data.columns.observation=x", "data.columns.action=Valve"]
+        warnings = facts(capsys, "inspect", "log.csv", *settings)["warnings"]
+        assert sum("moves with the action" in warning for warning in warnings) == leaks

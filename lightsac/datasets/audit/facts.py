@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lightsac.core.text import printable
+from lightsac.core.text import printable, text_table
+from lightsac.core.tree import leaves
 from lightsac.datasets.audit.flags import end_warnings, value_warnings
 from lightsac.datasets.audit.signals import named_signals
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.nested import named_arrays
 from lightsac.tables.time_text import shown_duration
 
 _MOST_SHOWN = 60
@@ -23,7 +23,8 @@ def features(log: Log) -> Iterator[tuple[str, str, np.ndarray]]:
             yield from ((role, entry["name"], values) for entry, values in named_signals(log, role))
             continue
         found = []
-        for name, array in named_arrays(value, role):
+        for path, array in leaves(value, (role,)):
+            name = ".".join(map(str, path))
             if array.ndim == 2:
                 found += [(f"{name}[{index}]", array[:, index]) for index in range(array.shape[1])]
             else:
@@ -50,6 +51,7 @@ def audit(log: Log) -> dict[str, Any]:
         "env": json.loads(log.env)["id"] if log.env and log.env.startswith("{") else log.env,
         "observation_space": " ".join(str(log.observation_space).split()),
         "action_space": " ".join(str(log.action_space).split()),
+        "kind": log.kind,
         "columns": log.columns,
         "transitions": len(log),
         "usable_transitions": int(log.usable().sum()),
@@ -84,6 +86,8 @@ def summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
             "mean {return_mean:.6g} ± {return_std:.4g}, from {return_min:.6g} to {return_max:.6g}".format_map(facts),
         ),
     ]
+    if facts["kind"]:
+        rows.insert(1, ("read as", facts["kind"]))
     if facts["period"]:
         rows.append(("period", shown_duration(facts["period"])))
     if facts["reference"]:
@@ -91,18 +95,24 @@ def summary_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     return [*rows, ("constant", ", ".join(facts["constant_columns"]) or "no column")]
 
 
+def role_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
+    return [(role, ", ".join(names)) for role, names in facts["columns"].items()]
+
+
+def range_rows(ranges: list[dict[str, Any]]) -> list[tuple[str, ...]]:
+    statistics = ("min", "max", "mean", "std")
+    return [("", *statistics), *((one["name"], *(f"{one[key]:.5g}" for key in statistics)) for one in ranges)]
+
+
 def as_text(facts: dict[str, Any]) -> str:
     ranges = facts["ranges"]
     observations = [column for column in ranges if column["role"] == "observation"]
     shown = observations[:_MOST_SHOWN] + ranges[len(observations) :]
-    width = max(len(printable(column["name"])) for column in shown)
-    statistics = ("min", "max", "mean", "std")
-    table = [" " * width + "".join(f"{name:>12}" for name in statistics)]
-    table += [printable(c["name"]).ljust(width) + "".join(f"{c[name]:>12.5g}" for name in statistics) for c in shown]
+    table = text_table(range_rows(shown), align=("left", *["right"] * 4)).split("\n")
     if hidden := len(ranges) - len(shown):
         table.append(f"--json lists {hidden:,} more observation columns.")
     sections = {
-        "Read as": [f"{role:<18}{', '.join(names)}" for role, names in facts["columns"].items()],
+        "Roles": text_table(role_rows(facts)).splitlines(),
         "Ranges": table,
         "Notes": facts["notes"],
         "Suspicious": facts["warnings"],
@@ -111,7 +121,7 @@ def as_text(facts: dict[str, Any]) -> str:
 
 
 def text_of(summary: list[tuple[str, str]], sections: dict[str, list[str]]) -> str:
-    lines = [f"{label:<14}{text}" for label, text in summary]
+    lines = text_table(summary).split("\n")
     for title, section in sections.items():
         if section:
             lines += ["", title, *(f"  {line}" for line in section)]

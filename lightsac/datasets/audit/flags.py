@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lightsac.core.tree import leaves
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.nested import named_arrays
 
 _OWN_LOGS = ("file", "memory")  # the sources that take data.columns and data.time_limit
 
@@ -12,14 +12,9 @@ def end_warnings(log: Log) -> list[str]:
     """Suspicions about episode ends, which change what is learned, so training shows them too."""
     ends = np.flatnonzero(log.last)
     lengths = np.diff(ends, prepend=-1)
-    terminated = log.terminated[ends]
     warnings = []
-    longest = lengths.max()
-    at_longest = np.count_nonzero(terminated & (lengths == longest))
-    # Chance rarely ends more episodes on the very last length than on the few lengths before it.
-    just_short = np.count_nonzero((lengths < longest) & (lengths >= 0.9 * longest - 1))
-    has_limits = (~terminated[:-1] & (lengths[:-1] >= longest)).any()
-    if longest > 1 and at_longest >= 2 and at_longest > just_short and not has_limits:
+    at_longest, longest = fixed_length(log)
+    if at_longest:
         fix = f" If so, set data.time_limit={longest}." if log.source in _OWN_LOGS else ""
         warnings.append(
             f"{at_longest:,} of {len(ends):,} episodes are flagged terminal at exactly {longest:,} steps, "
@@ -31,17 +26,49 @@ def end_warnings(log: Log) -> list[str]:
             "rows, or the rows may be shuffled."
         )
     ran_on = log.source in _OWN_LOGS and "next_observation" not in log.columns  # or there would be no successor
-    if not ran_on and (joined := _successors_in_next_episode(log, ends[:-1][~terminated[:-1]])):
+    if not ran_on and (joined := len(_successors_in_next_episode(log))):
         warnings.append(
             f"In {joined:,} truncated episodes the last successor is the next episode's first observation. "
             "That is right if the system ran on, and wrong if it was logged after a reset."
         )
-    if log.source in _OWN_LOGS and (period := _interleaving(log)):
+    if log.source in _OWN_LOGS and (period := sources_taking_turns(log)):
         warnings.append(
             f"Rows {period} apart are much more alike than neighbours. If {period} sources share the file, "
             "set data.columns.episode to the columns that tell them apart."
         )
     return warnings
+
+
+def fixed_length(log: Log) -> tuple[int, int]:
+    """How many episodes are terminal at the greatest length, if chance does not explain them, and that length."""
+    ends = np.flatnonzero(log.last)
+    lengths, terminated = np.diff(ends, prepend=-1), log.terminated[ends]
+    longest = int(lengths.max())
+    at_longest = np.count_nonzero(terminated & (lengths == longest))
+    # Chance rarely ends more episodes on the very last length than on the few lengths before it.
+    just_short = np.count_nonzero((lengths < longest) & (lengths >= 0.9 * longest - 1))
+    has_limits = (~terminated[:-1] & (lengths[:-1] >= longest)).any()
+    is_fixed = longest > 1 and at_longest >= 2 and at_longest > just_short and not has_limits
+    return int(at_longest) if is_fixed else 0, longest
+
+
+def successors_after_resets(log: Log) -> np.ndarray:
+    """The last rows whose successor is the next episode's start, if these jump much further than other steps."""
+    ends = _successors_in_next_episode(log) if "next_observation" in log.columns else np.zeros(0, int)
+    others = np.flatnonzero(~log.last[:5000])
+    if len(ends) < 2 or len(others) < 20:
+        return ends[:0]
+
+    def jumps(rows: np.ndarray) -> np.ndarray:
+        pairs = zip(leaves(log.observation), leaves(log.next_observation), strict=True)
+        parts = [(after[rows].astype(np.float32) - now[rows]).reshape(len(rows), -1) for (_, now), (_, after) in pairs]
+        return np.abs(np.hstack(parts)[:, :256])
+
+    usual = jumps(others[:500])
+    scale = usual.mean(axis=0)
+    scale[scale == 0] = np.inf
+    is_reset = np.median((jumps(ends[:500]) / scale).sum(axis=1)) > 2 * np.quantile((usual / scale).sum(axis=1), 0.75)
+    return ends if is_reset else ends[:0]
 
 
 def value_warnings(log: Log) -> list[str]:
@@ -53,7 +80,7 @@ def value_warnings(log: Log) -> list[str]:
     return warnings
 
 
-def _interleaving(log: Log) -> int | None:
+def sources_taking_turns(log: Log) -> int | None:
     """The number of sources that seem to take turns in the first rows."""
     if not isinstance(log.observation, np.ndarray) or log.observation.ndim != 2 or len(log) < 100:
         return None
@@ -65,12 +92,13 @@ def _interleaving(log: Log) -> int | None:
     return int(np.argmin(distances)) + 1 if min(distances) < 0.3 * distances[0] else None
 
 
-def _successors_in_next_episode(log: Log, ends: np.ndarray) -> int:
+def _successors_in_next_episode(log: Log) -> np.ndarray:
+    """The last rows of such truncated episodes."""
+    ends = np.flatnonzero((log.last & ~log.terminated)[:-1])
     same = log.usable()[ends]
     moved = np.zeros_like(same)
-    parts = zip(named_arrays(log.observation, ""), named_arrays(log.next_observation, ""), strict=True)
-    for (_, current), (_, following) in parts:
+    for (_, current), (_, following) in zip(leaves(log.observation), leaves(log.next_observation), strict=True):
         axes = tuple(range(1, current.ndim))
         same &= (following[ends] == current[ends + 1]).all(axis=axes)
         moved |= (following[ends] != current[ends]).any(axis=axes)
-    return int(np.count_nonzero(same & moved))
+    return ends[same & moved]

@@ -18,14 +18,14 @@ _MOST_FITTED = 50_000
 
 
 @dataclass
-class Signal:
+class Trace:
     name: str
     values: np.ndarray  # NaN where dead
     categories: list[str] | None = None
     marked: tuple[int, int] | None = None  # the first row and the length of a suspicious run
 
 
-def signals_figure(signals: list[Signal], times: np.ndarray | None, breaks: np.ndarray) -> Figure:
+def signals_figure(signals: list[Trace], times: np.ndarray | None, breaks: np.ndarray) -> Figure:
     """The whole log beside its first rows. `breaks` are the rows that a gap follows."""
     shown, count = signals[:_MOST_SIGNALS], len(signals[0].values)
     in_order = times is not None and bool((np.diff(times) >= 0).all())
@@ -66,7 +66,7 @@ def signals_figure(signals: list[Signal], times: np.ndarray | None, breaks: np.n
     return figure
 
 
-def coverage_figure(actions: list[Signal], observations: list[Signal]) -> Figure:
+def coverage_figure(actions: list[Trace], observations: list[Trace]) -> Figure:
     """Each action alone, and against the three observations that it depends on most."""
     shown = actions[:_MOST_ACTIONS]
     count = len(shown[0].values)
@@ -131,7 +131,7 @@ def _title(axes: Any, text: str) -> None:
     axes.set_title(printable(text)[:40], fontsize=9, loc="left", pad=3, parse_math=False)
 
 
-def _label_categories(axis: Any, signal: Signal) -> None:
+def _label_categories(axis: Any, signal: Trace) -> None:
     if signal.categories and len(signal.categories) <= 6:
         axis.set_ticks(
             range(len(signal.categories)), [printable(text)[:10] for text in signal.categories], parse_math=False

@@ -1,4 +1,4 @@
-"""Signs that a sensor's values are not readings: sentinels, frozen runs, and echoes of the action."""
+"""What a log's signals show: frozen sensors, echoes of the action, and a limit on an action's rate."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,15 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lightsac.datasets.log import Log
-from lightsac.tables.sql import literal
+from lightsac.tables.column_names import plain
+from lightsac.tables.sentinels import sentinels
 
-_SENTINEL = re.compile(r"-?(9{3,}(\.9+|\.25)?|3276[78]|6553[456]|3276\.[78]|6553\.5|.*e\+(09|[1-3]\d))|-99(\.9+)?")
-_ERROR_WORD = re.compile(
-    r"bad([ _]?(input|quality|value|data|total|comm\w*|sensor\w*|not\w*|config\w*|out\w*))?|(i/o[ _])?time[ _]?out"
-    r"|(comms?|communication|calc|scan|sensor|device)[ _](fail\w*|error|off|timeout)|no[ _](data|sample|result|value)"
-    r"|not[ _]connect(ed)?|intf[ _]shut|pt[ _]created|arc[ _]off-?line|(over|under)[ _]range|invalid([ _]data)?|\?+",
-    re.IGNORECASE,
-)
+_SET_POINT = re.compile(r"(^|_)(sp|spt|stpt|set_?point|soll\w*|target|ref|reference|consigne)(_?\d+)?(_|$)")
 _SHORTEST_FROZEN = 10
 _MOST_COMPARED = 20_000  # rows, spread over the log
 _MOST_WARNINGS = 12
@@ -29,49 +24,47 @@ def named_signals(log: Log, role: str) -> Iterator[tuple[dict, np.ndarray]]:
         yield entry, values.reshape(len(values), -1)[:, entry["index"]]
 
 
-def signal_warnings(log: Log, moment: Callable[[int], str]) -> list[str]:
-    """`moment` says when a step was."""
+def signal_warnings(log: Log, moment: Callable[[int], str], held: list[str], lagged: list[str]) -> list[str]:
+    """`moment` says when a step was. `held` columns stand still by design, and `lagged` ones cannot leak."""
     observations, actions = (
         {entry["name"]: values for entry, values in named_signals(log, role) if not entry["categories"]}
         for role in ("observation", "action")
     )
     warnings = []
-    for name, values in (observations | actions | {log.columns["reward"][0]: log.reward}).items():
-        values = np.ascontiguousarray(values)
-        warnings += [sentinel_warning(name, code, count) for code, count in sentinels(values).items()]
-        if name in observations and (run := frozen_run(values)):
+    for name, values in observations.items():
+        if name not in held and (run := frozen_run(name, np.ascontiguousarray(values))):
             warnings.append(frozen_warning(name, values[run[0]], run[1], moment(run[0])))
-    # A value that follows from the past alone cannot leak, however slowly the action moves.
-    past = {
-        entry["name"] for entry, _ in named_signals(log, "observation") if "lag" in (entry["expression"] or "").lower()
-    }
-    others = {name: values for name, values in observations.items() if name not in actions and name not in past}
+    others = {name: values for name, values in observations.items() if name not in actions and name not in lagged}
     warnings += [echo_warning(name, action) for name, action in echoes(others, actions).items()]
-    more = len(warnings) - _MOST_WARNINGS
-    return warnings[:_MOST_WARNINGS] + [f"{more:,} more columns look suspicious in these ways."] * (more > 0)
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS:] = [f"{len(warnings) - _MOST_WARNINGS:,} more columns look suspicious in these ways."]
+    return warnings
 
 
-def sentinels(values: np.ndarray) -> dict[float, int]:
-    """Codes that loggers write for "no reading", where they lie far from every real value, and their counts."""
-    found: dict[float, int] = {}
-    for extreme in (np.fmin, np.fmax):
-        code = extreme.reduce(values) if len(values) else np.nan
-        if not _SENTINEL.fullmatch(f"{code:.7g}"):
-            continue
-        rest = values[np.isfinite(values) & (np.abs(values) < abs(code))]
-        low, high = np.quantile(rest, [0.01, 0.99]) if len(rest) else (code, code)
-        if max(low - code, code - high) > high - low:
-            found[float(str(code))] = int(np.count_nonzero(values == code))
-    return found
+def rate_limit(values: np.ndarray, breaks: np.ndarray) -> float | None:
+    """The largest move of an action, if it is made far more often than chance would. `breaks` are rows before gaps."""
+    moves = np.delete(np.diff(values), breaks[breaks < len(values) - 1])
+    moves = moves[np.isfinite(moves) & (moves != 0)]
+    if len(moves) < 100:
+        return None
+    sizes = np.unique(np.abs(moves).round(9))
+    top, tick = sizes[-1], np.diff(sizes).min(initial=sizes[-1])
+    if len(sizes) < 8 or top > (np.nanmax(values) - np.nanmin(values)) / 2:
+        return None  # it has a few positions, or jumps between its bounds
+    width = max(0.01 * top, 1.5 * tick)  # rounding makes a move of one size look like two
+    near = np.abs(moves) > top - width
+    just_below = np.count_nonzero(~near & (np.abs(moves) > top - 2.3 * width))
+    if near.sum() < 10 + 1.5 * just_below or len(set(np.sign(moves[near]))) < 2:
+        return None
+    return float(f"{np.median(np.abs(moves[near])):.4g}")
 
 
-def error_words(categories: list[str] | None) -> list[str]:
-    """What historians write for "no reading". Among texts, nothing else tells it from a state of the plant."""
-    return [word for word in categories or () if _ERROR_WORD.fullmatch(word)]
-
-
-def frozen_run(values: np.ndarray) -> tuple[int, int] | None:
+def frozen_run(name: str, values: np.ndarray) -> tuple[int, int] | None:
     """The first row and the length of the longest standstill, in a signal that otherwise keeps moving."""
+    live = np.flatnonzero(np.isfinite(values))  # an empty cell does not end a standstill
+    if _SET_POINT.search(plain(name)) or not len(live):
+        return None
+    values = values[live] if len(live) < len(values) else values
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     lengths = np.diff(starts, append=len(values))
     if lengths.max() < _SHORTEST_FROZEN or len(starts) < 2 * _SHORTEST_FROZEN:
@@ -84,7 +77,7 @@ def frozen_run(values: np.ndarray) -> tuple[int, int] | None:
     if not len(unusual):
         return None
     longest = unusual[lengths[unusual].argmax()]
-    return int(starts[longest]), int(lengths[longest])
+    return int(live[starts[longest]]), int(lengths[longest])
 
 
 def echoes(signals: dict[str, np.ndarray], actions: dict[str, np.ndarray]) -> dict[str, str]:
@@ -108,36 +101,15 @@ def echoes(signals: dict[str, np.ndarray], actions: dict[str, np.ndarray]) -> di
 def sentinel_warning(name: str, code: float, count: int) -> str:
     return (
         f"{name} holds {code:g} in {count:,} rows, far from its other values, as loggers do for no reading. "
-        f"Make those dead cells with {without_sentinels(name, [code])} under data.derive, and set data.missing."
+        "These count as dead cells, so set data.missing. If it is a real value, set data.rules_off=[sentinels]."
     )
 
 
 def error_word_warning(name: str, words: list[str]) -> str:
     return (
-        f"{name} has {', '.join(map(repr, words))} among its categories, as loggers write for no reading. Make those "
-        f"dead cells with {name}: {without_words(name, words)} under data.derive, and set data.missing. If they are "
-        "states of the plant, list all categories in data.categories."
+        f"{name} has {', '.join(map(repr, words))} among its categories, as loggers write for no reading. These count "
+        "as dead cells, so set data.missing. If they are states of the plant, list all categories in data.categories."
     )
-
-
-def without_words(name: str, words: list[str], expression: str | None = None) -> str:
-    return "nullif(" * len(words) + (expression or _quoted(name)) + "".join(f", {literal(word)})" for word in words)
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def without_sentinels(name: str, codes: list[float]) -> str:
-    expression = quoted = _quoted(name)
-    for code in codes:
-        exact = abs(code) < 1e7  # larger ones are rounded on their way through float32
-        expression = (
-            f"nullif({expression}, {code:.7g})"
-            if exact
-            else f"if(abs({quoted}) < {abs(code) / 2:.1g}, {expression}, NULL)"
-        )
-    return expression
 
 
 def frozen_warning(name: str, value: float, length: int, start: str) -> str:

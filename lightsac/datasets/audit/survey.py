@@ -1,5 +1,6 @@
-"""What an export holds, before anyone has said which column is what."""
+"""What a table holds, before anyone has said which column is what."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,24 +9,27 @@ from typing import Any
 import numpy as np
 
 from lightsac.core.errors import UserError
-from lightsac.core.text import listed, printable
+from lightsac.core.messages import activity
+from lightsac.core.text import listed, printable, text_table
 from lightsac.datasets.audit import signals
 from lightsac.datasets.readers import order
-from lightsac.datasets.readers.files import open_shards
-from lightsac.datasets.readers.gather import Gathering
-from lightsac.datasets.readers.roles import FLAGS, FLAT, UNFILLED, Layout, columns_of, find_layout
+from lightsac.datasets.readers.assembly import gathered
+from lightsac.datasets.readers.formats import open_path
+from lightsac.datasets.readers.long_tables import long_setting
+from lightsac.datasets.readers.plan import Plan
+from lightsac.datasets.readers.roles import FLAGS, Layout, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.datasets.readers.settings import ReadingSettings
-from lightsac.datasets.readers.time_column import find_time_columns
-from lightsac.tables.cells import Column
-from lightsac.tables.column_names import ColumnIndex, plain, split_unit
+from lightsac.settings.data import FileSettings, LongTable
+from lightsac.tables.column import Column
+from lightsac.tables.column_names import plain, split_unit
+from lightsac.tables.delimited import NoHeader
+from lightsac.tables.sentinels import error_words, sentinels
 from lightsac.tables.time_text import shown_duration
 
 _COMMAND = re.compile(
     r"(^|_)(cmd|command|op|mv|output|valve|damper|throttle|torque|control|stellwert|ventil)(_?\d+)?(_|$)"
 )
 _MEASUREMENT = re.compile(r"(^|_)(feedback|fb|fbk|pv|status|actual|measured|temp\w*|pressure|flow)(_|$)")
-_FILE_SETTINGS = ("delimiter", "decimal", "header_line", "encoding", "sheet")
 _MOST_SHOWN = 60
 
 
@@ -34,7 +38,7 @@ class Survey:
     id: str
     rows: Rows
     layout: Layout  # the roles that the user named, or that usual names show
-    unreadable: dict[str, str]  # columns, with the reason
+    proposed: dict[str, Any]  # settings that the user did not give, and that it was read with
     gaps: np.ndarray  # after which rows
     actions: list[str] = field(default_factory=list)  # named, or guessed from their names
     sentinels: dict[str, dict[float, int]] = field(default_factory=dict)
@@ -56,50 +60,42 @@ class Survey:
         return self.rows.moment(row, "row")
 
 
-def survey(path: Path, settings: dict[str, Any]) -> Survey:
-    shards = open_shards(path, **{key: settings.get(key) for key in _FILE_SETTINGS})
-    reading = ReadingSettings(missing="cut", max_gap=settings.get("max_gap"), date_format=settings.get("date_format"))
-    index = ColumnIndex((name for shard in shards for name in shard.columns), str(path))
-    chosen = shards[0].roles | _of_the_log(settings.get("columns") or {}, index)
-    layout = find_layout(index, chosen, [])
-    if (
-        "step" not in layout
-        and "step" not in chosen
-        and (times := find_time_columns(shards[0], reading.date_format, True))
-    ):
-        layout["step"] = {FLAT: times}
-    marks: Layout = {role: layout[role] for role in ("episode", "step") if role in layout}
-    names = [name for name in index.names if name not in columns_of(marks, "episode")]
-    if not shards[0].is_table and "action" in layout:  # beside the steps, such files hold arrays of any length
-        names = [name for name in names if name in columns_of(layout)]
-    unreadable: dict[str, str] = {}
-    categories = {
-        index.one(name, "data.categories"): texts for name, texts in (settings.get("categories") or {}).items()
-    }
-    rows = Gathering(shards, marks, reading, names, categories, unreadable).run()
-    found = Survey(path.resolve().name, rows, layout, unreadable, np.zeros(0, int))
+def survey(given: FileSettings) -> Survey:
+    name = Path(given.path).expanduser().resolve().name
+    with activity(f"Reading {printable(name)}"):
+        plan, proposed = _plan(given.model_copy(update={"missing": "cut"}))
+        rows = gathered(plan)
+    if rows.held != plan.held:
+        proposed["hold"] = rows.held
+    if rows.counted:
+        proposed["date_format"] = rows.counted
+    found = Survey(name, rows, rows.layout, proposed, np.zeros(0, int))
     try:
-        order.set_episode_ids(rows)
-        if not unreadable.keys() & set(columns_of(marks, "step")):
-            order.set_steps(rows)
-        if "step" in rows.marks and "step" not in chosen:
-            order.drop_a_false_step(rows)
-        order.sort_rows(rows, np.zeros(len(rows), bool), "cut")
+        order.sort_rows(rows, np.zeros(len(rows), bool), plan.settings)
         none, ids = np.zeros(len(rows), bool), rows.marks.get("episode")
         ends = none if ids is None else np.append(ids[1:] != ids[:-1], True)
-        found.gaps = np.flatnonzero(order.step_breaks(rows, ends, none, reading)[1])
+        found.gaps = np.flatnonzero(order.step_breaks(rows, ends, none, plan.settings)[1])
     except UserError as error:
         rows.has_times = False
         rows.notes.append(f"Rows are shown in the file's order. {error}")
-    if "step" not in marks:
-        layout.pop("step", None)
-    _examine(found)
-    found.error_words = {
-        name: words
-        for name, column in found.signals().items()
-        if name not in categories and (words := signals.error_words(column.categories))
-    }
+    _examine(found, plan)
     return found
+
+
+def _plan(settings: FileSettings) -> tuple[Plan, dict[str, Any]]:
+    proposed: dict[str, Any] = {}
+    try:
+        source = open_path(settings)
+    except NoHeader as lack:
+        proposed["header"] = [f"column_{place + 1}" for place in range(lack.width)]
+        settings = settings.model_copy(update=proposed)
+        source = open_path(settings)
+    if settings.long is None and (long := long_setting(source, settings)):
+        proposed["long"] = long
+        settings = settings.model_copy(update={"long": LongTable(**long)})
+    if source.cameras:
+        proposed["cameras"] = []
+    return Plan(source, settings, None, survey=True), proposed
 
 
 def survey_facts(found: Survey) -> dict[str, Any]:
@@ -114,12 +110,12 @@ def survey_facts(found: Survey) -> dict[str, Any]:
             for name, (start, length) in found.frozen.items()
         ),
         *(signals.echo_warning(name, action) for name, action in found.echoes.items()),
-        *(f"{name} is not shown. {reason}" for name, reason in found.unreadable.items()),
+        *(f"{name} is not shown. {reason}" for name, reason in rows.unreadable.items()),
     ]
     steps = rows.marks.get("step", np.zeros(0))
     return {
         "id": found.id,
-        "files": len({shard.path for shard in rows.shards}),
+        "files": len({table.path for table in rows.source.tables}),
         "rows": len(rows),
         "time_column": " + ".join(columns_of(found.layout, "step")) or None,
         "start": None if times is None else rows.clock(times.min()),
@@ -128,6 +124,7 @@ def survey_facts(found: Survey) -> dict[str, Any]:
         "gaps": [{"after": found.moment(row), "length": float(steps[row + 1] - steps[row])} for row in found.gaps],
         "signals": [_describe(found, name, column) for name, column in rows.columns.items() if not column.is_time],
         "likely_actions": found.actions,
+        "proposed": found.proposed,
         "notes": list(map(printable, rows.notes)),
         "warnings": list(map(printable, warnings)),
     }
@@ -136,9 +133,10 @@ def survey_facts(found: Survey) -> dict[str, Any]:
 def survey_summary(facts: dict[str, Any]) -> list[tuple[str, str]]:
     shown = shown_duration if facts["start"] else "{:g}".format
     gaps = [f"{shown(gap['length'])} after {gap['after']}" for gap in sorted(facts["gaps"], key=lambda g: -g["length"])]
+    files = "1 file" if facts["files"] == 1 else f"{facts['files']:,} files"
     span = f", from {facts['start']} to {facts['end']}" if facts["start"] else ""
     return [
-        ("data", f"{facts['id']}: {facts['rows']:,} rows in {facts['files']:,} file{'s' * (facts['files'] > 1)}"),
+        ("data", f"{facts['id']}: {facts['rows']:,} rows in {files}"),
         ("time", f"{facts['time_column'] or 'no column'}{span}"),
         ("period", shown_duration(facts["period"]) if facts["period"] else "unknown"),
         ("gaps", f"{len(gaps):,}: {listed(gaps, 3)}" if gaps else "none found"),
@@ -160,38 +158,28 @@ def survey_table(facts: dict[str, Any], most: int | None = None) -> list[tuple[s
 
 
 def survey_sections(facts: dict[str, Any]) -> dict[str, list[str]]:
-    table = [tuple(map(printable, row)) for row in survey_table(facts, _MOST_SHOWN)]
-    width = max(len(row[0]) for row in table)
-    lines = [f"{name:<{width}}{dead:>12}  {values}" for name, dead, values in table]
+    lines = text_table(survey_table(facts, _MOST_SHOWN), align=("left", "right", "left")).split("\n")
     if (hidden := len(facts["signals"]) - _MOST_SHOWN) > 0:
         lines.append(f"--json lists {hidden:,} more columns.")
-    return {"Columns": lines, "Notes": facts["notes"], "Suspicious": facts["warnings"]}
+    proposed = [f"data.{key}={json.dumps(value, ensure_ascii=False)}" for key, value in facts["proposed"].items()]
+    return {"Read with": proposed, "Columns": lines, "Notes": facts["notes"], "Suspicious": facts["warnings"]}
 
 
-def _of_the_log(columns: dict[str, Any], index: ColumnIndex) -> dict[str, Any]:
-    """The user's roles, without what is yet to be filled in or derived."""
-    known: dict[str, Any] = {}
-    for role, selection in columns.items():
-        if selection is None:
-            known[role] = None
-        elif not isinstance(selection, dict):
-            wishes = [selection] if isinstance(selection, str) else selection
-            if found := [wish for wish in wishes if wish != UNFILLED and (index.named(wish) or index.matching(wish))]:
-                known[role] = found
-    return known
-
-
-def _examine(found: Survey) -> None:
+def _examine(found: Survey, plan: Plan) -> None:
     flags = columns_of(found.layout, "reward", *FLAGS)
     columns = {name: column for name, column in found.signals().items() if name not in flags}
     found.actions = columns_of(found.layout, "action") or [
         name for name in columns if _COMMAND.search(plain(name)) and not _MEASUREMENT.search(plain(name))
     ]
     numbers = {name: column.values for name, column in columns.items() if not column.categories}
+    for name, column in columns.items():
+        if plan.settings.follows("sentinels") and name not in plan.categories:
+            if words := error_words(column.categories):
+                found.error_words[name] = words
+            if name in numbers and (codes := sentinels(column.values)):
+                found.sentinels[name] = codes
     for name, values in numbers.items():
-        if codes := signals.sentinels(values):
-            found.sentinels[name] = codes
-        if name not in found.actions and (run := signals.frozen_run(values)):
+        if name not in (*found.actions, *found.rows.held) and (run := signals.frozen_run(name, values)):
             found.frozen[name] = run
     actions = {name: numbers.pop(name) for name in found.actions if name in numbers}
     found.echoes = signals.echoes(numbers, actions)
@@ -209,7 +197,7 @@ def _describe(found: Survey, name: str, column: Column) -> dict[str, Any]:
     numeric = not column.categories and not np.isnan(values).all()
     return {
         "name": name,
-        "unit": split_unit(name)[1] or found.rows.shards[0].units.get(name),
+        "unit": split_unit(name)[1] or found.rows.source.unit(name),
         "shape": list(column.values.shape[1:]),
         "categories": column.categories,
         "dead": int(column.dead().sum()),

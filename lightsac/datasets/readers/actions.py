@@ -9,8 +9,8 @@ from lightsac.core.errors import UserError
 from lightsac.core.spec import KeyPath
 from lightsac.datasets.readers.roles import FLAT
 from lightsac.datasets.readers.rows import Rows
-from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.datasets.readers.spaces import category_space, nested_space
+from lightsac.settings.data import ReadingSettings
 
 Bound = float | list[float] | None
 _MOST_CLASSES = 32  # whole numbers beyond this are amounts, unless the user says otherwise
@@ -61,11 +61,6 @@ def bounds_notes(action: Any, space: Any) -> list[str]:
             f"{outside:,} action values ({outside / action.size:.0%}) lie outside the bounds {bounds}. "
             "Training clips them."
         ]
-    if 0.9 < np.abs(action).max() <= 1 and action.min() < 0 and np.abs([low, high]).max() >= 1.5:
-        return [
-            f"All actions lie in [-1, 1], but the bounds are {bounds}. If they were logged normalised, name "
-            "the environment and set data.action_low=-1 data.action_high=1 data.rescale_actions=true."
-        ]
     return []
 
 
@@ -73,7 +68,7 @@ def _from_data(rows: Rows, key: KeyPath, settings: ReadingSettings) -> Space:
     values = rows.arrays["action"][key]
     low, high = _bounds(settings, values.min(axis=0), values.max(axis=0))
     bounded = _bounded(settings)
-    kind = settings.action_kind or rows.shards[0].action_kind or ("continuous" if bounded else _kind(rows, key, values))
+    kind = settings.action_kind or rows.source.action_kind or ("continuous" if bounded else _kind(rows, key, values))
     if kind == "discrete":
         if (fraction := values != np.round(values)).any():
             row, offset = divmod(int(fraction.argmax()), values[0].size)
@@ -104,7 +99,7 @@ def _kind(rows: Rows, key: KeyPath, values: np.ndarray) -> str:
         return "continuous"
     if any(rows.described[name].has_fractions for name in rows.layout["action"][key]) or low.any():
         raise UserError(
-            f"{rows.shards[0].path}: the actions are {span}, which can be classes or amounts. Set "
+            f"{rows.path}: the actions are {span}, which can be classes or amounts. Set "
             "data.action_kind=discrete or data.action_kind=continuous."
         )
     rows.notes.append(f"Actions are {span}, read as classes. For amounts, set data.action_kind=continuous.")

@@ -6,8 +6,8 @@ from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.text import listed
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.settings import ReadingSettings
 from lightsac.policy.names import Signal, parts_of, signals
+from lightsac.settings.data import ReadingSettings
 from lightsac.tables.column_names import ColumnIndex
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lightsac.core.text import listed
 from lightsac.datasets.readers.rows import Rows
-from lightsac.tables.cells import Column
+from lightsac.tables.column import Column
 
 _FIX = "Mend it, or set data.missing=previous or data.missing=cut"
 
@@ -18,7 +18,8 @@ def refuse_dead_cells(rows: Rows, name: str, expression: str | None = None) -> N
     offset = int(np.isfinite(values).argmin())
     problem = "missing or NaN" if np.isnan(values[offset]) else "infinite, or too large for 32 bits"
     subject = f"the value of {expression}" if expression else "the value"
-    raise rows.cell_error(row, rows.labels(name)[offset], f"{subject} is {problem}. {_FIX}")
+    fix = f"{_FIX}. If it is written only on change, add it to data.hold" if dead.mean() > 0.5 else _FIX
+    raise rows.cell_error(row, rows.labels(name)[offset], f"{subject} is {problem}. {fix}")
 
 
 def hold_previous(rows: Rows, name: str, starts: np.ndarray) -> tuple[int, int]:

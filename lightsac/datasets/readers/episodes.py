@@ -9,7 +9,7 @@ from lightsac.datasets.readers.dead_cells import dead_counts
 from lightsac.datasets.readers.order import is_clock, step_breaks
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.datasets.readers.settings import ReadingSettings
+from lightsac.settings.data import ReadingSettings
 
 _BLOCK_VALUES = 1 << 20  # comparisons go block by block, so that their masks stay small
 
@@ -60,7 +60,7 @@ def find_stretches(rows: Rows, settings: ReadingSettings) -> Ends:
         breaks = successor_breaks(rows) & ~last & ~gaps
         rows.note_count(breaks, "episodes end with no flag, where next_observation is not the following row's")
     elif ids is None and "step" not in rows.marks:
-        breaks = np.append(rows.shard_ends()[:-1], False)
+        breaks = np.append(rows.table_ends()[:-1], False)
         rows.note_count(breaks & ~last, "episodes end with no flag, at the end of their file")
     else:
         breaks = np.zeros_like(last)
@@ -131,7 +131,7 @@ def cut_at_dead_rows(rows: Rows, ends: Ends) -> None:
         lost & ~by_shift, f"rows with dead cells are not steps, and end their episodes ({dead_counts(rows, names)})"
     )
     if no_step.all():
-        raise UserError(f"{rows.shards[0].path}: no row is whole. {' '.join(rows.notes[-2:])} Use other columns.")
+        raise UserError(f"{rows.path}: no row is whole. {' '.join(rows.notes[-2:])} Use other columns.")
     follows_a_step = np.append(False, (~no_step & (~ends.last | ends.runs_on))[:-1])
     ends.final = ~blind & (ends.final | (lost & follows_a_step)) & np.append(False, ~no_step[:-1])
     # A true ending stays one when `lead` takes its last step away.
@@ -198,7 +198,7 @@ def _read_flags(rows: Rows, final: np.ndarray, id_ends: np.ndarray, missing: str
     rows.note_count(unknown, "episodes are cut where a flag is missing")
     terminated = flag["terminated"] if "terminated" in present else flag["done"] & ~flag["truncated"]
     early, end = np.zeros_like(unknown), ""
-    if rows.shards[0].whole_episodes:
+    if rows.source.whole_episodes:
         early, end = terminated & ~id_ends, "the episode's stored end"
     elif "last" in present:
         early = terminated & ~flag["last"] & np.append(terminated[1:], False)

@@ -1,201 +1,164 @@
-"""The chosen columns of every shard, streamed into one array each."""
+"""The chosen columns of a stack of tables, read as one array each."""
 
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError, require_memory
 from lightsac.core.text import listed
-from lightsac.datasets.readers.files import reading
-from lightsac.datasets.readers.roles import FLAGS, FLAT, VECTORS, Layout, columns_of
+from lightsac.datasets.readers.plan import Plan, Stack
+from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.datasets.readers.settings import ReadingSettings
-from lightsac.datasets.readers.shard import CellBlock, Shard
-from lightsac.tables.cells import CellError, Column, ColumnReader, id_codes
-from lightsac.tables.number_text import spelled_numbers
+from lightsac.tables.cells import Expected, Piece, id_codes, read_column
+from lightsac.tables.column import CellError, counting_from
+from lightsac.tables.table import Table, reading
 
 _INDEX_BYTES = 24  # what training keeps per row beside the data
-_SMALL_BYTES = 1 << 19
 
 
 class Gathering:
-    """`extra` columns are read with 64 bits beside the layout's. With `set_aside`, one that fails is left out."""
-
-    def __init__(
-        self,
-        shards: list[Shard],
-        layout: Layout,
-        settings: ReadingSettings,
-        extra: list[str],
-        categories: dict[str, list[str]],
-        set_aside: dict[str, str] | None = None,
-    ) -> None:
-        self.rows, self.layout, self.settings, self.set_aside = Rows(shards, layout), layout, settings, set_aside
-        self.ids: dict[str, list[np.ndarray]] = {name: [] for name in columns_of(layout, "episode")}
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.settings = plan, plan.settings
         self.known_ids: dict[str, dict[str, int]] = defaultdict(dict)
-        uses = dict.fromkeys(extra, "observation")
-        for role in ("observation", "next_observation", "action_mask", "next_action_mask", "action", "reward", "step"):
-            uses |= dict.fromkeys(
-                columns_of(layout, role), role if role in ("action", "reward", "step") else "observation"
-            )
-        lenient, exact = settings.missing != "refuse", {*extra, *columns_of(layout, "step")}
-        self.readers = {
-            (name, False): ColumnReader(
-                use, name in exact, lenient, categories.get(name), settings.date_format, shards[0].decimal_is_set
-            )
-            for name, use in uses.items()
-        } | {(name, True): ColumnReader("flag", lenient=lenient) for name in columns_of(layout, *FLAGS)}
+        self.date_format = plan.settings.date_format  # once known, it also reads files with too few dates to tell
 
-    def run(self) -> Rows:
-        rows, wanted = self.rows, list(dict.fromkeys([*(name for name, _ in self.readers), *self.ids]))
-        present = [self._present(shard, wanted) for shard in rows.shards]
-        expected = sum(shard.expected_rows(names) for shard, names in zip(rows.shards, present, strict=True))
-        self._learn_spellings()
-        room = 0
-        for block, decimal in _joined(self._blocks(wanted, present)):
-            count = rows.count + len(block[wanted[0]])
-            if count > room:
-                self._require_memory(block, max(count, expected))
-                room = int((2 if room else 1.2) * max(count, expected))
-            with reading(rows.shards[bisect_right(rows.shard_starts, rows.count) - 1].path):
-                self._add(block, decimal, room)
-            rows.count = count
-        rows.shard_starts.append(rows.count)
-        if not rows.count:
-            raise UserError(f"{rows.shards[0].path} has no rows of data.")
-        self._finish()
-        pa.default_memory_pool().release_unused()
+    def rows_of(self, stack: Stack) -> Rows:
+        plan, is_first = self.plan, stack is self.plan.stacks[0]
+        layout = plan.layout if is_first else {"step": {FLAT: stack.times}}
+        rows = Rows(plan.source, stack.tables, dict(layout))
+        ids = [name for name in columns_of(plan.layout, "episode") if name not in plan.derived]
+        ids = ids if is_first else [name for name in ids if name in stack.tables[0].names]
+        flags = {role: columns_of(layout, role)[0] for role in FLAGS if role in layout and not plan.survey}
+        flags = {role: name for role, name in flags.items() if name not in plan.derived}
+        values = list(dict.fromkeys([*stack.wanted, *stack.times]))
+        # These may fail to be read, and the log is then shown or read without them.
+        optional = set(values) if plan.survey else set(stack.times) if plan.times_unasked else set()
+        pieces = self._pieces(rows, values, [*ids, *stack.times, *flags.values()], optional)
+
+        for name in ids:
+            with self._placing(rows, name, optional):
+                rows.marks[f"episode {name}"] = self._ids(pieces[name], self.known_ids[name])
+        for role, name in flags.items():
+            with self._placing(rows, name, optional):
+                flag = read_column(pieces[name], Expected("flag", lenient=self.settings.missing != "refuse"))
+                rows.marks[role] = flag.values
+        for name in values:
+            if name not in rows.unreadable:
+                with self._placing(rows, name, optional):
+                    rows.columns[name] = read_column(pieces.pop(name), self._expected(name, stack))
+                if len(rows) > 1 << 18:
+                    pa.default_memory_pool().release_unused()
+        rows.notes += [f"{name} {column.note}." for name, column in rows.columns.items() if column.note]
+        if is_first:
+            self._settle_date_format(rows, stack)
         return rows
 
-    def _learn_spellings(self) -> None:
-        """Among text files, a workbook's times are read too, though they come as ISO 8601."""
-        shards = self.rows.shards
-        if any(shard.is_sheet for shard in shards) and (
-            text := next((shard for shard in shards if not shard.is_sheet), None)
-        ):
-            for (name, _), reader in self.readers.items():
-                if name in text.columns and reader.categories is None:
-                    reader.find_spelling(pc.utf8_trim_whitespace(text.first_cells(name)))
-                if reader.spelling:
-                    reader.spelling.beside_workbooks = not reader.spelling.zoned
+    def _expected(self, name: str, stack: Stack) -> Expected:
+        plan = self.plan
+        expected = Expected(
+            exact=name in plan.operands,
+            lenient=self.settings.missing != "refuse",
+            images=name not in columns_of(plan.layout, "action"),
+            categories=None if name in plan.derived else plan.categories.get(name),
+            date_format=self.date_format,
+            decimal_is_set=self.settings.decimal is not None,
+        )
+        if name in stack.times:
+            return replace(expected, kind="order", exact=True, only_orders=plan.times_unasked)
+        is_reward = name in columns_of(plan.layout, "reward") and name not in plan.derived and not plan.survey
+        return replace(expected, kind="number") if is_reward else expected
 
-    def _blocks(self, wanted: list[str], present: list[list[str]]) -> Iterator[tuple[CellBlock, str | None]]:
-        """Each with its decimal mark."""
-        count = 0
-        for shard, names in zip(self.rows.shards, present, strict=True):
-            self.rows.shard_starts.append(count)
-            with reading(shard.path):
-                for block in shard.blocks(names):
-                    if size := len(block[names[0]]):
-                        count += size
-                        yield {name: block[name] if name in block else pa.nulls(size) for name in wanted}, shard.decimal
-
-    def _present(self, shard: Shard, wanted: list[str]) -> list[str]:
-        counts = Counter(shard.columns)
-        if twice := [name for name in wanted if counts[name] > 1]:
-            if self.set_aside is None:
-                raise UserError(f"{shard.path} has {counts[twice[0]]} columns named {twice[0]!r}. Rename all but one.")
-            self.set_aside |= dict.fromkeys(twice, "several columns have this name. Rename all but one")
-        lacking = [name for name in wanted if not counts[name]]
-        structural = set(lacking) & set(columns_of(self.layout, "episode", "step", *FLAGS))
-        if lacking and (self.settings.missing == "refuse" or structural or lacking == wanted):
-            fix = "" if structural or lacking == wanted else " To count them as dead cells, set data.missing=cut."
-            raise UserError(f"{shard.path} lacks {listed(lacking)}, which other files in its folder have.{fix}")
-        return [name for name in wanted if counts[name]]
-
-    def _add(self, block: CellBlock, decimal: str | None, room: int) -> None:
-        for name, codes in self.ids.items():
-            with self._placing(name, self.rows.count):
-                codes.append(id_codes(block[name], self.known_ids[name]))
-        texts = {}
-        for key, reader in list(self.readers.items()):
-            with self._placing(key[0]):
-                if (text := reader.add(block[key[0]], decimal, room)) is not None:
-                    texts[key] = text
-        if texts:
-            numbers = spelled_numbers(pa.concat_arrays(list(texts.values())), decimal).reshape(len(texts), -1)
-            for (key, text), values in zip(texts.items(), numbers, strict=True):
-                with self._placing(key[0]):
-                    self.readers[key].add_text(text, values, decimal)
-
-    def _finish(self) -> None:
-        rows = self.rows
-        flags: dict[str, Column] = {}
-        for (name, is_flag), reader in list(self.readers.items()):
-            with self._placing(name):
-                column = (flags if is_flag else rows.columns)[name] = reader.finish()
-                if column.note:
-                    rows.notes.append(f"{name} {column.note}.")
-        if self.settings.date_format and not any(reader.used_date_format for reader in self.readers.values()):
-            raise UserError(
-                f"data.date_format={self.settings.date_format} fits no column that is used. Name the column of times "
-                "with data.columns.step, or leave the setting out."
-            )
-        for role in FLAGS:
-            if self.layout.get(role, {}).get(FLAT):
-                rows.marks[role] = flags[self.layout[role][FLAT][0]].values
-        rows.marks |= {f"episode {name}": np.concatenate(codes) for name, codes in self.ids.items()}
-        skipped = sum((shard.skipped for shard in rows.shards), Counter())
-        if places := list(dict.fromkeys(shard.path.name for shard in rows.shards if shard.skipped.total())):
+    def _pieces(self, rows: Rows, values: list[str], marks: list[str], optional: set[str]) -> dict[str, list[Piece]]:
+        wanted = list(dict.fromkeys([*values, *marks]))
+        present = [self._present(rows, table, wanted, marks, optional) for table in rows.tables]
+        self._require_memory(rows, present)
+        pieces: dict[str, list[Piece]] = {name: [] for name in wanted}
+        for table, names in zip(rows.tables, present, strict=True):
+            rows.table_starts.append(rows.count)
+            with reading(table.path):
+                cells = table.read(names)
+            size = len(cells[names[0]])
+            rows.count += size
+            for name in wanted:
+                pieces[name].append(Piece(cells.pop(name) if name in names else pa.nulls(size), table.decimal))
+        rows.table_starts.append(rows.count)
+        if not rows.count:
+            raise UserError(f"{rows.path} has no rows of data.")
+        skipped = sum((table.skipped for table in rows.tables), Counter())
+        if skipped:
+            places = list(dict.fromkeys(table.path.name for table in rows.tables if table.skipped.total()))
             reasons = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
-            rows.notes.insert(0, f"Lines skipped in {listed(places, 3)}: {reasons}.")
-        rows.warnings += [shard.left_out for shard in rows.shards if shard.left_out]
-        rows.notes += [note for shard in rows.shards for note in shard.format_notes][:12]
+            rows.notes.append(f"Lines skipped in {listed(places, 3)}: {reasons}.")
+        rows.notes += [note for table in rows.tables for note in table.notes][:12]
+        return pieces
 
-    @contextmanager
-    def _placing(self, name: str, first_row: int = 0) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            placed = self.rows.cell_error(first_row + error.row, name, error.problem)
-            if self.set_aside is None:
-                raise placed from None
-            self.set_aside[name] = str(placed)
-            self.readers.pop((name, False), None)
+    def _present(self, rows: Rows, table: Table, wanted: list[str], marks: list[str], optional: set[str]) -> list[str]:
+        counts = Counter(table.names)
+        problems = {
+            name: f"{table.path} has {counts[name]} columns named {name!r}. Rename all but one."
+            for name in wanted
+            if counts[name] > 1
+        }
+        for name in wanted:
+            if not counts[name] and (name in marks or self.settings.missing == "refuse"):
+                fix = "" if name in marks else " To count its cells there as dead, set data.missing=cut."
+                problems[name] = f"{table.path} lacks {name}, which other files in its folder have.{fix}"
+        for name, problem in problems.items():
+            if name not in optional:
+                raise UserError(problem)
+            rows.unreadable[name] = problem
+        present = [name for name in wanted if counts[name]]
+        if not present:
+            raise UserError(f"{table.path} lacks {listed(wanted)}, which other files in its folder have.")
+        return present
 
-    def _require_memory(self, block: CellBlock, count: int) -> None:
-        """The log, and the training tensors that are made from it."""
-        sizes = {name: _row_bytes(cells) for name, cells in block.items()}
-        size = {role: sum(sizes.get(name, 0) for name in columns_of(self.layout, role)) for role in VECTORS}
-        exact = 2 * sum(sizes.get(name, 0) for (name, _), reader in self.readers.items() if reader.exact)
-        row_bytes = max(2 * (2 * size["observation"] + size["action"] + 4) + _INDEX_BYTES, 2 * exact)
-        shards = self.rows.shards
+    def _require_memory(self, rows: Rows, present: list[list[str]]) -> None:
+        """For the log, and for the training tensors that are made from it."""
+        count = sum(table.expected_rows(names) for table, names in zip(rows.tables, present, strict=True))
+        sizes = {name: rows.tables[0].row_bytes(name) for name in present[0]}
+
+        def size(names: list[str]) -> int:
+            return sum(sizes.get(name, 0) for name in names)
+
+        observation, action = (size(columns_of(self.plan.layout, role)) for role in ("observation", "action"))
+        row_bytes = max(2 * (2 * observation + action + 4) + _INDEX_BYTES, 4 * size(self.plan.operands))
         require_memory(
-            count * row_bytes - self.rows.count * sum(size.values()),
-            f"Loading about {count:,} rows from {shards[0].path if len(shards) == 1 else shards[0].path.parent}",
+            count * row_bytes,
+            f"Loading about {count:,} rows from {rows.source.path}",
             "Use a part of the data, fewer columns (data.columns) or a larger machine.",
         )
 
+    def _ids(self, pieces: list[Piece], known: dict[str, int]) -> np.ndarray:
+        codes, start = [], 0
+        for piece in pieces:
+            with counting_from(start):
+                codes.append(id_codes(piece.cells, known))
+            start += len(piece.cells)
+        return np.concatenate(codes)
 
-def _joined(blocks: Iterator[tuple[CellBlock, str | None]]) -> Iterator[tuple[CellBlock, str | None]]:
-    """Small blocks of text as one, since a query takes as long to start as to read a day's file."""
-    held: list[CellBlock] = []
-    mark, size = None, 0
-    for block, decimal in chain(blocks, [({}, None)]):
-        is_text = bool(block) and all(isinstance(cells, pa.StringArray) for cells in block.values())
-        small = is_text and (added := sum(cells.nbytes for cells in block.values())) < _SMALL_BYTES
-        if held and (not small or decimal != mark or size > _SMALL_BYTES):
-            yield {name: pa.concat_arrays([one[name] for one in held]) for name in held[0]}, mark
-            held, size = [], 0
-        if small:
-            held.append(block)
-            mark, size = decimal, size + added
-        elif block:
-            yield block, decimal
+    def _settle_date_format(self, rows: Rows, stack: Stack) -> None:
+        formats = {name: column.date_format for name, column in rows.columns.items()}
+        if self.date_format and self.date_format not in formats.values() and not rows.unreadable:
+            raise UserError(
+                f"data.date_format={self.date_format} fits no column that is used. Name the column of times "
+                "with data.columns.step, or leave the setting out."
+            )
+        if stack.times and not self.date_format:
+            self.date_format = formats.get(stack.times[0])
 
-
-def _row_bytes(cells: np.ndarray | pa.Array) -> int:
-    if isinstance(cells, np.ndarray):
-        return cells[:1].size * (1 if cells.dtype == np.uint8 else 4)
-    if isinstance(cells, pa.StringArray):
-        return 4 * (1 + str(cells[0]).count(",") * str(cells[0]).startswith("["))
-    first = cells.storage[:1] if isinstance(cells, pa.ExtensionArray) else cells[:1]
-    while pa.types.is_nested(first.type) and hasattr(first.type, "value_type"):
-        first = first.flatten()
-    return len(first) * (1 if first.type == pa.uint8() else 4)
+    @contextmanager
+    def _placing(self, rows: Rows, name: str, optional: set[str]) -> Iterator[None]:
+        try:
+            with reading(rows.path):
+                yield
+        except CellError as error:
+            placed = rows.cell_error(error.row, name, error.problem)
+            if name not in optional:
+                raise placed from None
+            rows.unreadable[name] = str(placed)
+            if error.setting:
+                rows.needs[error.setting] = str(placed)

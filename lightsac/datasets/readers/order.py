@@ -5,28 +5,39 @@ import numpy as np
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.datasets.readers.settings import ReadingSettings
+from lightsac.datasets.readers.time_column import counted_format
+from lightsac.settings.data import ReadingSettings
 from lightsac.tables.column_names import plain
-from lightsac.tables.time_text import HOUR, duration_seconds, shown_duration, shown_time
+from lightsac.tables.time_text import HOUR, counted_seconds, duration_seconds, shown_duration, shown_time
 
+_TICKS = (1, 60)  # seconds to which clocks are rounded
 _OUTAGE = 20  # under irregular sampling, a pause of this many of the longer intervals is one
 
 
-def set_steps(rows: Rows) -> None:
+def set_steps(rows: Rows, settings: ReadingSettings) -> None:
     """From the step column, or from a date's and a time of day's."""
     names = columns_of(rows.layout, "step")
+    if not names or not all(name in rows.columns for name in names):
+        return
     columns = [rows.columns[name] for name in names]
     if len(names) > 1 and not all(column.is_time for column in columns):
         raise UserError(f"data.columns.step takes one column, or a date and a time of day, not {', '.join(names)}.")
-    if columns:
-        rows.marks["step"] = sum((column.values for column in columns), np.zeros(len(rows)))
-        rows.has_times = columns[0].is_time
+    rows.marks["step"] = sum((column.values for column in columns), np.zeros(len(rows)))
+    rows.has_times = columns[0].is_time
+    # Expressions and a number in data.max_gap go on seeing such a column as it is written.
+    in_own_units = settings.max_gap is not None and not _is_duration(settings.max_gap)
+    if not rows.has_times and not in_own_units and settings.follows("rare_times"):
+        rows.counted = counted_format(names[0], rows.marks["step"])
+    if rows.counted:
+        rows.marks["step"], rows.has_times = counted_seconds(rows.marks["step"], rows.counted), True
+        rows.notes.append(f"{names[0]} orders the rows as times in the form {rows.counted}.")
 
 
 def set_episode_ids(rows: Rows) -> None:
     ids = None
-    for name in columns_of(rows.layout, "episode"):
-        codes = rows.marks.pop(f"episode {name}")
+    names = [key.removeprefix("episode ") for key in rows.marks if key.startswith("episode ")]
+    for name in columns_of(rows.layout, "episode") or names:
+        codes = rows.marks[f"episode {name}"]
         if (blank := codes < 0).any():
             raise rows.cell_error(int(blank.argmax()), name, "the episode id is missing. Give every row its id")
         ids = codes if ids is None else np.unique(ids.astype(np.int64) << 32 | codes, return_inverse=True)[1]
@@ -46,7 +57,7 @@ def drop_a_false_step(rows: Rows) -> None:
     restarts = (steps[1:][same][change < 0] == lowest).all()
     if (change > 0).any() and not restarts and not _on_a_grid(steps, groups[by_group]):
         rows.notes.append(f"{name} goes up and down in fractions, so it is no step count. Rows keep the file's order.")
-        del rows.marks["step"], rows.layout["step"]
+        rows.forget_steps()
 
 
 def _on_a_grid(steps: np.ndarray, groups: np.ndarray) -> bool:
@@ -60,16 +71,18 @@ def _on_a_grid(steps: np.ndarray, groups: np.ndarray) -> bool:
     return not repeats.any() or bool(levels[0] <= 1.01 * stride and strides.max() < 1.01)
 
 
-def sort_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
+def sort_rows(rows: Rows, closing: np.ndarray, settings: ReadingSettings) -> None:
     """Make each id's rows adjacent and ordered. `closing` rows may lack their step."""
+    missing = settings.missing
     if "step" in rows.marks:
         _drop_unplaced_rows(rows, closing, missing)
     if "step" not in rows.marks and "episode" not in rows.marks:
         return
     groups, steps = _groups(rows), rows.marks.get("step")
     order = np.argsort(groups, kind="stable") if (groups[1:] < groups[:-1]).any() else None
-    if steps is not None and is_clock(rows):
-        _undo_the_repeated_hour(rows, np.arange(len(rows)) if order is None else order)
+    undo_repeated_hours(rows)
+    if steps is not None and is_clock(rows) and settings.follows("rounded_clock"):
+        _part_repeated_ticks(rows)
     stalls = steps is not None and ((steps[1:] <= steps[:-1]) & (groups[1:] == groups[:-1])).any()
     kept = len(rows)
     if steps is not None and (order is not None or stalls):
@@ -85,14 +98,14 @@ def sort_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
             by = " and ".join(rows.layout[role][FLAT][0] for role in ("episode", "step") if role in rows.layout)
             rows.notes.append(f"Rows are interleaved or out of order, and are sorted by {by}.")
         if not kept:
-            raise UserError(f"{rows.shards[0].path}: every time repeats. Set data.columns.episode to the source.")
+            raise UserError(f"{rows.path}: every time repeats. Set data.columns.episode to the source.")
         rows.move(order)
 
 
 def _moves_whole_files(rows: Rows, order: np.ndarray) -> bool:
     """As when their names hold dates that begin with the day."""
-    same = np.diff(rows.shard_of_each()[order]) == 0
-    return bool(np.count_nonzero(~same) < len(rows.shards) and (order[1:] > order[:-1])[same].all())
+    same = np.diff(rows.table_of_each()[order]) == 0
+    return bool(np.count_nonzero(~same) < len(rows.tables) and (order[1:] > order[:-1])[same].all())
 
 
 def is_clock(rows: Rows) -> bool:
@@ -129,7 +142,14 @@ def step_breaks(
     rows.period = round(float(stride), 6) if len(strides) else None
     # Under irregular sampling a long interval is no sign of a lost row.
     regular = 2 * np.count_nonzero(np.abs(strides - stride) <= 0.1 * stride) >= len(strides)
-    longest = _max_gap(rows, settings.max_gap) if settings.max_gap else 1.5 * stride if regular else _OUTAGE * longer
+    if settings.max_gap:
+        longest = _max_gap(rows, settings.max_gap)
+    elif not regular:
+        longest = _OUTAGE * longer if settings.follows("outages") else np.inf
+    elif is_clock(rows) and settings.follows("rounded_clock") and _are_rounding(change, stride, 2 * stride):
+        longest, rows.period = 2 * stride, round(float(strides[strides <= 2 * stride].mean()), 3)
+    else:
+        longest = 1.5 * stride
     gaps = (change > longest) & ~final
     if gaps.any() and rows.has_times:
         at = int(np.argmax(np.where(gaps, change, 0)))
@@ -144,14 +164,53 @@ def step_breaks(
     return restarts, gaps
 
 
+def _are_rounding(change: np.ndarray, stride: float, odd: float) -> bool:
+    """A logger whose period is not quite its clock's tick skips or repeats a tick at even distances. Rows are lost at
+    uneven ones."""
+    distances = np.diff(np.flatnonzero(change == odd))
+    if stride not in _TICKS or len(distances) < 4:
+        return False
+    usual = np.median(distances)
+    slack = max(1, usual / 2 if len(distances) >= 10 else usual / 10)
+    return bool(usual > 1 and np.mean(np.abs(distances - usual) <= slack) >= 0.8)
+
+
+def _part_repeated_ticks(rows: Rows) -> None:
+    """The second of two different rows with one rounded time comes half a tick later."""
+    steps = rows.marks["step"]
+    change = np.diff(steps)
+    repeats = np.flatnonzero(change == 0)
+    if not len(repeats) or not (change > 0).any():
+        return
+    stride, ids = np.median(change[change > 0]), _groups(rows)
+    in_one_run = ~rows.table_ends()[repeats] & (ids[repeats] == ids[repeats + 1])
+    differ = ~_are_alike(rows, repeats, repeats + 1)
+    are_new_rows = 3 * len(repeats) < len(rows) and 2 * np.count_nonzero(differ & in_one_run) > len(repeats)
+    if are_new_rows and _are_rounding(change, stride, 0):
+        steps[repeats[in_one_run] + 1] += stride / 2
+        rows.note_count(in_one_run, "rows share their rounded time with the row before, and keep their order")
+
+
+def _are_alike(rows: Rows, some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    same = np.ones(len(some), bool)
+    for values in _recorded(rows):
+        first, second = values[some].reshape(len(same), -1), values[others].reshape(len(same), -1)
+        same &= ((first == second) | (np.isnan(first) & np.isnan(second))).all(axis=1)
+    return same
+
+
+def _is_duration(max_gap: float | str) -> bool:
+    return isinstance(max_gap, str) and not max_gap.replace(".", "", 1).isdigit()
+
+
 def _max_gap(rows: Rows, given: float | str) -> float:
-    if isinstance(given, str) and not given.replace(".", "", 1).isdigit():
+    if _is_duration(given):
         if not rows.has_times:
             raise UserError(
                 f"data.max_gap={given} is a length of time, but {rows.layout['step'][FLAT][0]} holds plain numbers. "
                 "Give a number in its units, or set data.date_format to unix, unix_ms or excel."
             )
-        given = duration_seconds(given, "data.max_gap")
+        given = duration_seconds(str(given), "data.max_gap")
     return float(given) + 1e-6
 
 
@@ -161,7 +220,7 @@ def _groups(rows: Rows) -> np.ndarray:
 
 def _drop_unplaced_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
     unplaced = ~np.isfinite(rows.marks["step"]) & ~closing
-    totals = unplaced & rows.shard_ends() & is_clock(rows)
+    totals = unplaced & rows.table_ends() & is_clock(rows)
     if missing == "refuse" and (bad := unplaced & ~totals).any():
         problem = "the step is missing. If this row holds totals or a remark, remove it or set data.missing=cut"
         raise rows.error(int(bad.argmax()), "step", f"{problem}. To keep the file's order, set data.columns.step=null")
@@ -174,7 +233,7 @@ def _drop_unplaced_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
         rows.note_count(unplaced & ~totals, "rows have no time or step, and are skipped")
         rows.note_count(drop & ~unplaced, "rows hold nothing but their time, and are skipped")
         if drop.all():
-            raise UserError(f"{rows.shards[0].path} has no row with both a time and values.")
+            raise UserError(f"{rows.path} has no row with both a time and values.")
         rows.move(np.flatnonzero(~drop))
 
 
@@ -184,13 +243,15 @@ def _recorded(rows: Rows) -> list[np.ndarray]:
     return values + [rows.marks[role] for role in FLAGS if role in rows.marks]
 
 
-def _undo_the_repeated_hour(rows: Rows, order: np.ndarray) -> None:
+def undo_repeated_hours(rows: Rows) -> None:
     """When summer time ends, a local clock shows one hour of a Sunday night twice. Later steps move on by an hour."""
-    steps = rows.marks["step"]
-    change = np.diff(steps[order])
-    if not rows.has_times or (change > 0).all() or not change.any():
+    if not rows.has_times:
         return
-    sources = _groups(rows)[order].astype(np.int64) << 32 | rows.shard_of_each()[order]
+    steps, order = rows.marks["step"], np.argsort(_groups(rows), kind="stable")
+    change = np.diff(steps[order])
+    if (change > 0).all() or not change.any():
+        return
+    sources = _groups(rows)[order].astype(np.int64) << 32 | rows.table_of_each()[order]
     change[np.diff(sources) != 0] = np.nan
     if np.count_nonzero(change < 0) > np.count_nonzero(change > 0):  # newest first
         order, sources, change = order[::-1], sources[::-1], -change[::-1]
@@ -218,16 +279,13 @@ def _without_repeats(rows: Rows, by_step: np.ndarray, repeats: np.ndarray, missi
     """Each time once; or None when times start again, as those of a simulation's episodes do."""
     places = np.flatnonzero(repeats)
     later, earlier = by_step[places], by_step[places - 1]
-    same = np.ones(len(places), bool)
-    for values in _recorded(rows):
-        first, second = values[earlier].reshape(len(same), -1), values[later].reshape(len(same), -1)
-        same &= ((first == second) | (np.isnan(first) & np.isnan(second))).all(axis=1)
-    ends, steps = rows.shard_ends(), rows.marks["step"]
+    same = _are_alike(rows, earlier, later)
+    ends, steps = rows.table_ends(), rows.marks["step"]
     edges = ends ^ np.roll(ends, 1)
-    if len(rows.shards) > 1:  # both files hold the row at which one ends and the next begins
-        shard = rows.shard_of_each()
+    if len(rows.tables) > 1:  # both files hold the row at which one ends and the next begins
+        table = rows.table_of_each()
         alone = ~np.roll(repeats, 1)[places] & ~np.roll(repeats, -1)[places] & (steps[later] > np.nanmin(steps))
-        same |= edges[earlier] & edges[later] & (shard[earlier] != shard[later]) & alone
+        same |= edges[earlier] & edges[later] & (table[earlier] != table[later]) & alone
     drop = repeats.copy()
     if not same.all():
         at_start = steps == np.nanmin(steps)

@@ -13,46 +13,81 @@ import pyarrow.compute as pc
 
 from lightsac.core.errors import UserError
 from lightsac.core.text import listed
-from lightsac.datasets.readers.shard import CellBlock, Cells
+from lightsac.datasets.readers.source import Source
+from lightsac.settings.data import FileSettings
+from lightsac.tables.arrays import ParquetTable
+from lightsac.tables.json_records import JsonTable
+from lightsac.tables.table import Cells, Table, is_text
 
-BATCH_TYPES = ("SampleBatch", "MultiAgentBatch")
 LARGEST_ARRAY = 1 << 30
+_BATCH_TYPES = ("SampleBatch", "MultiAgentBatch")
 _PACKED = "BCJNG"  # how an LZ4 frame begins in base64
 
 
-def step_columns(leaves: dict[str, Any], path: Path) -> dict[str, Any]:
-    """A line's columns, without the keys that describe the batch."""
-    policies = sorted({keys[1] for keys, _ in leaves.values() if keys[0] == "policy_batches"})
-    if len(policies) > 1:
-        raise UserError(f"{path} holds the steps of several policies ({listed(policies)}). Write one to each file.")
-    prefix = f"policy_batches.{policies[0]}." if policies else ""
-    return {name.removeprefix(prefix): leaf for name, leaf in leaves.items() if name not in ("type", "count")}
+class PackedParquet(ParquetTable):
+    """Any Parquet file. RLlib's has one step in a row, and may pack its arrays."""
+
+    def read(self, wanted: list[str]) -> dict[str, Cells]:
+        cells = super().read(wanted)
+        return {
+            name: np.stack(_unpack(column, f"{self.path}, column {name}")) if _is_packed(column) else column
+            for name, column in cells.items()
+        }
 
 
-def roles(columns: list[str]) -> dict[str, Any]:
-    """Agents that share a policy also share the episode's id."""
-    return {"episode": ["eps_id", "agent_index"]} if {"eps_id", "agent_index"} <= set(columns) else {}
+class BatchTable(Table):
+    """The steps within each line."""
+
+    def __init__(self, lines: JsonTable) -> None:
+        policies = sorted({keys[1] for keys, _ in lines.leaves.values() if keys[0] == "policy_batches"})
+        if len(policies) > 1:
+            raise UserError(
+                f"{lines.path} holds the steps of several policies ({listed(policies)}). Write one to each file."
+            )
+        self._lines, prefix = lines, f"policy_batches.{policies[0]}." if policies else ""
+        self._keys = {name.removeprefix(prefix): name for name in lines.names if name not in ("type", "count")}
+        super().__init__(lines.path, list(self._keys))
+
+    def expected_rows(self, wanted: list[str]) -> int:
+        return self._lines.expected_rows(wanted)
+
+    def sample(self, name: str) -> Cells:
+        return np.zeros(0)  # RLlib stores no dates
+
+    def read(self, wanted: list[str]) -> dict[str, Cells]:
+        batches: Any = self._lines.read([self._keys[name] for name in wanted])
+        steps: dict[str, Cells] = {}
+        lengths = {}
+        for name in wanted:
+            cells = batches.pop(self._keys[name])
+            if _is_packed(cells):
+                arrays = _unpack(cells, f"{self.path}, column {name}")
+                steps[name], lengths[name] = np.concatenate(arrays), [len(array) for array in arrays]
+            elif pa.types.is_list(cells.type):
+                steps[name], lengths[name] = pc.list_flatten(cells), pc.list_value_length(cells).to_pylist()
+            if name not in steps or lengths[name] != lengths[wanted[0]]:
+                raise UserError(
+                    f"{self.path}: in each batch, {name} needs one entry for each step. Mend or remove that line."
+                )
+        return steps
 
 
-def unbatch(block: CellBlock, path: Path) -> CellBlock:
-    steps: CellBlock = {}
-    lengths = {}
-    for name, cells in block.items():
-        if is_packed(cells):
-            arrays = unpack(cells, f"{path}, column {name}")
-            steps[name], lengths[name] = np.concatenate(arrays), [len(array) for array in arrays]
-        elif isinstance(cells, pa.ListArray):
-            steps[name], lengths[name] = cells.flatten(), pc.list_value_length(cells).to_pylist()
-        if name not in steps or lengths[name] != next(iter(lengths.values())):
-            raise UserError(f"{path}: in each batch, {name} needs one entry for each step. Mend or remove that line.")
-    return steps
+def open_json(path: Path, settings: FileSettings) -> Source:
+    """Any JSON file. RLlib's says so in each line's `type`."""
+    lines = JsonTable(path, settings)
+    if "type" not in lines.names or str(lines.sample("type")[0]) not in _BATCH_TYPES:
+        return Source([lines])
+    source = Source([BatchTable(lines)])
+    if {"eps_id", "agent_index"} <= set(source.names):  # agents that share a policy also share the episode's id
+        source.roles["episode"] = ["eps_id", "agent_index"]
+    return source
 
 
-def is_packed(cells: Cells) -> bool:
-    return isinstance(cells, pa.StringArray) and len(cells) > 0 and str(cells[0]).startswith(_PACKED)
+def _is_packed(cells: Cells) -> bool:
+    return is_text(cells) and len(cells) > 0 and str(cells[0]).startswith(_PACKED)
 
 
-def unpack(cells: Any, where: str) -> list[np.ndarray]:
+def _unpack(cells: Any, where: str) -> list[np.ndarray]:
     try:
         return [_array_in(text or "") for text in cells.to_pylist()]
     except (ValueError, OSError) as error:

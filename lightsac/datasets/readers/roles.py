@@ -3,29 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from gymnasium import Space, spaces
 
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.spec import MASK_KEY, KeyPath
 from lightsac.core.text import listed
-from lightsac.tables.column_names import ColumnIndex, natural_order, plain
+from lightsac.settings.data import ReadingSettings, Role
+from lightsac.tables.column_names import UNFILLED, ColumnIndex, Undecided, natural_order, plain
 
-Role = Literal[
-    "observation", "action", "reward", "next_observation",
-    "terminated", "truncated", "done", "last", "first", "episode", "step",
-    "action_mask", "next_action_mask",
-]  # fmt: skip
-Selection = str | list[str]  # names, or patterns with *
-Columns = dict[Role, Selection | dict[str, Selection] | None]
 Layout = dict[str, dict[KeyPath, list[str]]]  # role -> the keys to a part of its space, or FLAT -> columns
 
 FLAT: KeyPath = ()
 VECTORS = ("observation", "action", "next_observation")
 MASKS = ("action_mask", "next_action_mask")
 FLAGS = ("terminated", "truncated", "done", "last", "first")
-UNFILLED = "???"  # in a config, a value that the user has yet to give
+VALUES = (*VECTORS, "reward", *MASKS)
 
 # In order of preference.
 _NAMES = {
@@ -60,15 +54,17 @@ _BY_PRODUCT = re.compile(
 )
 
 
-class MissingRoleError(UserError):
-    """Nothing says which columns hold the observations, the actions or the rewards."""
-
-
-def find_layout(index: ColumnIndex, chosen: Mapping[Any, Any], kept_apart: list[str]) -> Layout:
+def find_layout(
+    index: ColumnIndex, chosen: Mapping[Any, Any], kept_apart: list[str], settings: ReadingSettings
+) -> Layout:
     """The columns of each role. Patterns leave out those of other roles, and those `kept_apart`."""
     wishes = {role: _wishes(index, role, selection) for role, selection in chosen.items() if selection}
     every = [(role, wish) for role, parts in wishes.items() for part in parts.values() for wish in part]
+    for _, wish in every:
+        wish.is_pattern &= settings.follows("narrow_patterns")
     owner = {name: role for role, wish in every if not wish.is_pattern for name in wish.names}
+    if settings.follows("padding"):
+        owner = {name: "padding" for name in index.names if name.endswith("_is_pad")} | owner
     layout: Layout = {}
 
     def recognise_among_the_rest(roles: tuple[str, ...], claimed: set[str]) -> None:
@@ -90,11 +86,8 @@ def find_layout(index: ColumnIndex, chosen: Mapping[Any, Any], kept_apart: list[
     recognise_among_the_rest(("observation",), set())
     for role, parts in wishes.items():
         layout[role] = {key: [name for wish in part for name in _in_order(wish.names)] for key, part in parts.items()}
-        if len(names := layout[role].get(FLAT, [])) > 1 + (role == "step") and role not in (
-            *VECTORS,
-            *MASKS,
-            "episode",
-        ):
+        names = layout[role].get(FLAT, [])
+        if len(names) > (2 if role == "step" else 1) and role not in (*VECTORS, *MASKS, "episode"):
             raise UserError(f"data.columns.{role} takes one column, and {listed(names)} match.")
     return layout
 
@@ -105,7 +98,7 @@ def complete_layout(
     """Require the roles that every log needs, pair successors, and share columns among an environment's parts."""
     if missing := [role for role in ("observation", "action", "reward") if role not in layout]:
         settings = " ".join(f"data.columns.{r}={'NAME' if r == 'reward' else '[NAME,...]'}" for r in missing)
-        raise MissingRoleError(
+        raise Undecided(
             f"{index.where} has no {' or '.join(missing)} column. Its columns are: {listed(index.names) or 'none'}. "
             f"Add what is missing, or name it with {settings}"
             + (", or compute a reward with data.derive.reward=EXPRESSION" if "reward" in missing else "")
@@ -115,6 +108,10 @@ def complete_layout(
     for role, space in zip(VECTORS, (*env_spaces, env_spaces[0]), strict=True) if env_spaces else ():
         if isinstance(space, spaces.Dict) and FLAT in layout.get(role, {}):
             layout[role] = _by_key(layout[role][FLAT], list(space), role, index.where)
+    return in_usual_order(layout)
+
+
+def in_usual_order(layout: Layout) -> Layout:
     return {role: layout[role] for role in get_args(Role) if role in layout}
 
 
@@ -125,15 +122,14 @@ def columns_of(layout: Layout, *roles: str) -> list[str]:
 
 
 def shared_columns(layout: Layout) -> list[str]:
-    """A warning for each role's columns that are also observations, and for those named twice."""
+    """Warnings of observations that are the reward too, or that are named twice."""
     warnings = []
     counts = Counter(name for part in layout["observation"].values() for name in part)
-    for role in ("action", "reward"):
-        if both := [name for name in columns_of(layout, role) if name in counts]:
-            warnings.append(
-                f"{listed(both, 6)} is both an observation and the {role}, which a policy cannot know before it acts. "
-                "Take it out of data.columns.observation; for its earlier value, derive one with lag."
-            )
+    if both := [name for name in columns_of(layout, "reward") if name in counts]:
+        warnings.append(
+            f"{both[0]} is both an observation and the reward, which a policy cannot know before it acts. "
+            "Take it out of data.columns.observation; for its earlier value, derive one with lag."
+        )
     if twice := [name for name, count in counts.items() if count > 1]:
         warnings.append(f"data.columns.observation names {listed(twice, 6)} more than once.")
     return warnings
@@ -169,7 +165,7 @@ class _Wish:
 
     def __init__(self, index: ColumnIndex, wanted: str, role: str) -> None:
         if wanted == UNFILLED:
-            raise MissingRoleError(f"data.columns.{role} is still {UNFILLED}. Name one of: {listed(index.names)}.")
+            raise Undecided(f"data.columns.{role} is still {UNFILLED}. Name one of: {listed(index.names)}.")
         self.is_pattern = not index.named(wanted) and bool(re.search(r"[*?]", wanted))
         self.names = index.matching(wanted) if self.is_pattern else [index.one(wanted, f"data.columns.{role}")]
         if not self.names:

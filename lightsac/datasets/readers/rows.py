@@ -1,15 +1,18 @@
 """A log's rows before they are episodes."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lightsac.core.errors import UserError
 from lightsac.core.spec import KeyPath
 from lightsac.datasets.readers.roles import FLAT, Layout, columns_of
-from lightsac.datasets.readers.shard import Shard
-from lightsac.tables.cells import Column
+from lightsac.datasets.readers.source import Source
+from lightsac.tables.column import Column
+from lightsac.tables.table import Table
 from lightsac.tables.time_text import HOUR, shown_time
 
 
@@ -17,23 +20,53 @@ from lightsac.tables.time_text import HOUR, shown_time
 class Rows:
     """Values begin in `columns`, and `join` moves them to `arrays`. Dead cells are NaN in both."""
 
-    shards: list[Shard]
+    source: Source
+    tables: list[Table]  # those that the rows come from
     layout: Layout
     count: int = 0
     columns: dict[str, Column] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # by role: ids, steps, and flags with NaN for none
     arrays: dict[str, dict[KeyPath, np.ndarray]] = field(default_factory=dict)  # as in the layout
-    shard_starts: list[int] = field(default_factory=list)
+    table_starts: list[int] = field(default_factory=list)
     origin: np.ndarray | None = None  # each row's place in the files, once rows have moved
     described: dict[str, Column] = field(default_factory=dict)  # the columns after `join`, without their rows
     has_times: bool = False  # the steps are seconds
+    counted: str | None = None  # the data.date_format of plain numbers that were found to be times
     repeated_hours: list[float] = field(default_factory=list)  # after each, the steps are an hour ahead of the clock
     period: float | None = None  # the usual distance between steps
+    held: list[str] = field(default_factory=list)  # the columns that keep their last value
+    unreadable: dict[str, str] = field(default_factory=dict)  # columns that were set aside, with the reason
+    needs: dict[str, str] = field(default_factory=dict)  # the settings that would read some of those
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # what doubts the data itself
 
     def __len__(self) -> int:
         return self.count
+
+    @property
+    def path(self) -> Path:
+        return self.tables[0].path
+
+    def copy(self) -> "Rows":
+        """One that can be reordered without changing this one. They share the values until then."""
+        return replace(
+            self,
+            layout=dict(self.layout),
+            columns={name: replace(column) for name, column in self.columns.items()},
+            marks={key: marks.copy() for key, marks in self.marks.items()},
+            repeated_hours=list(self.repeated_hours),
+            notes=list(self.notes),
+        )
+
+    def has_rare_times(self) -> bool:
+        return any(
+            self.columns[name].rarely_spelled for name in columns_of(self.layout, "step") if name in self.columns
+        )
+
+    def forget_steps(self) -> None:
+        self.marks.pop("step", None)
+        self.layout.pop("step", None)
+        self.has_times = False
 
     def note_count(self, mask: np.ndarray, what: str) -> None:
         if count := np.count_nonzero(mask):
@@ -41,8 +74,8 @@ class Rows:
 
     def move(self, order: np.ndarray) -> None:
         """One array at a time, to hold one spare copy at most."""
-        for column in self.columns.values():
-            column.values = column.values[order]
+        for name, column in self.columns.items():
+            self.columns[name] = column.take(order)
         groups: list[dict] = [self.marks, *self.arrays.values()]
         for arrays in groups:
             for key in arrays:
@@ -50,24 +83,31 @@ class Rows:
         self.origin = order if self.origin is None else self.origin[order]
         self.count = len(order)
 
-    def clock(self, step: float) -> str:
-        """A step as the log's clock showed it."""
+    def places(self) -> np.ndarray:
+        """Of each row in the files."""
+        return np.arange(self.count) if self.origin is None else self.origin
+
+    def clock_seconds(self, steps: Any) -> Any:
+        """Steps as the log's clock showed them."""
         for hour in sorted(self.repeated_hours):
-            step -= HOUR * (step >= hour + HOUR)
-        return shown_time(step)
+            steps = steps - HOUR * (steps >= hour + HOUR)
+        return steps
+
+    def clock(self, step: float) -> str:
+        return shown_time(self.clock_seconds(step))
 
     def moment(self, row: int, unit: str) -> str:
         """Its time, or else its number."""
         timed = self.has_times and np.isfinite(self.marks["step"][row])
         return self.clock(self.marks["step"][row]) if timed else f"{unit} {row:,}"
 
-    def shard_of_each(self) -> np.ndarray:
-        shard = np.repeat(np.arange(len(self.shards), dtype=np.int32), np.diff(self.shard_starts))
-        return shard if self.origin is None else shard[self.origin]
+    def table_of_each(self) -> np.ndarray:
+        table = np.repeat(np.arange(len(self.tables), dtype=np.int32), np.diff(self.table_starts))
+        return table if self.origin is None else table[self.origin]
 
-    def shard_ends(self) -> np.ndarray:
-        shard = self.shard_of_each()
-        return np.append(shard[1:] != shard[:-1], True)
+    def table_ends(self) -> np.ndarray:
+        table = self.table_of_each()
+        return np.append(table[1:] != table[:-1], True)
 
     def dead(self, *roles: str) -> np.ndarray:
         dead = np.zeros(self.count, bool)
@@ -81,7 +121,7 @@ class Rows:
             return parts[0]
         if len(parts) > 1 and (grids := [name for name, part in zip(names, parts, strict=True) if part.ndim > 2]):
             raise UserError(
-                f"{self.shards[0].path}: {grids[0]} is an image or a grid, and cannot join other columns in one "
+                f"{self.path}: {grids[0]} is an image or a grid, and cannot join other columns in one "
                 f"vector. Give each part its own key: data.columns.{role}.PART=[NAME,...]."
             )
         parts = [part[:, None] if part.ndim == 1 else part for part in parts]
@@ -97,12 +137,12 @@ class Rows:
                     self.columns[name].values = _stub(self.columns[name].values)
         self.described, self.columns = self.columns, {}
         for column in self.described.values():
-            column.values, column.undefined = _stub(column.values), None
+            column.values, column.undefined, column.faulty = _stub(column.values), None, None
 
     def place(self, row: int) -> str:
         row = int(row if self.origin is None else self.origin[row])
-        shard = bisect_right(self.shard_starts, row) - 1
-        return f"{self.shards[shard].path}, {self.shards[shard].locate(row - self.shard_starts[shard])}"
+        table = bisect_right(self.table_starts, row) - 1
+        return f"{self.tables[table].path}, {self.tables[table].locate(row - self.table_starts[table])}"
 
     def cell_error(self, row: int, column: str, problem: str) -> UserError:
         return UserError(f"{self.place(row)}, column {column}: {problem}.")

@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 from lightsac.core.spec import MASK_KEY, KeyPath
 from lightsac.datasets.readers.roles import FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.tables.cells import Column
+from lightsac.tables.column import Column
 from lightsac.tables.column_names import split_unit
 from lightsac.tables.derive import DerivedColumn
 
@@ -72,7 +72,7 @@ def _entries(
         yield {
             "name": label,
             "short": short,
-            "unit": unit or rows.shards[0].units.get(name),
+            "unit": unit or rows.source.unit(name),
             "path": list(path),
             "index": index,
             "categories": rows.described[name].categories,

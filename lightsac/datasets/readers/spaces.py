@@ -8,9 +8,10 @@ from gymnasium import Space, spaces
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY, KeyPath, Spec
 from lightsac.core.text import listed
+from lightsac.core.tree import from_leaves
 from lightsac.datasets.readers.roles import FLAT, MASKS, VECTORS, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.tables.cells import category_key
+from lightsac.tables.column import category_key
 
 
 def share_categories(rows: Rows) -> None:
@@ -58,13 +59,7 @@ def observation_space(rows: Rows) -> Space:
 
 
 def nested_space(parts: dict[KeyPath, Space]) -> Space:
-    if FLAT in parts:
-        return parts[FLAT]
-    inner: dict[Any, Space] = {
-        first: nested_space({key[1:]: space for key, space in parts.items() if key[0] == first})
-        for first in dict.fromkeys(key[0] for key in parts)
-    }
-    return spaces.Tuple(inner.values()) if 0 in inner else spaces.Dict(inner)
+    return from_leaves(parts.items(), spaces.Dict, spaces.Tuple)
 
 
 def fit(rows: Rows, role: str, space: Space, key: KeyPath = FLAT) -> Any:
@@ -114,7 +109,7 @@ def _fit_part(rows: Rows, role: str, key: KeyPath, space: Any) -> Any:
     # An image with its channels on another axis has the right size, and would be scrambled.
     if sum(widths) != values[0].size or (values.ndim > 2 and values.shape[1:] != space.shape):
         raise UserError(
-            f"{rows.shards[0].path}: the {role} ({listed(names, 6)}) has shape "
+            f"{rows.path}: the {role} ({listed(names, 6)}) has shape "
             f"{values.shape[1:]}, but the environment's has shape {space.shape or (sum(widths),)}. "
             f"Check the environment and data.columns.{role}."
         )

@@ -1,5 +1,6 @@
 """Where logs come from. Each source is a function from its settings to a `Log`."""
 
-from lightsac.datasets.sources.lookup import from_memory, resolve
+from lightsac.datasets.sources.lookup import from_memory, load_log
 
-__all__ = ["from_memory", "resolve"]
+resolve = load_log
+__all__ = ["from_memory", "load_log", "resolve"]

@@ -11,6 +11,7 @@ from lightsac.datasets.sources import file
 from lightsac.datasets.sources.d4rl_files import CHECKSUMS, SERVERS, TASKS
 from lightsac.datasets.sources.download import fetch
 from lightsac.datasets.sources.locking import exclusive
+from lightsac.settings.data import PUBLISHED
 
 
 def load(name: str) -> Log:
@@ -18,7 +19,7 @@ def load(name: str) -> Log:
         known = ", ".join(CHECKSUMS)
         raise UserError(f"There is no D4RL dataset {name!r}.{did_you_mean(name, CHECKSUMS)} There are: {known}.")
     env, reference = TASKS[name.partition("-")[0]]
-    log = file.load(str(_cached(name)), action_low=-1.0, action_high=1.0)
+    log = file.load(str(_cached(name)), action_low=-1.0, action_high=1.0, rules_off=PUBLISHED)
     return replace(log, id=f"d4rl/{name}", source="d4rl", env=env, reference=reference)
 
 

@@ -2,64 +2,54 @@
 
 import inspect
 import re
-from dataclasses import fields
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import yaml
-from pydantic import TypeAdapter, ValidationError
+from gymnasium import Space
+from pydantic import create_model
 
 from lightsac.core.errors import UserError, did_you_mean
 from lightsac.core.paths import CONF, config_options
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari_metadata import data_folder
+from lightsac.settings.data import ReadingSettings
+from lightsac.settings.options import Options, parse
 
 
-def resolve(data: Any, **settings: Any) -> Log:
+def load_log(data: Any, spaces: tuple[Space, Space] | None = None, **settings: Any) -> Log:
     """Load a file or folder, a short name such as hopper-medium, a Minari id, a mapping of arrays or a data frame.
 
     `settings` are those under `data` in training. `spaces` goes to the sources that can use it.
     """
     if not isinstance(data, str | PathLike):
-        return from_memory(data, **settings)
+        return from_memory(data, spaces, **settings)
     source, fixed = find_source(str(data))
     load = import_module(f"lightsac.datasets.sources.{source}").load
-    parameters = inspect.signature(load).parameters
-    spaces = settings.pop("spaces", None)
-    settings = checked(settings, load, [name for name in parameters if name not in (*fixed, "spaces")], source)
-    return load(**fixed, **settings, **({"spaces": spaces} if "spaces" in parameters else {}))
+    if source == "file":
+        return load(**fixed, spaces=spaces, **settings)
+    types, parameters = get_type_hints(load), inspect.signature(load).parameters
+    fields: Any = {key: (types[key], one.default) for key, one in parameters.items() if key not in (*fixed, "spaces")}
+    if idle := [key for key in settings if key not in fields]:
+        raise UserError(
+            f"data.{idle[0]} is not a setting of {source} data. Its settings are: {', '.join(fields) or 'none'}."
+        )
+    checked = parse(create_model("Arguments", __base__=Options, **fields), settings, "data")
+    if "spaces" in parameters:
+        return load(**fixed, **dict(checked), spaces=spaces)
+    return load(**fixed, **dict(checked))
 
 
-def from_memory(data: Any, **settings: Any) -> Log:
+def from_memory(data: Any, spaces: tuple[Space, Space] | None = None, **settings: Any) -> Log:
     """A mapping of arrays, lists or tensors, or a pandas, Polars or Arrow table, read as a file would be."""
-    from lightsac.datasets.readers.memory import NAME, MemoryShard
+    from lightsac.datasets.readers.formats import open_memory
     from lightsac.datasets.readers.pipeline import LogReader
-    from lightsac.datasets.readers.settings import ReadingSettings
-    from lightsac.datasets.sources.file import load
+    from lightsac.tables.in_memory import NAME
 
-    spaces = settings.pop("spaces", None)
-    settings = checked(settings, load, [*(field.name for field in fields(ReadingSettings)), "decimal"], "in-memory")
-    shard = MemoryShard(data)
-    shard.decimal = settings.pop("decimal", None)
-    return LogReader([shard], f"The {NAME}", ReadingSettings(**settings), spaces).read(NAME, "memory")
-
-
-def checked(settings: dict[str, Any], load: Any, allowed: list[str], source: str) -> dict[str, Any]:
-    """`settings`, held to the types in the signature of `load`."""
-    types, valid = get_type_hints(load, include_extras=True), {}
-    for key, value in settings.items():
-        if key not in allowed:
-            raise UserError(
-                f"data.{key} is not a setting of {source} data.{did_you_mean(key, allowed)} "
-                f"Its settings are: {', '.join(allowed) or 'none'}."
-            )
-        try:
-            valid[key] = TypeAdapter(types[key]).validate_python(value)
-        except ValidationError as error:
-            raise UserError(f"data.{key}={value!r} is not valid: {error.errors()[0]['msg']}.") from error
-    return valid
+    checked = parse(ReadingSettings, settings, "data")
+    return LogReader(checked, spaces).read(lambda: open_memory(data, checked), NAME, "memory")
 
 
 def find_source(text: str) -> tuple[str, dict[str, str]]:

@@ -96,11 +96,13 @@ def test_actions_outside_known_bounds_are_counted(read, bounds):
     assert any("2 action values (50%) lie outside" in note for note in log.notes)
 
 
-def test_normalised_actions_are_pointed_out_and_can_be_rescaled(read):
-    text, task = with_actions(-1, 0.5, 1), (LINE, spaces.Box(-2, 2, (1,)))
-    assert any("data.rescale_actions=true" in note for note in read(text, spaces=task).notes)
+def test_actions_that_may_be_normalised_are_asked_about(read):
+    text, task = with_actions(*[-1, 0.5, 1] * 70), (LINE, spaces.Box(-2, 2, (1,)))
+    with pytest.raises(UserError, match=r"data\.rescale_actions=true.*data\.action_high=2"):
+        read(text, spaces=task)
+    assert read(text, spaces=task, action_high=2).action.max() == 1
     log = read(text, spaces=task, action_low=-1, action_high=1, rescale_actions=True)
-    assert log.action.ravel().tolist() == [-2, 1, 2]
+    assert log.action[:3, 0].tolist() == [-2, 1, 2]
 
 
 @pytest.mark.parametrize(

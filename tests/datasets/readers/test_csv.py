@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers import delimited, gather
 
 HEADER = "obs_0,obs_1,action,reward,done\n"
 BODY = "0.5,1200.25,-0.25,1.5,false\n0.75,-3,0.5,2,true\n1.25,4,0.125,-1.5,false\n1.5,5,0.25,3,true\n"
@@ -47,17 +46,16 @@ AS_SAVED = {
     "trailing delimiter": each_line("{},"),
     "trailing delimiter in rows": HEADER + each_line("{},", BODY),
     "text over lines": "note," + HEADER + each_line('"hot,\n""open""",{}', BODY),
+    "text after quotes": "note," + HEADER + each_line('"Main" valve,{}', BODY),
+    "a spare delimiter in one row": CLEAN.replace("2,true", "2,true,,"),
     "inch sign": "note," + HEADER + '2" pipe' + each_line(",{}", BODY),
     "typographic minus": CLEAN.replace("-", "−"),
     "accounting minus": CLEAN.replace("-3", "(3)").replace("-1.5", "1.5-"),
 }
 
 
-@pytest.mark.parametrize("block", [1 << 20, 32])
 @pytest.mark.parametrize("form", AS_SAVED)
-def test_a_file_as_people_save_it_reads_like_a_clean_one(read, monkeypatch, form, block):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
-    monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read, form):
     log = read(AS_SAVED[form])
     assert log.observation.tolist() == [[0.5, 1200.25], [0.75, -3], [1.25, 4], [1.5, 5]]
     assert log.action.tolist() == [[-0.25], [0.5], [0.125], [0.25]]
@@ -69,6 +67,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, monkeypatch, form
 def test_a_compressed_file_outgrows_its_estimate(read):
     log = read(gzip.compress((HEADER + BODY * 30_000).encode()), "log.csv.gz")
     assert log.reward.tolist() == [1.5, 2, -1.5, 3] * 30_000
+
+
+def test_a_first_accent_may_come_late(read):
+    text = "obs,action,reward\n" + "Eco,0.5,1\n" * 120_000 + "Störung,0.25,1\n"
+    for encoding in ("cp1252", "utf-8"):
+        assert read(text.encode(encoding)).names["observation"][0]["categories"] == ["Eco", "Störung"]
 
 
 def test_skipped_lines_are_counted_with_their_reasons(read):
@@ -90,6 +94,9 @@ def test_a_bad_value_is_refused_by_file_line_and_column(read, cell):
     [
         (CLEAN + "1,2,0.", r"line 6: '1,2,0\.' has 3 cells where the other rows have 5"),
         (CLEAN + '1,2,0.5,"3,true\n', "never closed"),
+        (CLEAN.replace("\n", ",a\n").replace("true,a", 'true,"a', 1), "line 3: a quote is never closed"),
+        ((CLEAN + "# °C\n").encode() + "# °C\n".encode("cp1252"), "data.encoding=cp1252"),
+        (CLEAN.encode("utf-16-le"), "data.encoding=utf-16-le"),
         (CLEAN.replace("2,true", "2,2"), "line 3, column done: 2 is not a flag"),
         (CLEAN.replace("2,true", "2,"), "line 3, column done: the flag is missing"),
         (GERMAN.replace("0,75", "0.75"), r"line 3, column obs_0: .*data\.decimal"),
@@ -97,7 +104,7 @@ def test_a_bad_value_is_refused_by_file_line_and_column(read, cell):
         (BODY, "has no header"),
         (HEADER, "no rows of data"),
         ("", "is empty"),
-        (b"PK\3\4\0\0\1\0\0\7xl/worksheets", "is not utf-8 text"),
+        (b"PK\3\4\0\0\1\0\0\7xl/worksheets", "is not text"),
     ],
 )
 def test_a_broken_file_is_refused(read, text, message):
@@ -113,10 +120,8 @@ def test_a_doubtful_decimal_mark_is_asked_for(read, decimal, value):
     assert read(text, decimal=decimal).observation[0, 0] == value
 
 
-def test_the_first_decimal_comma_may_come_late(read, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
-    monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
-    assert read("obs;action;reward\n" + "1;60;0\n" * 100 + "2;70;0,5\n").returns().tolist() == [0.5]
+def test_the_first_decimal_comma_may_come_late(read):
+    assert read("obs;action;reward\n" + "1;60;0\n" * 180_000 + "2;70;0,5\n").returns().tolist() == [0.5]
 
 
 def test_the_dialect_can_be_given(read):

@@ -11,8 +11,8 @@ from gymnasium import spaces
 from pyarrow import csv, parquet
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers import json_lines
 from lightsac.datasets.sources import file
+from lightsac.tables import json_records
 
 FORMATS = ["parquet", "jsonl", "npz", "hdf5"]
 
@@ -118,7 +118,7 @@ def test_nested_records_are_columns(suffix):
 
 @pytest.mark.parametrize("block", [1 << 20, 1])
 def test_json_types_may_change_from_line_to_line(read, monkeypatch, block):
-    monkeypatch.setattr(json_lines, "BLOCK_BYTES", block)
+    monkeypatch.setattr(json_records, "BATCH_BYTES", block)
     text = (
         '\ufeff{"obs": [0, 1], "action": 0.5, "reward": 1, "done": false, "episode": 5}\r\n\r\n// remark\n'
         '{"done": 1, "obs": [2, 3], "action": -0.5, "reward": "2.0", "episode": "5"}\n'

@@ -13,13 +13,13 @@ from gymnasium import spaces
 from pyarrow import parquet
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.sources import resolve
+from lightsac.datasets.sources import load_log
 
 LOGS = Path(__file__).parents[1] / "logs"
 
 
 def test_imitation_arrays():
-    log, stored = resolve(LOGS / "imitation_like.npz"), np.load(LOGS / "imitation_like.npz")["obs"].astype("f4")
+    log, stored = load_log(LOGS / "imitation_like.npz"), np.load(LOGS / "imitation_like.npz")["obs"].astype("f4")
     assert (log.observation == stored[[0, 1, 2, 4, 5, 6]]).all()
     assert (log.next_observation == stored[[1, 2, 3, 5, 6, 7]]).all()
     assert np.flatnonzero(log.last).tolist() == [2, 5]
@@ -39,7 +39,7 @@ def test_imitation_folder():
     with pa.ipc.new_stream("demos/data-00000-of-00001.arrow", table.schema) as file:
         file.write(table)
     Path("demos/state.json").write_text("{}")
-    log = resolve("demos")
+    log = load_log("demos")
     assert (log.next_observation.ravel().tolist(), log.terminated.tolist()) == ([1, 2, 8], [False, False, True])
 
 
@@ -70,7 +70,7 @@ def test_rllib_pickles_are_never_loaded(read):
 
 
 def test_robomimic_groups():
-    assert np.flatnonzero(resolve(LOGS / "robomimic_like.hdf5").last).tolist() == [3, 8]
+    assert np.flatnonzero(load_log(LOGS / "robomimic_like.hdf5").last).tolist() == [3, 8]
     with h5py.File("demos.hdf5", "w") as file:
         for number in (10, 2):
             group, steps = file.create_group(f"data/demo_{number}"), number + np.arange(4.0)[:, None]
@@ -78,7 +78,7 @@ def test_robomimic_groups():
             for name, rows in {"obs": steps[:-1], "next_obs": steps[1:]}.items():
                 group.update({f"{name}/arm": rows, f"{name}/object": -rows, f"{name}/image": np.zeros((3, 4, 4, 3))})
         file["mask/train"] = [b"demo_2"]
-    log = resolve("demos.hdf5")
+    log = load_log("demos.hdf5")
     assert log.next_observation.tolist() == [[value, -value] for value in (3, 4, 5, 11, 12, 13)]
     assert log.terminated.tolist() == log.last.tolist() == [False, False, True] * 2
 
@@ -91,7 +91,7 @@ def test_d3rlpy_2(parts):
             file.update({f"observations_{number}{part}": 10 * number + np.arange(3.0)[:, None] for part in parts})
             file[f"actions_{number}"], file[f"rewards_{number}"] = [[0], [2], [1]], np.ones((3, 1))
             file[f"terminated_{number}"] = number == 0
-    log = resolve("buffer.h5")
+    log = load_log("buffer.h5")
     assert log.observation.tolist() == [[value] * len(parts) for value in (0, 1, 2, 10, 11, 12)]
     assert (log.action_space, np.flatnonzero(log.terminated).tolist(), log.usable().sum()) == (
         spaces.Discrete(3),
@@ -116,6 +116,6 @@ def test_lerobot_episodes(has_reward):
             "task_index": [0] * 3,
         } | ({"next.reward": [0, 0, 1.0], "next.done": [False, True, True]} if has_reward else {})
         parquet.write_table(pa.table(columns), f"robot/data/chunk-000/episode_{number:06}.parquet")
-    log = resolve("robot", **{} if has_reward else {"derive": {"reward": 0}})
+    log = load_log("robot", **{} if has_reward else {"derive": {"reward": 0}})
     assert log.observation.tolist() == [[number, step + 0.5] for number in range(2) for step in range(3)]
     assert (log.last.tolist(), log.period, log.reward.sum()) == ([False, False, True] * 2, 0.1, 2 * has_reward)

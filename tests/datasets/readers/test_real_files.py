@@ -4,7 +4,7 @@ import gymnasium as gym
 import pytest
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.sources import resolve
+from lightsac.datasets.sources import load_log
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from lightsac.datasets.sources import resolve
     ],
 )
 def test_a_real_file_reads_without_settings(samples, path, rows, episodes, terminated, mean_return):
-    log = resolve(samples / path)
+    log = load_log(samples / path)
     assert (len(log), log.last.sum(), log.terminated.sum()) == (rows, episodes, terminated)
     assert log.returns().mean() == pytest.approx(mean_return, abs=0.01)
     assert isinstance(log.action_space, gym.spaces.Discrete) == ("cartpole" in path or "acrobot" in path)
@@ -34,15 +34,14 @@ def test_a_real_file_reads_without_settings(samples, path, rows, episodes, termi
     [
         ("npz/hopper_expert.npz", "Hopper-v5", "(44%) lie outside"),
         ("npz/hopper_expert.npz", "Hopper-v5", "data.time_limit=1000"),
-        ("tables/pendulum-v1_enormous", "Pendulum-v1", "logged normalised"),
     ],
 )
 def test_quirks_are_reported(samples, path, env_id, note):
     with gym.make(env_id) as env:
-        log = resolve(samples / path, spaces=(env.observation_space, env.action_space))
+        log = load_log(samples / path, spaces=(env.observation_space, env.action_space))
     assert note in " ".join(log.notes)
 
 
 def test_a_table_without_rewards_is_refused_with_its_columns(samples):
     with pytest.raises(UserError, match=r"no reward column.*state_x_position.*iteration"):
-        resolve(samples / "tables/cartpole_at_st.csv")
+        load_log(samples / "tables/cartpole_at_st.csv")

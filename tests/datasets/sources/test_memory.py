@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.sources import from_memory, resolve
+from lightsac.datasets.sources import from_memory, load_log
 
 
 def arrays():
@@ -21,7 +21,7 @@ def arrays():
 
 @pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist, torch.from_numpy])
 def test_arrays_lists_and_tensors(convert):
-    log = resolve({name: convert(values) for name, values in arrays().items()})
+    log = load_log({name: convert(values) for name, values in arrays().items()})
     assert log.next_observation[[0, 2]].tolist() == [[2, 3], [6, 7]]
     assert (log.returns().tolist(), log.usable().tolist()) == ([3, 7], [True, True, True, False])
     assert (log.source, log.guessed_bounds, log.names) == ("memory", True, None)
@@ -57,9 +57,9 @@ def test_a_data_frame_takes_the_settings_of_a_file(frame):
         ({"observations": np.ones((4, 2))}, {}, "no action or reward column"),
         ({}, {}, "no observation or action or reward"),
         (np.ones((4, 2)), {}, "not a mapping of arrays or a data frame"),
-        (arrays(), {"delimiter": ";"}, "not a setting of in-memory data"),
+        (arrays(), {"delimiter": ";"}, "Unknown key data.delimiter"),
     ],
 )
 def test_mistakes_are_named(data, settings, message):
     with pytest.raises(UserError, match=message):
-        resolve(data, **settings)
+        load_log(data, **settings)

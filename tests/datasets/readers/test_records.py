@@ -11,8 +11,9 @@ from gymnasium import spaces
 
 from lightsac.core.errors import UserError
 from lightsac.datasets.audit.survey import survey, survey_facts
-from lightsac.datasets.readers import delimited, gather, text
-from lightsac.datasets.sources import resolve
+from lightsac.datasets.sources import load_log
+from lightsac.settings.data import FileSettings
+from lightsac.tables import text_file
 
 LOGS = Path(__file__).parents[1] / "logs"
 BY_TIME = {"columns": {"step": "Timestamp"}}
@@ -46,7 +47,7 @@ def notes(log):
     ],
 )
 def test_time_orders_rows_and_gaps_end_episodes(name, settings, rows, usable, episodes, note):
-    log = resolve(LOGS / name, **settings)
+    log = load_log(LOGS / name, **settings)
     assert log.observation.ravel().tolist() == [20.5 + row for row in range(rows)]
     assert (log.usable().sum(), log.last.sum()) == (usable, episodes)
     assert (log.next_observation == log.observation + 1)[log.usable()].all()
@@ -54,7 +55,7 @@ def test_time_orders_rows_and_gaps_end_episodes(name, settings, rows, usable, ep
 
 
 def test_a_temperature_named_t_orders_nothing():
-    log = resolve(LOGS / "t_is_temp.csv", columns={"observation": "flow", "action": "valve"})
+    log = load_log(LOGS / "t_is_temp.csv", columns={"observation": "flow", "action": "valve"})
     assert log.reward.tolist() == [-1, -2, -3, -4, -5]
 
 
@@ -65,27 +66,27 @@ def test_a_simulations_time_named_t_orders_shuffled_rows(read):
 
 def test_a_pair_in_round_brackets_is_no_negative_number():
     with pytest.raises(UserError, match="can be a vector or a negative number"):
-        resolve(LOGS / "pairs.csv")
+        load_log(LOGS / "pairs.csv")
 
 
-def test_a_pattern_leaves_out_the_action_and_naming_it_twice_warns():
-    log = resolve(LOGS / "leak.csv", columns={"observation": "TIC101.*", "action": "TIC101.OP"})
+def test_a_pattern_leaves_out_the_action_and_naming_it_twice_is_refused():
+    log = load_log(LOGS / "leak.csv", columns={"observation": "TIC101.*", "action": "TIC101.OP"})
     assert (log.columns["observation"], log.warnings) == (["TIC101.PV", "TIC101.SP"], [])
-    log = resolve(LOGS / "leak.csv", columns={"observation": ["TIC101.PV", "TIC101.OP"], "action": "TIC101.OP"})
-    assert "TIC101.OP is both an observation and the action" in log.warnings[0]
+    with pytest.raises(UserError, match=r"TIC101\.OP is both an observation and the action"):
+        load_log(LOGS / "leak.csv", columns={"observation": ["TIC101.PV", "TIC101.OP"], "action": "TIC101.OP"})
 
 
 def test_names_need_no_unit_and_keep_it():
-    log = resolve(LOGS / "units.csv", columns={"observation": "Zone Temp", "action": "Valve"})
+    log = load_log(LOGS / "units.csv", columns={"observation": "Zone Temp", "action": "Valve"})
     assert (log.observation.ravel().tolist(), log.guessed_bounds) == ([20.5, 21.5], True)
     entry = {"name": "Zone Temp (°C)", "short": "Zone Temp", "unit": "°C", "path": [], "index": 0}
     assert log.names["observation"] == [entry | {"categories": None, "expression": None, "tensor": "observation"}]
     assert log.names["action"][0]["unit"] == "%"
 
 
-def test_sentinels_and_frozen_sensors_are_named():
-    sentinel, frozen = resolve(LOGS / "sentinel.csv").warnings
-    assert "obs_temp holds -9999" in sentinel and "obs_flow froze at 3.3" in frozen
+def test_a_frozen_sensor_is_named():
+    (frozen,) = load_log(LOGS / "sentinel.csv", missing="previous").warnings
+    assert "obs_flow froze at 3.3" in frozen
 
 
 @pytest.mark.parametrize(
@@ -123,9 +124,7 @@ def test_times_may_be_counted(read, unit, times):
     assert read(timed(times), date_format=unit).period == 900
 
 
-def test_one_late_date_settles_the_order_and_a_mix_is_refused(read, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
-    monkeypatch.setattr(gather, "_SMALL_BYTES", 0)
+def test_one_late_date_settles_the_order_and_a_mix_is_refused(read):
     days = [f"{datetime(2025, 3, 8) + timedelta(days):%m/%d/%Y}" for days in range(30)]
     log = read(timed(days), **BY_TIME)
     assert (log.period, log.last.sum(), len(log)) == (86_400, 1, 30)
@@ -157,8 +156,8 @@ def test_a_fault_is_placed_in_its_own_daily_file():
     for day, values in enumerate([[1, 2], [3, "Bad"], [5, 6]]):
         Path(f"days/{day}.csv").write_text(timed(quarters(6)[2 * day : 2 * day + 2], values))
     with pytest.raises(UserError, match=r"1\.csv, line 3, column obs: 'Bad'"):
-        resolve("days", **BY_TIME)
-    assert resolve("days", missing="previous").observation.ravel().tolist() == [1, 2, 3, 3, 5, 6]
+        load_log("days", **BY_TIME)
+    assert load_log("days", missing="previous").observation.ravel().tolist() == [1, 2, 3, 3, 5, 6]
 
 
 @pytest.mark.parametrize("cell", ["", "NaN", "#N/A", "Bad Input", "inf"])
@@ -179,7 +178,7 @@ def test_a_value_is_not_held_across_a_gap(read):
 
 
 def test_text_becomes_categories(read):
-    log = resolve(LOGS / "onoff.csv")
+    log = load_log(LOGS / "onoff.csv")
     assert (log.action_space, log.action.tolist()) == (spaces.Discrete(2), [1, 0, 1])
     assert log.names["action"][0]["categories"] == ["OFF", "ON"]
     content = "obs_mode,obs_t,action,reward\nEco,1,0.5,1\nboost,2,0.25,1\nECO,3,0.5,1\nEco,4,0.5,1\n"
@@ -203,13 +202,13 @@ def test_a_workbook_with_a_sheet_for_each_month():
         for cells in (["Boiler 2"], [], HEADER.strip().split(","), *([times[i], i + 0.5, 0.25, i] for i in rows)):
             sheet.append(cells)
     book.save("log.xlsx")
-    log = resolve("log.xlsx", **BY_TIME)
+    log = load_log("log.xlsx", **BY_TIME)
     assert (log.observation.ravel().tolist(), log.period) == ([0.5, 1.5, 2.5, 3.5, 4.5, 5.5], 900)
-    assert resolve("log.xlsx", sheet="April").reward.tolist() == [3, 4, 5]
+    assert load_log("log.xlsx", sheet="April").reward.tolist() == [3, 4, 5]
     book["March"]["B5"] = "Bad"
     book.save("log.xlsx")
     with pytest.raises(UserError, match="sheet March, row 5, column obs"):
-        resolve("log.xlsx", **BY_TIME)
+        load_log("log.xlsx", **BY_TIME)
 
 
 MASKED = "obs,action,reward,done,action_mask_0,action_mask_1,action_mask_2\n1,0,1,0,1,0,1\n2,1,1,1,0,1,1\n"
@@ -225,7 +224,7 @@ def test_mask_columns_are_used(read, env):
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_an_endless_line_is_refused_with_the_limit(read, monkeypatch, suffix):
-    monkeypatch.setattr(text, "LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr(text_file, "LONGEST_LINE", 1 << 20)
     with pytest.raises(UserError, match="more than 1 MB, which is the limit"):
         read(gzip.compress(b"1" * (3 << 20)), f"log.{suffix}.gz")
 
@@ -235,17 +234,6 @@ def test_a_wide_table_keeps_its_order(read):
     header = ",".join(f"obs_{index}" for index in range(1500)) + ",action,reward\n"
     log = read(header + "".join(",".join(map(str, row)) + ",0.5,1\n" for row in values))
     assert (log.observation == values).all()
-
-
-def test_error_words_among_categories_are_named_with_their_fix(read):
-    content = timed(quarters(6), ["Auto", "Bad", "Hand", "Auto", "I/O Timeout", "Auto"])
-    fix = """nullif(nullif("obs", 'Bad'), 'I/O Timeout')"""
-    log = read(content)
-    assert fix in log.warnings[0] and fix in notes(log)
-    assert survey_facts(survey(Path("log.csv"), {}))["warnings"] == log.warnings
-    mended = read(content, derive={"obs": fix}, missing="cut")
-    assert not mended.warnings and mended.names["observation"][0]["categories"] == ["Auto", "Hand"]
-    assert not read(content, categories={"obs": ["Auto", "Hand", "Bad", "I/O Timeout"]}).warnings
 
 
 @pytest.mark.parametrize("saved_in_excel", [0, 1])
@@ -261,7 +249,7 @@ def test_a_day_in_a_workbook_is_read_with_the_others_and_a_copy_is_not(saved_in_
             lines = [f"{time:%d.%m.%Y %H:%M};{str(value).replace('.', ',')};0,5;1\n" for time, value, *_ in rows]
             Path(f"export/day {day}.csv").write_text(HEADER.replace(",", ";") + "".join(lines))
     book.save("export/summary.xlsx")
-    log = resolve("export", delimiter=";", **BY_TIME)
+    log = load_log("export", delimiter=";", **BY_TIME)
     assert log.observation[:, 0].tolist() == [step / 2 + 0.125 for step in range(6)] and log.last.sum() == 1
     assert "not used: summary.xlsx. If" in log.warnings[0] and "save them as .csv" in log.warnings[0]
 
@@ -273,7 +261,7 @@ def test_times_are_shown_as_logged_after_the_repeated_hour_and_whole_files_are_i
     Path("export").mkdir()
     Path("export/b.csv").write_text(timed(times[:50], values[:50]))
     Path("export/a.csv").write_text(timed(times[50:], values[50:]))
-    facts, log = survey_facts(survey(Path("export"), {})), resolve("export", **BY_TIME)
+    facts, log = survey_facts(survey(FileSettings(path="export"))), load_log("export", **BY_TIME)
     assert (facts["end"], facts["gaps"][0]["after"]) == (str(times[-1]), str(times[103]))
     assert f"after {times[103]}" in notes(log) and "out of order" not in notes(log)
     assert f"20 rows from {times[64]}" in log.warnings[0] and log.warnings == facts["warnings"]

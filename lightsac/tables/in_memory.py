@@ -8,35 +8,30 @@ import numpy as np
 import pyarrow as pa
 
 from lightsac.core.errors import UserError
-from lightsac.datasets.readers.arrays import ArrayShard
-from lightsac.datasets.readers.roles import VECTORS, recognise
-from lightsac.datasets.readers.shard import Cells, flat_columns
+from lightsac.tables.arrays import ArrayTable
+from lightsac.tables.table import SAMPLE_ROWS, Cells, flat_columns
 
 NAME = "in-memory data"
 
 
-class MemoryShard(ArrayShard):
-    def __init__(self, data: Any) -> None:
+class MemoryTable(ArrayTable):
+    def __init__(self, data: Any, decimal: str | None) -> None:
         self._values: dict[str, Any] = {}
-        parts: dict[str, dict] = {}
+        self.nested: dict[str, dict[tuple, list[str]]] = {}  # a value of several arrays: each one's keys and column
         for key, value in _columns(data).items():
             for keys, part in _leaves(value, ()):
-                self._values[name := ".".join(map(str, (key, *keys)))] = _array(part)
+                name = ".".join(map(str, (key, *keys)))
+                self._values[name] = _array(part)
                 if keys:
-                    parts.setdefault(key, {})[keys] = [name]
+                    self.nested.setdefault(key, {})[keys] = [name]
         super().__init__(Path(NAME), {name: _shape(values) for name, values in self._values.items()})
-        self.is_table = not isinstance(data, Mapping)
-        for role in VECTORS:  # nested arrays keep their structure
-            if len(found := recognise(list(parts), role, NAME)) == 1:
-                self.roles[role] = parts[found[0]]
+        self.is_rectangular, self.decimal = not isinstance(data, Mapping), decimal
 
-    def slices(self, name: str, size: int) -> Iterator[Cells]:
-        values = self._values[name]
-        for start in range(0, len(values), size):
-            part = values[start : start + size]
-            if isinstance(part, np.ndarray) and part.dtype == object:
-                part = _from_objects(part)
-            yield part.combine_chunks() if isinstance(part, pa.ChunkedArray) else part
+    def read(self, wanted: list[str]) -> dict[str, Cells]:
+        return {name: _cells(self._values[name]) for name in wanted}
+
+    def sample(self, name: str) -> Cells:
+        return _cells(self._values[name][:SAMPLE_ROWS])
 
 
 def is_in_memory(data: Any) -> bool:
@@ -93,7 +88,9 @@ def _shape(values: Any) -> tuple[int, ...]:
     return values.shape if isinstance(values, np.ndarray) else (len(values),)
 
 
-def _from_objects(values: np.ndarray) -> Cells:
+def _cells(values: Any) -> Cells:
+    if not isinstance(values, np.ndarray) or values.dtype != object or not len(values):
+        return values
     if all(isinstance(value, np.ndarray) and value.shape == values[0].shape for value in values) and values.ndim == 1:
         return np.stack(list(values))
     try:
