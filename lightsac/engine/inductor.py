@@ -78,7 +78,9 @@ def _compiled_in(folder: Path, graph: torch.fx.GraphModule, inputs: list[Tensor]
         warnings.simplefilter("ignore")  # the compiler's own deprecations
         from torch._inductor import config, standalone_compile
 
-        options = dict(OPTIONS)
+        from lightsac.engine.repeats import SharedProducts
+
+        options = OPTIONS | {"post_grad_custom_pre_pass": SharedProducts()}
         if any(x.is_cuda for x in inputs):
             options |= {key: x for key, x in GPU_OPTIONS.items() if hasattr(config, key.partition(".")[0])}
         # Unlike torch._inductor.compile, this caches the whole graph and not only its kernels.
