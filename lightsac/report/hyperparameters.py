@@ -17,11 +17,14 @@ from lightsac.settings.harmless import FILE_KEYS, HARMLESS_KEYS, SCORING_KEYS
 FlatConfig = dict[str, str]  # by dotted key
 
 CHANGE_THE_TASK = (
-    *("env.kwargs", "env.wrappers", "env.action_repeat", "objects.env", "objects.eval_env", "scored_after"),
+    *("env.kwargs", "env.wrappers", "env.action_repeat", "objects.env", "scored_after"),
     *SCORING_KEYS,
 )
 # results.json names these better: the same data can lie at two paths, and two datasets at one.
-NAMED_BY_RESULTS = ("seed", "seeds", "algo._target_", "env.id", "data._target_", "data.name", "data.source", *FILE_KEYS)
+NAMED_BY_RESULTS = (
+    *("seed", "seeds", "algo._target_", "env.id", "data._target_", "data.name", "data.source", "data.rules_off"),
+    *FILE_KEYS,
+)
 OFF = ("false", "0")
 TRUNK = "net.trunk._target_"
 REWARD_STREAM = re.compile(r"rewards\.\w+\.")

@@ -56,7 +56,7 @@ def test_a_data_module_takes_the_settings_of_a_file():
     assert log.reward.tolist() == [-1, -4]
     with pytest.raises(lightsac.UserError, match="already read"):
         lightsac.OfflineDataModule(log, **reading)
-    with pytest.raises(lightsac.UserError, match="holdot is not a setting"):
+    with pytest.raises(lightsac.UserError, match=r"Unknown key data\.holdot"):
         lightsac.OfflineDataModule(frame, holdot=0.1)
 
 
