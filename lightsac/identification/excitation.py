@@ -79,13 +79,9 @@ class Excitation(NamedTuple):
 
 def _noise(record: Record, history: History, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[row, action]: what the past leaves unexplained, or 0 where that cannot be told, and the count of the others."""
-    state = history.at(record, rows)
-    state[:, history.action] = 0
+    state = history.before_acting(record, rows)
     past = Features(state, products_of(np.arange(history.observed), 0)).whole(state)
-    # At a bound, and just after, an action departs from the controller's law without any noise.
-    free = (record.action > record.action.min(0)) & (record.action < record.action.max(0))
-    counted = free[rows] & free[rows - 1]
-    counted |= counted.mean(0) < 0.1
+    counted = record.is_free[rows]
     noise = np.zeros(counted.shape)
     for action, own in enumerate(counted.T):
         x, y = past[own], record.action[rows[own], action, None]

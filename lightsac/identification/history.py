@@ -62,6 +62,11 @@ class History:
         parts = [past(record.observation, self.readings), past(record.action, self.actions), record.means[rows]]
         return np.concatenate([*parts, np.ones((*rows.shape, 1), np.float32)], -1)
 
+    def before_acting(self, record: Record, rows: np.ndarray) -> np.ndarray:
+        states = self.at(record, rows)
+        states[..., self.action] = 0
+        return states
+
     def at_rest(self, observation: np.ndarray, action: np.ndarray) -> np.ndarray:
         """The state after this reading and this action have held for ever."""
         past = [*[observation] * (self.readings + 1), 0 * action, *[action] * self.actions]

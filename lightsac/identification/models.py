@@ -1,21 +1,38 @@
 """An ensemble of models of the next reading, whose form is chosen by their error on held-out rows."""
 
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
 from lightsac.identification.features import Features, products_of
+from lightsac.identification.hidden_units import learn_units
 from lightsac.identification.history import History, history_for
 from lightsac.identification.record import BLOCKS, Record
-from lightsac.identification.regression import Sums
+from lightsac.identification.regression import FOLDS, Sums, credence
 
 LAGS = (2, 4, 8, 12, 16, 20, 24, 32, 48)
 LARGEST_STATE = 500  # values, unless even the shortest history has more
 WORTH_A_VALUE = 2e-5  # the share of the error that each value more in the state must remove
+WORTH_UNITS = 0.03  # and the share that learned units must remove
 UNUSED = 1e3
 LINEAR_PENALTIES, NONLINEAR_PENALTIES = (1e-8, 1e-6, 1e-5, 1e-4), (1e-6, 1e-4, 1e-2, UNUSED)
 FARTHEST = 30.0  # SDs, at which a reading that runs away is held
+
+
+class Examples:
+    """The rows whose whole history was logged: each one's state, and the next change of the moved columns."""
+
+    def __init__(self, record: Record, history: History, moved: np.ndarray) -> None:
+        rows = np.flatnonzero(record.age >= history.actions)
+        self.states, self.block = history.at(record, rows), record.block[rows]
+        self.change = (record.following - record.observation)[rows][:, moved]
+        self.credence = credence(self.states, self.change)
+
+    def sums(self, features: Features) -> Sums:
+        blocks = (self.block == block for block in range(BLOCKS))
+        return Sums.of(
+            (features.whole(self.states[x]) * self.credence[x], self.change[x] * self.credence[x]) for x in blocks
+        )
 
 
 def choose_history(record: Record, moved: np.ndarray, dead_time: int) -> History:
@@ -24,13 +41,30 @@ def choose_history(record: Record, moved: np.ndarray, dead_time: int) -> History
     options = [history_for(record, a, b) for a, b in product(lags, lags) if a <= min(b, 24) and b >= shortest]
     options = [x for x in options if x.size <= min(LARGEST_STATE, len(record) / 10)] or options[:1]
     longest = history_for(record, max(x.readings for x in options), max(x.actions for x in options))
-    folds = _sums(record, longest, moved, lambda state: state).folds()
+    folds = Examples(record, longest, moved).sums(no_features(longest)).folds()
 
     def cost(history: History) -> float:
         errors = folds.only(history.places_in(longest)).held_out_error(1e-7)
         return np.log(errors).mean() + WORTH_A_VALUE * history.size
 
     return min(options, key=cost)
+
+
+def choose_features(record: Record, history: History, moved: np.ndarray) -> Features:
+    """Products of the present row's values, and learned units if those lower the held-out error."""
+    examples = Examples(record, history, moved)
+    actions = np.arange(history.action.start, history.action.stop)
+    places = np.concatenate([actions, np.flatnonzero(moved), np.flatnonzero(~moved & ~record.is_choice)])
+    pairs, seen = products_of(places, len(actions)), (examples.block % FOLDS > 0) & (examples.credence[:, 0] > 0.1)
+    units = learn_units(examples.states[seen], examples.change[seen])
+
+    def error(features: Features) -> np.ndarray:
+        """On the one fold that the units have not seen."""
+        folds = examples.sums(features).folds()
+        return np.min([folds.held_out_error(x, slice(1)) for x in _penalties(history, features)], 0)
+
+    products, both = Features(examples.states, pairs), Features(examples.states, pairs, units)
+    return both if (error(both) < (1 - WORTH_UNITS) * error(products)).any() else products
 
 
 class Models:
@@ -51,11 +85,13 @@ class Models:
         features: Features | None = None,
     ) -> None:
         self.record, self.history, self.moved, self.members = record, history, moved, members
-        self.features = features or _features(record, history, moved, linear)
-        sums = _sums(record, history, moved, self.features.whole)
-        penalties, errors = self._choose_penalties(sums.folds())
+        self.features = features or (no_features(history) if linear else choose_features(record, history, moved))
+        sums = Examples(record, history, moved).sums(self.features)
+        folds, choices = sums.folds(), _penalties(history, self.features)
+        errors = np.array([folds.held_out_error(x) for x in choices])
+        penalties = choices[errors.argmin(0)]  # each column has its own
         self.error = np.zeros(len(moved), np.float32)  # the SD of each column's held-out error over one step
-        self.error[moved] = np.sqrt(errors)
+        self.error[moved] = np.sqrt(errors.min(0))
         self.draws = np.random.default_rng(seed).dirichlet(np.ones(BLOCKS), members) * BLOCKS  # [member, block]
         drawn = sums.combined(self.draws)
         weights = np.zeros((members, history.size + self.features.size, len(moved)), np.float32)
@@ -77,26 +113,13 @@ class Models:
         pieces = np.array_split(np.arange(len(record)), 1 + len(record) // 4096)
         return np.concatenate([record.following[x] - self.predict(self.history.at(record, x)) for x in pieces], 1)
 
-    def _choose_penalties(self, folds: Sums) -> tuple[np.ndarray, np.ndarray]:
-        """For each moved column, a penalty for each input, and the held-out error under those."""
-        sizes = [self.history.size, len(self.features.pairs), self.features.hidden.shape[1]]
-        grid = product(LINEAR_PENALTIES, *(NONLINEAR_PENALTIES if size else [UNUSED] for size in sizes[1:]))
-        penalties = np.array([np.repeat(x, sizes) for x in grid])
-        errors = np.array([folds.held_out_error(x) for x in penalties])
-        return penalties[errors.argmin(0)], errors.min(0)
+
+def no_features(history: History) -> Features:
+    return Features(np.zeros((1, history.size), np.float32), np.zeros((0, 2), int))
 
 
-def _features(record: Record, history: History, moved: np.ndarray, linear: bool) -> Features:
-    logged = history.at(record, np.arange(len(record)))
-    if linear:
-        return Features(logged, np.zeros((0, 2), int))
-    actions = np.arange(history.action.start, history.action.stop)
-    places = np.concatenate([actions, np.flatnonzero(moved), np.flatnonzero(~moved & ~record.is_choice)])
-    return Features(logged, products_of(places, len(actions)))
-
-
-def _sums(record: Record, history: History, moved: np.ndarray, inputs: Callable[[np.ndarray], np.ndarray]) -> Sums:
-    """For predicting the change of the moved columns, from the rows whose whole history was logged."""
-    blocks = (np.flatnonzero((record.block == block) & (record.age >= history.actions)) for block in range(BLOCKS))
-    change = (record.following - record.observation)[:, moved]
-    return Sums.of((inputs(history.at(record, rows)), change[rows]) for rows in blocks)
+def _penalties(history: History, features: Features) -> np.ndarray:
+    """[choice, input]: those to choose among."""
+    sizes = [history.size, len(features.pairs), features.hidden.shape[1]]
+    grid = product(LINEAR_PENALTIES, *(NONLINEAR_PENALTIES if size else [UNUSED] for size in sizes[1:]))
+    return np.array([np.repeat(x, sizes) for x in grid])

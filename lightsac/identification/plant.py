@@ -8,11 +8,15 @@ from lightsac.core.codec import Codec
 from lightsac.core.messages import activity
 from lightsac.core.text import listed
 from lightsac.identification.excitation import Excitation
+from lightsac.identification.features import Features
 from lightsac.identification.history import History
-from lightsac.identification.models import Models, choose_history
+from lightsac.identification.models import Models, choose_features, choose_history
 from lightsac.identification.record import Record, Unidentifiable
 from lightsac.identification.reward import Reward, reward_of
 from lightsac.policy.names import signals
+
+WILD_RATIO, WILD_SIZE = 20, 1.0  # a wild miss is so many times the usual one, and so many SDs of its column
+BEFORE_WILD, AFTER_WILD = 16, 48  # rows
 
 
 class Plant:
@@ -34,7 +38,23 @@ class Plant:
     def models(self, members: int, seed: int = 0, history: History | None = None, linear: bool = False) -> Models:
         """Another `history`, or a `linear` form, shows how much a result owes to the form that was chosen."""
         with activity("Fitting models of the plant"):
-            return Models(self.record, history or self.history, self.moved, members, seed, linear)
+            features = None if history or linear else self.features
+            return Models(self.record, history or self.history, self.moved, members, seed, linear, features)
+
+    @cached_property
+    def features(self) -> Features:
+        return choose_features(self.record, self.history, self.moved)
+
+    def ordinary_rows(self) -> np.ndarray:
+        """False around a runaway, a trip or a sensor's fault: a jump that no model explains, and no action could meet."""
+        record = self.record
+        miss = np.abs(self.models(1, linear=True).residual[0][:, self.moved])
+        is_wild = (miss > np.maximum(WILD_RATIO * np.quantile(miss, 0.75, axis=0), WILD_SIZE)).any(1)
+        is_wild &= record.age >= self.history.actions
+        ordinary = np.ones(len(record), bool)
+        for row in np.flatnonzero(is_wild):
+            ordinary[row - min(BEFORE_WILD, record.age[row]) : row + min(AFTER_WILD, record.left[row])] = False
+        return ordinary | (ordinary.mean() < 0.7)  # what is that common is the plant's way
 
     def describe(self, models: Models) -> str:
         record, history = self.record, self.history

@@ -42,16 +42,19 @@ class Record:
     """`steps` are a `Dataset`'s chunks. A stretch is a run of rows of which each follows on the one before.
 
     Raw observations are vectors with choices one-hot, and raw actions lie in [-1, 1], as an `Actor` has them. `like` is
-    a record whose units this one takes, so that its models apply here.
+    a record whose units this one takes, so that its models apply here. `kept` picks rows of the record without it.
     """
 
-    def __init__(self, spec: Spec, steps: Iterable[Steps], like: "Record | None" = None) -> None:
+    def __init__(
+        self, spec: Spec, steps: Iterable[Steps], like: "Record | None" = None, kept: np.ndarray | None = None
+    ) -> None:
         require_amounts(spec)
         parts = [(x.observation.vector, x.action, x.next_observation.vector, x.reward, x.terminated) for x in steps]
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        if len(columns[0]) > MOST_ROWS:
+        if len(columns[0]) > MOST_ROWS and kept is None:
             notice(f"The plant is identified from the last {MOST_ROWS:,} of the log's {len(columns[0]):,} rows.")
-        observation, action, following, self.reward, terminated = (x[-MOST_ROWS:] for x in columns)
+        columns = [x[-MOST_ROWS:] if kept is None else x[-MOST_ROWS:][kept] for x in columns]
+        observation, action, following, self.reward, terminated = columns
         if terminated.any():
             raise Unidentifiable(
                 f"The log has {terminated.sum():,} true endings, which identified models do not predict. {INSTEAD} "
@@ -79,6 +82,13 @@ class Record:
     def is_choice(self) -> np.ndarray:
         """For each entry of the observation, whether it is part of a category."""
         return np.array([bool(x.choices) for x in signals(self.spec, "observation") for _ in x.choices or [0]])
+
+    @property
+    def is_free(self) -> np.ndarray:
+        """[row, action]: neither it nor the one before is at a bound, where it departs from the controller's law."""
+        inside = (self.action > self.action.min(0)) & (self.action < self.action.max(0))
+        free = inside & np.roll(inside, 1, 0)
+        return free | (free.mean(0) < 0.1)  # an on-off controller has no other rows
 
     def names(self, flags: np.ndarray) -> list[str]:
         """Of the observed columns whose entries are flagged."""

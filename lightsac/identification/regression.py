@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 FOLDS = 4
+PIECE = 16_384  # rows that are held in double precision at a time
 NEGLIGIBLE = 1e-9  # a squared error, of a standardised column, that rounding alone explains
 
 
@@ -38,15 +39,30 @@ class Sums(NamedTuple):
         ridge = np.maximum(self.rows, 1)[:, None, None] * (penalty * np.eye(self.xx.shape[-1]))
         return np.linalg.solve(self.xx + ridge, self.xy)
 
-    def held_out_error(self, penalty: float | np.ndarray) -> np.ndarray:
-        """Each output's mean squared error on each block, when it is fitted to the others."""
-        weights = self.combined(1 - np.eye(len(self.rows))).solve(penalty)
-        squares = self.yy + (weights * (self.xx @ weights - 2 * self.xy)).sum(1)
-        return np.maximum(squares.sum(0) / self.rows.sum(), 0) + NEGLIGIBLE
+    def held_out_error(self, penalty: float | np.ndarray, blocks: slice = slice(None)) -> np.ndarray:
+        """Each output's mean squared error on each of `blocks`, when it is fitted to all others."""
+        weights = self.combined(1 - np.eye(len(self.rows))[blocks]).solve(penalty)
+        xx, xy, yy, rows = (x[blocks] for x in self)
+        squares = yy + (weights * (xx @ weights - 2 * xy)).sum(1)
+        return np.maximum(squares.sum(0) / max(rows.sum(), 1), 0) + NEGLIGIBLE
 
 
 def ridge(x: np.ndarray, y: np.ndarray, penalty: float = 1e-7) -> np.ndarray:
-    return Sums.of([(x, y)]).solve(penalty)[0].astype(np.float32)
+    sums = Sums.of((x[start : start + PIECE], y[start : start + PIECE]) for start in range(0, len(x), PIECE))
+    return sums.combined(np.ones((1, len(sums.rows)))).solve(penalty)[0].astype(np.float32)
+
+
+def credence(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[row, 1]: a factor for each row, below 1 only where a linear fit misses by far more than normal noise would.
+
+    Otherwise a few rows of an upset or of a faulty sensor would decide a fit.
+    """
+    factor = np.ones((len(x), 1), np.float32)
+    for _ in range(5):
+        miss = np.abs(y - x @ ridge(x * factor, y * factor))
+        usual = 3 * np.quantile(miss, 0.9, axis=0) + NEGLIGIBLE**0.5
+        factor = 1 / np.maximum((miss / usual).max(1, keepdims=True), 1).astype(np.float32) ** 2
+    return factor
 
 
 def whitening(x: np.ndarray, floor: float) -> np.ndarray:

@@ -6,13 +6,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import torch
 from pydantic import Field, model_validator
+from torch import Tensor
 
 from lightsac.algos.base import Algorithm
+from lightsac.algos.sysid.check import SHARES, trusted_share
 from lightsac.algos.sysid.controller import Controller, Correction, Law
 from lightsac.algos.sysid.training import MEMBERS, Training
-from lightsac.core.batch import Batch, Metrics
-from lightsac.core.errors import UserError
-from lightsac.core.messages import say
+from lightsac.core.batch import Batch, Metrics, Steps
+from lightsac.core.errors import UserError, notice
+from lightsac.core.messages import activity, say
 from lightsac.core.randomness import Use, derive
 from lightsac.identification.plant import Plant
 from lightsac.identification.record import Record, require_amounts
@@ -29,7 +31,7 @@ class SysIDSettings(AlgorithmSettings):
     """The learning rate."""
     lr_decay: Literal["none", "linear", "cosine"] = "linear"
     """How the learning rate falls over the run."""
-    max_grad_norm: Positive | None = 1.0
+    max_grad_norm: Positive | None = 10.0
     """Clips the norm of the gradient."""
     optimizer: Target = Field(default={"_target_": "torch.optim.Adam", "betas": [0.8, 0.98]})
     """Any PyTorch optimiser by `_target_`, with its arguments beside it."""
@@ -61,7 +63,8 @@ class SysID(Algorithm):
     def update(self, batch: Batch) -> Metrics:
         """The batch goes unused: rollouts start from the log in its own order."""
         metrics = self.descend(self.correction, self.rollout_loss, batch)
-        self._deploy(self.correction())
+        is_last = self.updates + 1 >= self._data.planned_updates()
+        self._deploy(self.correction(self._trusted_shares() if is_last else 1.0))
         return {name.replace("correction/", "policy/"): x for name, x in metrics.items()}
 
     def rollout_loss(self, batch: Batch) -> Metrics:
@@ -96,7 +99,7 @@ class SysID(Algorithm):
         self.compile_mode = False
         data: Any = self._data
         if stage == "fit" and self.plant is None:
-            self.plant = Plant(Record(self.spec, data.dataset.chunks(~data.held_out_episodes)))
+            self.plant = self._identify(list(data.dataset.chunks(~data.held_out_episodes)))
             self._begin(self.plant, [derive(seed, Use.SAMPLING) for seed in data.seeds])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -109,6 +112,13 @@ class SysID(Algorithm):
         for training, state in zip(self.trainings, checkpoint["lightsac"].get("chains", ()), strict=False):
             training.load_state_dict(state)
 
+    def _identify(self, steps: list[Steps]) -> Plant:
+        plant = Plant(Record(self.spec, steps))
+        if (kept := plant.ordinary_rows()).all():
+            return plant
+        notice(f"{(~kept).sum():,} rows are left out, around jumps that look like a trip or a sensor's fault.")
+        return Plant(Record(self.spec, steps, kept=kept))
+
     def _begin(self, plant: Plant, seeds: list[int]) -> None:
         record, history, settings = plant.record, plant.history, self.settings
         self.trainings = [Training(plant, seed, settings.batch_size, settings.window) for seed in seeds]
@@ -118,6 +128,15 @@ class SysID(Algorithm):
         shared["lags"] = (history.readings, history.actions)
         self.policy.take(**{name: np.array([value] * self.runs) for name, value in shared.items()})
         self._deploy(self.correction())
+
+    def _trusted_shares(self) -> Tensor:
+        assert self.plant is not None
+        shares = []
+        for run, training in enumerate(self.trainings):
+            with activity("Checking the controller"), torch.autocast(self.device.type, enabled=False):
+                laws = {share: self.correction(share).of_run(run) for share in SHARES}
+                shares.append(trusted_share(self.plant, training, laws))
+        return self.correction.clone.new_tensor(shares)[:, None, None]
 
     def _deploy(self, law: Law) -> None:
         self.policy.take(**{name: weight.detach() for name, weight in law._asdict().items()})

@@ -10,9 +10,9 @@ from lightsac.core.batch import Observation
 from lightsac.core.spec import Spec
 from lightsac.identification.history import History
 from lightsac.identification.record import RATES, Record
-from lightsac.identification.regression import ridge, whitening
+from lightsac.identification.regression import credence, ridge, whitening
 
-WHITENING_FLOOR = 0.01
+WHITENING_FLOOR, CLONE_PENALTY = 0.01, 1e-5
 
 
 class Law(NamedTuple):
@@ -128,18 +128,27 @@ class Correction(SizedByTheLog):
 
     def start(self, record: Record, history: History, units: int, seeds: list[int]) -> None:
         rows = np.flatnonzero(record.age >= min(history.actions, record.usual_length // 3))
-        states, runs = history.at(record, rows), len(seeds)
-        states[:, history.action] = 0
+        states, runs = history.before_acting(record, rows), len(seeds)
         inner = [
             np.random.default_rng(seed).normal(0, 0.5 / history.size**0.5, (history.size, units)) for seed in seeds
         ]
         self.take(
-            clone=np.stack([ridge(states, record.action[rows], 1e-4)] * runs),
+            clone=np.stack([_clone(states, record.action[rows], record.is_free[rows])] * runs),
             whitening=np.stack([whitening(states, WHITENING_FLOOR)] * runs),
             linear=np.zeros((runs, history.size, history.acted)),
             inner=np.stack(inner) * 0.5 / history.size**0.5,
             outer=np.zeros((runs, units, history.acted)),
         )
 
-    def forward(self) -> Law:
-        return Law(self.clone + self.whitening @ self.linear, self.whitening @ self.inner, self.outer)
+    def forward(self, share: float | Tensor = 1.0) -> Law:
+        """The clone, with this `share` of the correction."""
+        return Law(self.clone + share * (self.whitening @ self.linear), self.whitening @ self.inner, share * self.outer)
+
+
+def _clone(states: np.ndarray, actions: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    weights = []
+    for action, rows in zip(actions.T, is_free.T, strict=True):
+        x, y = states[rows], action[rows, None]
+        factor = credence(x, y)
+        weights.append(ridge(x * factor, y * factor, CLONE_PENALTY))
+    return np.concatenate(weights, 1)

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightsac.algos.sysid.limits import Limits
 from lightsac.identification.models import Models
 from lightsac.identification.plant import Plant
 
 # Weights, in SDs of the logged reward.
-DOUBT, OUTSIDE, MOVES, LIMIT = 0.3, 1.0, 0.05, 40.0
-MARGIN, MARGIN_IN_ERRORS = 0.2, 0.0  # a limit is moved inwards by so many SDs of its column, and of a model's error
+DOUBT, OUTSIDE, MOVES = 0.3, 1.0, 0.05
 
 
 class Cost:
@@ -21,21 +21,18 @@ class Cost:
         self.observed, self.acted = (
             torch.from_numpy(np.stack([x.min(0), x.max(0)])) for x in (record.observation, record.action)
         )
-        limits = record.observed.standard(plant.limits)
-        margin = np.minimum(MARGIN + MARGIN_IN_ERRORS * models.error, (limits[1] - limits[0]) / 4)
-        self.limits, self.tightened = map(torch.from_numpy, (limits, limits + np.stack([margin, -margin])))
+        self.limits = Limits(plant, models)
         weights = np.concatenate([models.linear, models.nonlinear], 1)[..., models.moved]
         deviations = (weights - weights.mean(0)) / np.maximum(models.error[models.moved], 1e-3)
         self.deviations = np.concatenate(deviations, 1) / np.float32(np.sqrt(deviations[:, 0].size))
 
-    def __call__(self, observation: Tensor, action: Tensor, wish: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """For each step: its cost, and figures to log."""
+    def __call__(self, observation: Tensor, action: Tensor, wish: Tensor) -> tuple[Tensor, Tensor]:
+        """For each step: its cost, and its reward."""
         reading, reward = observation[1:], self.reward(observation, action)
         outside = _beyond(reading, self.observed).square().sum(-1) + _beyond(action[1:], self.acted).square().sum(-1)
         moves = (wish - action[:-1]).square().mean(-1)  # this also pulls back a wish that the actuator cannot follow
         cost = -reward / self.scale + OUTSIDE * outside + MOVES * moves
-        cost = cost + LIMIT * _beyond(reading, self.tightened).abs().sum(-1)
-        return cost, {"reward": reward, "beyond_limits": _beyond(reading, self.limits).any(-1).float()}
+        return cost + self.limits.cost(reading), reward
 
     def doubt(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cost of the models' disagreement on the next reading, as a share of its noise, and its gradient."""

@@ -10,6 +10,8 @@ import numpy as np
 from lightsac.algos.sysid.controller import Law
 from lightsac.identification.models import FARTHEST, Models
 
+STEEPEST = 1.0  # a chain that is unstable for a while must not overflow
+
 
 class Actuators(NamedTuple):
     """Standardised, for each action."""
@@ -24,14 +26,19 @@ class Actuators(NamedTuple):
 
 
 class Rollout:
-    """`start` [2, member, chain, state] is the plant's past and the controller's idea of it, which differ after a cold
-    start. `disturbance` [step, member, chain, column] is added to what the models predict."""
+    """Along the log from `rows` [member, chain]. Steps after the end of a stretch mean nothing.
+
+    `start` [2, member, chain, state] is the plant's past and the controller's idea of it, which differ in a cold start.
+    """
 
     def __init__(
-        self, models: Models, law: Law, actuators: Actuators, start: np.ndarray, disturbance: np.ndarray
+        self, models: Models, law: Law, actuators: Actuators, rows: np.ndarray, start: np.ndarray, steps: int
     ) -> None:
         self.models, self.law, self.actuators = models, law, actuators
-        history, steps = models.history, len(disturbance)
+        history, left = models.history, models.record.left[rows]
+        self.rows = rows + np.minimum(np.arange(steps)[:, None, None], left - 1)
+        self.running = np.arange(steps)[:, None, None] < left
+        disturbance = models.residual[np.arange(models.members)[:, None], self.rows]
         states = np.empty((steps + 1, *start.shape), np.float32)
         states[0] = start
         self.wish, self.units, self.features = (
@@ -77,5 +84,5 @@ class Rollout:
             found[t] = to_applied * follows_wish[t] + to_wish[t]
             gradient[..., history.last_action] += to_applied * follows_last[t]
             gradient += found[t] @ law.linear + (found[t] @ law.outer * slopes[t]) @ law.inner
-            later = gradient
+            later = np.minimum(np.maximum(gradient, -STEEPEST), STEEPEST)
         return found
