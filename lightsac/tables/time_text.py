@@ -26,9 +26,11 @@ _CLEAR_DATES = [
     *(f"%d-%b-{year}" for year in _YEARS),
     *(mark.join(("%Y", "%m", "%d")) for mark in "-/."),
 ]
-_PARTS = (
-    r"^(?P<date>.*?)(?:(?:^|,?\s+|T)(?P<hour>\d\d?):(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:[.,]\d+)?))?"
-    r"\s*(?P<half>[AaPp][Mm])?\s*(?P<zone>[-+]\d\d(?::?\d\d)?|[A-Z]{1,4})?)?$"
+# Before and after the first colon.
+_HEAD = r"^(?P<date>.*?)(?:(?:^|,?\s+|T)(?P<hour>\d\d?):)?$"
+_TAIL = (
+    r"^(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:[.,]\d+)?))?"
+    r"\s*(?P<half>[AaPp][Mm])?\s*(?P<zone>[-+]\d\d(?::?\d\d)?|[A-Z]{1,4})?$"
 )
 _ZONES = {  # hours ahead of UTC. The American meanings of CST and AST are taken
     -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "CST MDT", -5: "EST CDT", -4: "AST EDT", -3: "ADT",
@@ -113,33 +115,48 @@ def _by_pattern(cells: pa.ChunkedArray, pattern: str) -> Column:
     return Column(seconds, is_time=True, zoned="%z" in pattern or pattern.endswith(("Z", "UTC")))
 
 
+class _Parts:
+    """The fields of a column of times. Its halves repeat, so only the different ones are taken apart."""
+
+    def __init__(self, cells: pa.ChunkedArray) -> None:
+        marked = pc.replace_substring(pc.binary_join_element_wise(cells, "", "\0"), ":", ":\0", max_replacements=1)
+        halves = pc.split_pattern(marked, "\0")
+        self._fields = {}
+        for place, pattern in enumerate((_HEAD, _TAIL)):
+            encoded = pc.list_element(halves, place).combine_chunks().dictionary_encode()
+            found = pc.extract_regex(encoded.dictionary, pattern)
+            rows = encoded.indices.to_numpy()
+            self._fields |= {one.name: (pc.struct_field(found, one.name).fill_null(""), rows) for one in found.type}
+
+    def texts(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The different ones, and each row's place among them."""
+        field, rows = self._fields[name]
+        encoded = field.dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()[rows]
+
+    def numbers(self, name: str) -> np.ndarray:
+        field, rows = self._fields[name]
+        text = pc.if_else(pc.equal(field, ""), None, pc.replace_substring(field, ",", "."))
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)[rows]
+
+
 def _by_parts(cells: pa.ChunkedArray, date_format: str | None) -> Column:
-    """A column has few different dates, so only those go through every spelling."""
-    parts = pc.extract_regex(cells, _PARTS)
-
-    def part(name: str) -> tuple[list[str], np.ndarray]:
-        encoded = pc.struct_field(parts, name).fill_null("").combine_chunks().dictionary_encode()
-        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-    def number(name: str) -> np.ndarray:
-        text = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
-        return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy()
-
-    hour, minute, second = number("hour"), number("minute"), np.nan_to_num(number("second"))
+    parts = _Parts(cells)
+    hour, minute, second = parts.numbers("hour"), parts.numbers("minute"), np.nan_to_num(parts.numbers("second"))
     has_clock = ~np.isnan(hour)
-    halves, half = part("half")
+    halves, half = parts.texts("half")
     afternoon = np.array([{"am": 0, "pm": 12}.get(text.lower(), np.nan) for text in halves])[half]
     hour = np.where(np.isnan(afternoon), hour, np.where(hour <= 12, hour % 12 + afternoon, np.inf))
     clock = np.where(has_clock, hour * HOUR + minute * 60 + second, 0)
     clock[(minute > 59) | (second >= 60) | (clock > DAY)] = np.nan
 
-    dates, date = part("date")
+    dates, date = parts.texts("date")
     days, lacks_year = _days(dates, date_format)
     days, has_date = days[date], np.array([bool(text) for text in dates])[date]
     days[~has_date & has_clock] = 0
     days[lacks_year[date] & ~has_clock] = np.nan
 
-    zones, zone = part("zone")
+    zones, zone = parts.texts("zone")
     ahead, has_zone = np.array(list(map(_offset, zones)))[zone], np.array([bool(text) for text in zones])[zone]
     seconds = np.round((days + (clock - ahead)[:, None]) * 1e6) / 1e6
     # Times of day cannot be ordered among dates, nor a local clock's among UTC.
