@@ -45,6 +45,7 @@ _HOMES = {
     "ReplayDataModule": "loop.online",
     "Log": "datasets.log",
     "load_policy": "policy.trained",
+    "select": "run.selecting",
     "make_report": "report.make",
     "make_review": "run.reviewing",
     "load_runs": "report.data_frame",

@@ -240,6 +240,40 @@ class Warehouse(Plant):
         return {"Pallets": np.where(chance.uniform() < self.noise, np.floor(chance.uniform(0, 5)), action["Pallets"])}
 
 
+class NarrowWarehouse(Warehouse):
+    noise = 0.15  # the share of orders that are one pallet off
+
+    def disturb(self, action: Values, chance: Chance) -> Values:
+        return {"Pallets": action["Pallets"] + (chance.uniform() < self.noise) * np.sign(chance.normal())}
+
+
+class Pendulum(Plant):
+    """Gymnasium's pendulum under random torques. The controllers pump it up, and catch it near the top."""
+
+    observed = ("Cos", "Sin", "Speed")
+    bounds = {"Torque": (-2, 2)}
+    reward = "-pow(atan2(Sin, Cos), 2) - 0.1 * pow(Speed, 2) - 0.001 * pow(Torque, 2)"
+    tunings = 3
+    rows, episode = 40_100, 400
+
+    def first_state(self, chance: Chance) -> Values:
+        angle = chance.uniform(-np.pi, np.pi)
+        return {"Cos": np.cos(angle), "Sin": np.sin(angle), "Speed": chance.uniform(-1, 1), "angle": angle}
+
+    def step(self, state: Values, action: Values, chance: Chance) -> None:
+        speed = np.clip(state["Speed"] + 0.05 * (15 * state["Sin"] + 3 * action["Torque"]), -8, 8)
+        angle = state["angle"] + 0.05 * speed
+        state.update(Cos=np.cos(angle), Sin=np.sin(angle), Speed=speed, angle=angle)
+
+    def control(self, reading: Values, memory: Values, tuning: np.ndarray) -> Values:
+        lacking = 15 * (1 - reading["Cos"]) - reading["Speed"] ** 2 / 2
+        catch = -4 * tuning[1] * reading["Sin"] - tuning[2] * reading["Speed"]
+        return {"Torque": np.where(reading["Cos"] > 0.8, catch, 0.02 * tuning[0] * lacking * reading["Speed"])}
+
+    def disturb(self, action: Values, chance: Chance) -> Values:
+        return {"Torque": chance.uniform(-2, 2)}
+
+
 NARROW = {
     "tank": Tank(),
     "wood_berry": WoodBerry(),
@@ -249,4 +283,10 @@ NARROW = {
     "reactor": Reactor(),
 }
 # These test only `select`.
-WIDE = {"building_wide": WideBuilding(), "reactor_wide": WideReactor(), "warehouse": Warehouse()}
+OTHERS = {
+    "building_wide": WideBuilding(),
+    "reactor_wide": WideReactor(),
+    "warehouse": NarrowWarehouse(),
+    "warehouse_wide": Warehouse(),
+    "pendulum": Pendulum(),
+}

@@ -1,44 +1,56 @@
 """The log behind saved runs. A checkpoint may come from anyone, so its source is checked before it is called."""
 
+import os
 from typing import Any
 
 from lightsac.commands.inspect import read_log
+from lightsac.core import targets
 from lightsac.core.errors import UserError, notice
 from lightsac.core.migration import current_name
-from lightsac.core.targets import locate, returns
 from lightsac.core.text import listed
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
+from lightsac.datasets.sources import from_memory
 from lightsac.datasets.sources.lookup import find_source
 from lightsac.policy.translation import TranslatedPolicy, changed_period
 from lightsac.run import build
 from lightsac.run.config import resolve
+from lightsac.run.folder import KEPT_SOURCE
+from lightsac.run.launch import Objects
 from lightsac.run.saved_run import SavedRun
 
 FILE_SOURCE = "lightsac.datasets.sources.file.load"
 
 
-def log_of(runs: list[SavedRun], named: str | None) -> Dataset:
-    """The one that they were all trained on, or the one that is `named`."""
+def log_of(runs: list[SavedRun], given: Any) -> Dataset:
+    """The one that they were all trained on, or the one that is `given`: by name, as a table, or as a `Log`."""
     trained = [run for run in runs if run.about.get("dataset")]
-    if named:
-        return _named(named, trained)
-    hashes = {run.about["dataset"]["hash"] for run in trained}
-    if len(hashes) != 1:
+    if isinstance(given, Log):
+        return Dataset(given)
+    if given is not None:
+        return _given(os.fspath(given) if isinstance(given, os.PathLike) else given, trained)
+    if not trained:
+        raise UserError("None of these policies names a log. Name the log to judge them by with --data.")
+    if len({run.about["dataset"]["hash"] for run in trained}) > 1:
         raise UserError("The runs were not trained on one and the same log. Name the log to judge them by with --data.")
-    config, path = trained[0].about["config"], trained[0].path
-    if not returns(locate(config["data"], "data")[0], Log):
+    return _own_log(trained[0])
+
+
+def _own_log(run: SavedRun) -> Dataset:
+    config, identity = run.about["config"], run.about["dataset"]
+    with targets.from_file():
+        if not targets.returns(targets.locate(config["data"], "data")[0], Log):
+            raise UserError(
+                f"{run.path} names {config['data']['_target_']} as its data source, and a name from a file is called "
+                "only if it is a function annotated with -> lightsac.Log. Annotate it, or name the log with --data."
+            )
+        try:
+            data = build.dataset(resolve(config), began_with=identity, trained=run.policy.spec)
+        except UserError as error:
+            raise UserError(f"{error} If the log of {run.path} has moved, name it with --data.") from error
+    if data.hash != identity["hash"]:
         raise UserError(
-            f"{path} names {config['data']['_target_']} as its data source, and a name from a file is called only if "
-            "it is a function annotated with -> lightsac.Log. Annotate it, or name the log with --data."
-        )
-    try:
-        data = build.dataset(resolve(config), began_with=trained[0].about["dataset"])
-    except UserError as error:
-        raise UserError(f"{error} If the log of {path} has moved, name it with --data.") from error
-    if data.hash not in hashes:
-        raise UserError(
-            f"{data.log.id} has changed since the runs were trained. To use it anyway, name it with --data."
+            f"{data.log.id} has changed since {run.path} was trained. To use it anyway, name it with --data."
         )
     return data
 
@@ -53,21 +65,30 @@ def policy_on(run: SavedRun, data: Dataset) -> Any:
     return run.policy
 
 
-def _named(name: str, trained: list[SavedRun]) -> Dataset:
-    """A raw export means nothing without its settings, so a file is read as the first run read its own."""
-    run = next((run for run in trained if _data(run)["_target_"] == FILE_SOURCE), None)
-    if run is None or name.lower().endswith((".yaml", ".yml")) or find_source(name)[0] != "file":
-        return Dataset(read_log(name))
+def _given(given: Any, trained: list[SavedRun]) -> Dataset:
+    """A raw table means nothing without its settings, so it is read as the first run read its own."""
+    from_tables = [run for run in trained if _data(run)["_target_"] in (FILE_SOURCE, KEPT_SOURCE)]
+    is_name = isinstance(given, str)
+
+    def as_it_is() -> Dataset:
+        return Dataset(read_log(given) if is_name else from_memory(given))
+
+    if not from_tables or (is_name and (given.lower().endswith((".yaml", ".yml")) or find_source(given)[0] != "file")):
+        return as_it_is()
+    run, *others = from_tables
+    source = _data(run) | {"_target_": FILE_SOURCE, "path": given} if is_name else _data(run)
     try:
-        data = build.dataset(resolve(run.about["config"] | {"data": _data(run) | {"path": name}}))
+        with targets.from_file():
+            config = resolve(run.about["config"] | {"data": source})
+            data = build.dataset(config, objects=Objects(data=None if is_name else given))
     except UserError as error:
         try:
-            data = Dataset(read_log(name))
+            data = as_it_is()
         except UserError:
             raise error from None
-        notice(f"{name} is read without the settings of {run.path}, which do not fit it. {error}")
+        notice(f"{data.log.id} is read without the settings of {run.path}, which do not fit it. {error}")
         return data
-    for other in (other for other in trained if _data(other)["_target_"] == FILE_SOURCE):
+    for other in others:
         ours, theirs = _definitions(run), _definitions(other)
         if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
             notice(

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from lightsac.datasets.dataset import Dataset
-from lightsac.selection import inputs
+from lightsac.selection.fitted_q import inputs
 from tests.helpers import make_log
 
 

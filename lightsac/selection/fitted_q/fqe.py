@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from lightsac.selection.network import Networks, batches
-from lightsac.selection.transitions import PolicyActions, Transitions
+from lightsac.selection.fitted_q.network import Networks, batches
+from lightsac.selection.fitted_q.transitions import PolicyActions, Transitions
 
 TAU = 0.1  # fast, because values must travel 1 / (1 - γ) steps within the budget
 
@@ -28,8 +28,8 @@ def fit(log: Transitions, policies: list[PolicyActions], gamma: float, updates: 
     discount = gamma * ~log.terminated
     reward = (log.reward - offset * (1 - discount)) / unit
 
-    def for_each_network(actions: list[Tensor]) -> Tensor:
-        return torch.stack([torch.zeros_like(actions[0]), *map(log.standardised, actions)])
+    def for_each_network(actions: list[Tensor], shape: Tensor = log.action) -> Tensor:
+        return torch.stack([torch.zeros_like(shape), *map(log.standardised, actions)])
 
     def q(network: Networks, observation: Tensor, action: Tensor) -> Tensor:
         return network(torch.cat([observation.expand(len(action), -1, -1), action], 2))[..., 0]
@@ -49,5 +49,6 @@ def fit(log: Transitions, policies: list[PolicyActions], gamma: float, updates: 
         for slow, fast in pairs:
             slow.lerp_(fast.detach(), TAU)
     errors = [td_error(target, rows, (-torch.inf, torch.inf)) for rows in torch.arange(len(log)).split(4096)]
-    values = q(target, log.observation[log.start], for_each_network([x.now[log.start] for x in policies])).mean(1)
+    first = for_each_network([x.now[log.start] for x in policies], log.action[log.start])
+    values = q(target, log.observation[log.start], first).mean(1)
     return [Fit(offset + unit * x.item(), unit * error) for x, error in zip(values, torch.cat(errors, 1), strict=True)]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
-from tqdm import tqdm
 
-from lightsac.selection import fqe
-from lightsac.selection.behaviour import Behaviour
-from lightsac.selection.correction import Corrected, Correction
-from lightsac.selection.features import Features
-from lightsac.selection.transitions import PolicyActions, Transitions
+from lightsac.core.messages import activity
+from lightsac.selection.fitted_q import fqe
+from lightsac.selection.fitted_q.behaviour import Behaviour
+from lightsac.selection.fitted_q.correction import Corrected, Correction
+from lightsac.selection.fitted_q.features import Features
+from lightsac.selection.fitted_q.transitions import PolicyActions, Transitions
 
 # One for each member of the ensemble, so that its spread holds what depends on this choice. See ControlVariates.
 CAUTIONS = (0.0, 0.5, 1.0)
@@ -66,8 +66,10 @@ def estimate(
 ) -> list[Estimate]:
     """The logged controller's estimate, then each policy's."""
     members = []
-    for caution in tqdm(CAUTIONS, unit="fit", disable=None, leave=False):
-        logged, *fits = fqe.fit(log, policies, gamma, updates, generator)
-        correction = Correction(Features(log, behaviour, generator), gamma, caution)
-        members.append([correction.of_log(logged), *map(correction.of_policy, fits, policies)])
+    with activity("Fitting the policies' values") as work:
+        for caution in CAUTIONS:
+            logged, *fits = fqe.fit(log, policies, gamma, updates, generator)
+            correction = Correction(Features(log, behaviour, generator), gamma, caution)
+            members.append([correction.of_log(logged), *map(correction.of_policy, fits, policies)])
+            work.done = len(members) / len(CAUTIONS)
     return [Estimate.of(list(corrected)) for corrected in zip(*members, strict=True)]

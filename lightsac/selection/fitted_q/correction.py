@@ -9,10 +9,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightsac.selection.control_variates import ControlVariates
-from lightsac.selection.features import Features, regression
-from lightsac.selection.fqe import Fit
-from lightsac.selection.transitions import PolicyActions
+from lightsac.selection.fitted_q.control_variates import ControlVariates
+from lightsac.selection.fitted_q.features import Features, regression
+from lightsac.selection.fitted_q.fqe import Fit
+from lightsac.selection.fitted_q.transitions import PolicyActions
 
 RIDGE = 10.0
 MEMORY_STEPS = 30

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from lightsac.selection.behaviour import Behaviour
-from lightsac.selection.transitions import Transitions
+from lightsac.selection.fitted_q.behaviour import Behaviour
+from lightsac.selection.fitted_q.transitions import Transitions
 
 # Wider inputs are projected at random, so that the cost stays linear in the log's columns.
 LINEAR, IN_PRODUCTS = 128, 12

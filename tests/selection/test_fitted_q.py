@@ -3,10 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from lightsac.datasets.dataset import Dataset
-from lightsac.selection import fqe, output
-from lightsac.selection.comparison import compare
-from lightsac.selection.inputs import LogSample
+import lightsac
+from lightsac.selection.fitted_q import fqe
+from lightsac.selection.output import Selection
 from tests.helpers import make_log
 from tests.tasks import random_log
 
@@ -37,7 +36,7 @@ def noisy(spread):
 
 
 def constant(value):
-    return lambda state, _: np.full((len(state), 1), value)
+    return lambda state, _=None: np.full((len(state), 1), value)
 
 
 def true_return(control, log):
@@ -49,8 +48,9 @@ def true_return(control, log):
 
 
 def compared(log, policies, updates=150):
-    sample = LogSample(Dataset(log))
-    return compare(sample.transitions, {name: sample.actions_of(x) for name, x in policies.items()}, GAMMA, updates)
+    for policy in policies.values():
+        policy.batched = True
+    return lightsac.select(policies, data=log, gamma=GAMMA, method="fqe", updates=updates).comparison
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_a_narrow_log_cannot_tell_a_policy_that_leaves_it():
     near, far = found.policies.values()
     assert (near.coverage.unsupported_share, far.coverage.unsupported_share) == (0, 1)
     assert near.gain.verdict == far.gain.verdict == found.pairs["near", "far"].verdict == "cannot tell"
-    assert output.remarks(found)[0].startswith("This log cannot tell")
+    assert Selection("", GAMMA, found).remarks[0].startswith("This log cannot tell")
 
 
 def test_a_policy_whose_usual_actions_add_up_to_unknown_states_is_not_judged():
@@ -101,7 +101,7 @@ def test_the_value_of_a_two_state_chain(offset, unit):
     action, state = np.random.default_rng(0).uniform(-1, 1, (400, 1)), np.tile([[0], [1]], (200, 1))
     second = state[:, 0] == 1
     log = make_log(state + offset, action, unit * action[:, 0] * second, state + 1 + offset, second, second)
-    found = compared(log, {"it": lambda observation, _: np.where(observation > offset + 0.5, 0.5, -0.5)})
+    found = compared(log, {"it": lambda observation: np.where(observation > offset + 0.5, 0.5, -0.5)})
     assert found.policies["it"].returns.value / unit == pytest.approx(0.45, abs=0.02)
     assert found.log.value / unit == pytest.approx(0.9 * action[second].mean(), abs=0.02)
 
@@ -133,9 +133,9 @@ def test_a_problem_is_reported_before_the_fit_and_withholds_every_verdict(log, p
 
 
 def test_images_and_mixed_actions_give_finite_numbers_and_no_verdict():
-    def act(observation, _):
+    def act(observation):
         return {"push": observation["speed"], "gear": np.zeros(len(observation["speed"]), int)}
 
     found = compared(random_log(kwargs={"observation": "image", "action": "hybrid"}, size=250), {"it": act}, updates=10)
-    json.dumps(output.plain(found), allow_nan=False)
+    json.dumps(Selection("", GAMMA, found).to_dict(), allow_nan=False)
     assert "holds images" in found.problems[0] and found.recommended is None

@@ -3,8 +3,8 @@
 import torch
 from torch import Generator, Tensor
 
-from lightsac.selection.network import Networks, batches
-from lightsac.selection.transitions import Transitions
+from lightsac.selection.fitted_q.network import Networks, batches
+from lightsac.selection.fitted_q.transitions import Transitions
 
 UPDATES = 600
 

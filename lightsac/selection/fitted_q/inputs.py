@@ -1,6 +1,6 @@
-"""The only place where this package touches datasets and policies."""
+"""A log and the policies' actions in it, made ready for fitted Q evaluation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,16 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from lightsac.core.errors import notice
 from lightsac.datasets.dataset import Dataset, take
-from lightsac.selection.transitions import PolicyActions, Transitions
+from lightsac.selection.candidates import Candidate
+from lightsac.selection.fitted_q.transitions import PolicyActions, Transitions
+from lightsac.selection.results import ENOUGH_EPISODES
 
 MAX_ROWS = 100_000
 STRETCH = 1_000  # a longer log is thinned in stretches of this many rows
 KEPT_STARTS = 1_000  # and keeps the first rows of about this many episodes besides
-ENOUGH_EPISODES = 20  # fewer are taken for the pieces of a continuing log
 IMAGE_SIDE = 8
 CHUNK = 2_048
-
-Act = Callable[[Any, np.ndarray | None], Any]  # raw observations and their action mask, to actions in the log's units
+TRIAL_ROWS, TRIAL_STEPS = 64, 8  # in which a policy can show that it has a memory
 
 
 class LogSample:
@@ -51,10 +51,22 @@ class LogSample:
             has_images=bool(data.spec.images),
         )
 
-    def actions_of(self, act: Act) -> PolicyActions:
+    def remembers(self, candidate: Candidate) -> bool:
+        """Whether its actions depend on its own past, or on the last action that was applied."""
+        trial = np.random.default_rng(0).choice(self.rows, (TRIAL_STEPS, TRIAL_ROWS))
+        candidate.reset()
+        at_once = self._ask(candidate, self.log.observation, trial[-1], trial[-1])
+        candidate.reset()
+        later = [self._ask(candidate, self.log.observation, rows, trial[0]) for rows in trial][-1]
+        return not torch.equal(at_once, later)
+
+    def actions_of(self, candidate: Candidate) -> PolicyActions:
         def ask(observations: Any, rows: np.ndarray) -> Tensor:
-            answers = [act(raw, self.codec.split(raw)[1]) for raw in _chunks(observations, rows)]
-            return torch.cat([self.codec.encode_actions(answer) for answer in answers])
+            answers = []
+            for at in range(0, len(rows), CHUNK):
+                candidate.reset()
+                answers.append(self._ask(candidate, observations, rows[at : at + CHUNK], rows[at : at + CHUNK]))
+            return torch.cat(answers)
 
         now = ask(self.log.observation, self.rows)
         # Nothing follows a true ending, and its mask may be empty.
@@ -62,6 +74,11 @@ class LogSample:
         if going_on.any():
             later[going_on] = ask(self.log.next_observation, self.rows[going_on])
         return PolicyActions(now, later)
+
+    def _ask(self, candidate: Candidate, observations: Any, rows: np.ndarray, applied: np.ndarray) -> Tensor:
+        raw = take(observations, rows)
+        answer = candidate.act(raw, self.codec.split(raw)[1], take(self.log.action, applied))
+        return self.codec.encode_actions(answer)
 
     def _vectors(self, observations: Any, rows: np.ndarray) -> Tensor:
         pieces = []

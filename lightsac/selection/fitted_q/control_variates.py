@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from lightsac.selection.features import Features, products, regression, with_constant
+from lightsac.selection.fitted_q.features import Features, products, regression, with_constant
 
 MOST_SIGNALS = 24
 ROWS_PER_VARIATE = 20
