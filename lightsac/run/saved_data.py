@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from lightsac.commands.inspect import read_log
 from lightsac.core import targets
 from lightsac.core.errors import UserError, notice
 from lightsac.core.migration import current_name
@@ -11,6 +10,7 @@ from lightsac.core.text import listed
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources import from_memory
+from lightsac.datasets.sources.experiment import read_log
 from lightsac.datasets.sources.lookup import find_source
 from lightsac.policy.translation import TranslatedPolicy, changed_period
 from lightsac.run import build

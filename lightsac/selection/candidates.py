@@ -1,6 +1,7 @@
 """What is compared: trained policies and users' own controllers, as they act on a batch of a log's observations."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -20,7 +21,7 @@ class Candidate(Protocol):
 
     def reset(self) -> None: ...
 
-    def act(self, observation: Any, mask: Any = None, applied: Any = None) -> Any:
+    def act(self, observation: Any, mask: Any = None, *, applied: Any = None) -> Any:
         """`applied` holds the actions of the step before."""
 
 
@@ -71,7 +72,7 @@ class Controller:
         self.act(observation, self.codec.split(observation)[1], applied)
         return self
 
-    def act(self, observation: Any, mask: Any = None, applied: Any = None) -> Any:
+    def act(self, observation: Any, mask: Any = None, *, applied: Any = None) -> Any:
         rows = len(self.codec.split(observation)[0][0])
         self.copies = self.copies or [self._fresh_copy() for _ in range(1 if self.batched else rows)]
         readings = self._readings(observation, mask, applied, rows)
@@ -117,7 +118,13 @@ class Controller:
     def _values(self, answer: Any) -> list[Any]:
         """One for each action, in the log's order."""
         actions = self.signals["action"]
-        if isinstance(answer, Mapping):
+        if self.spec.actions[0].path and not self.spec.names:  # in the task's own dicts and tuples
+            parts = parts_of(self.spec, "action")
+            flat = {
+                x: np.reshape(leaf_of(answer, part, "action"), (-1, math.prod(part.shape))) for x, part in parts.items()
+            }
+            values = [flat[signal.tensor][:, signal.index] for signal in actions]
+        elif isinstance(answer, Mapping):
             values = [answer.get(signal.name, answer.get(signal.short)) for signal in actions]
         elif len(actions) == 1:
             values = [answer]

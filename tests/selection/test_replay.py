@@ -57,7 +57,7 @@ def frame(noise=2.0):
 
 def truth(controller, noise=0.0):
     level, target, _ = plant(controller, 100, 1200, noise)[:, 200:]
-    return -100 * np.abs(level[1:] - target[:-1]).mean(), (level > 6.4).mean()
+    return -100 * np.abs(level[1:] - target[:-1]).mean()
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +73,9 @@ def compared(log):
 
 def test_retuned_controllers_are_ranked_and_their_intervals_hold_the_true_gains(compared):
     found, policies = compared
-    results, logged = found.comparison.policies, truth(PI(), noise=2.0)[0]
+    results, logged = found.comparison.policies, truth(PI(), noise=2.0)
     for name in ("slow", "brisk", "high"):
-        assert results[name].gain.low < truth(policies[name])[0] - logged < results[name].gain.high, name
+        assert results[name].gain.low < truth(policies[name]) - logged < results[name].gain.high, name
     assert (results["brisk"].gain.verdict, results["slow"].gain.verdict) == ("better", "worse")
     assert [next(iter(results)), list(results)[-1]] == ["brisk", "unstable"]
 
@@ -87,10 +87,11 @@ def test_a_controller_that_leaves_the_log_gets_no_interval(compared):
     assert "unstable takes the models far beyond the logged range" in str(compared[0])
 
 
-def test_expected_violations_are_near_the_true_ones(compared):
+def test_expected_violations_are_those_that_the_plant_would_have_had(compared):
     found, policies = compared
     results = found.comparison.policies
-    assert results["high"].violations.limits["Level (m)"] == pytest.approx(truth(policies["high"])[1], rel=0.5)
+    too_high = (plant(policies["high"])[0, 200:] > 6.4).mean()  # under the log's own disturbances
+    assert results["high"].violations.limits["Level (m)"] == pytest.approx(too_high, rel=0.2)
     assert results["slow"].violations.limits["Level (m)"] == results["slow"].violations.rates["Valve (%)"] == 0
     assert "the rate of Valve (%)" in found.comparison.breaches("wild")[-1]
 

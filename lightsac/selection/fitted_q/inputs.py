@@ -10,6 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from lightsac.core.errors import notice
 from lightsac.datasets.dataset import Dataset, take
+from lightsac.policy.trained import TrainedPolicy
 from lightsac.selection.candidates import Candidate
 from lightsac.selection.fitted_q.transitions import PolicyActions, Transitions
 from lightsac.selection.results import ENOUGH_EPISODES
@@ -53,6 +54,9 @@ class LogSample:
 
     def remembers(self, candidate: Candidate) -> bool:
         """Whether its actions depend on its own past, or on the last action that was applied."""
+        policy = getattr(candidate, "policy", candidate)
+        if isinstance(policy, TrainedPolicy):
+            return bool(policy.actor.state_size)
         trial = np.random.default_rng(0).choice(self.rows, (TRIAL_STEPS, TRIAL_ROWS))
         candidate.reset()
         at_once = self._ask(candidate, self.log.observation, trial[-1], trial[-1])
@@ -77,7 +81,7 @@ class LogSample:
 
     def _ask(self, candidate: Candidate, observations: Any, rows: np.ndarray, applied: np.ndarray) -> Tensor:
         raw = take(observations, rows)
-        answer = candidate.act(raw, self.codec.split(raw)[1], take(self.log.action, applied))
+        answer = candidate.act(raw, self.codec.split(raw)[1], applied=take(self.log.action, applied))
         return self.codec.encode_actions(answer)
 
     def _vectors(self, observations: Any, rows: np.ndarray) -> Tensor:
