@@ -69,7 +69,7 @@ class Controller:
     def try_on(self, log: Log) -> "Controller":
         """So that a faulty one is refused before anything is fitted."""
         observation, applied = (take(values, np.zeros(2, int)) for values in (log.observation, log.action))
-        self.act(observation, self.codec.split(observation)[1], applied)
+        self.act(observation, self.codec.split(observation)[1], applied=applied)
         return self
 
     def act(self, observation: Any, mask: Any = None, *, applied: Any = None) -> Any:
