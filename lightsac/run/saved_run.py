@@ -42,6 +42,3 @@ class SavedRun:
         task = self.evaluation(other).task
         assert task is not None
         return task
-
-
-from lightsac.commands.options import ENV_HELP, RUN_HELP, count, whole_number  # noqa: E402, F401

@@ -31,6 +31,7 @@ FILE_KEYS = (
     "data.id",
     "data.delimiter",
     "data.decimal",
+    "data.header",
     "data.header_line",
     "data.encoding",
     "data.sheet",
