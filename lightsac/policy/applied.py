@@ -100,7 +100,7 @@ def _array(part: Part, leaf: Any, rows: int) -> np.ndarray:
 
 
 def _value(signal: Signal, cell: Any) -> float:
-    from lightsac.tables.cells import category_key  # acting on arrays needs no Arrow
+    from lightsac.tables.column import category_key  # acting on arrays needs no Arrow
 
     if cell is None or str(cell) in ("nan", "<NA>"):
         return math.nan

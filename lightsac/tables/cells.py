@@ -9,14 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightsac.tables.column import CellError, Column, category_key, counting_from
+from lightsac.tables.column import CellError, Column, counting_from
 from lightsac.tables.header import PADDING
 from lightsac.tables.number_text import plain_numbers, spelled_numbers, stray_thousands
 from lightsac.tables.table import Cells, is_text, mask_of
 from lightsac.tables.time_text import COUNTED, arrow_seconds, counted_seconds, looks_like_times, read_times
 from lightsac.tables.words import MISSING, Expected, Words
-
-__all__ = ["Column", "Expected", "Piece", "as_arrow", "category_key", "id_codes", "numbers_of", "read_column"]
 
 
 class Piece(NamedTuple):

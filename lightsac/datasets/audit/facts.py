@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lightsac.core.text import printable, text_table
-from lightsac.core.tree import leaves
 from lightsac.datasets.audit.flags import end_warnings, value_warnings
 from lightsac.datasets.audit.signals import named_signals
 from lightsac.datasets.log import Log
+from lightsac.datasets.readers.nested import named_arrays
 from lightsac.tables.time_text import shown_duration
 
 _MOST_SHOWN = 60
@@ -23,8 +23,7 @@ def features(log: Log) -> Iterator[tuple[str, str, np.ndarray]]:
             yield from ((role, entry["name"], values) for entry, values in named_signals(log, role))
             continue
         found = []
-        for path, array in leaves(value, (role,)):
-            name = ".".join(map(str, path))
+        for name, array in named_arrays(value, role):
             if array.ndim == 2:
                 found += [(f"{name}[{index}]", array[:, index]) for index in range(array.shape[1])]
             else:

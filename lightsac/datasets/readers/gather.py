@@ -23,6 +23,7 @@ _INDEX_BYTES = 24  # what training keeps per row beside the data
 class Gathering:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.settings = plan, plan.settings
+        self.exact = set(plan.operands)
         self.known_ids: dict[str, dict[str, int]] = defaultdict(dict)
         self.date_format = plan.settings.date_format  # once known, it also reads files with too few dates to tell
 
@@ -60,7 +61,7 @@ class Gathering:
     def _expected(self, name: str, stack: Stack) -> Expected:
         plan = self.plan
         expected = Expected(
-            exact=name in plan.operands,
+            exact=name in self.exact,
             lenient=self.settings.missing != "refuse",
             images=name not in columns_of(plan.layout, "action"),
             categories=None if name in plan.derived else plan.categories.get(name),
@@ -84,7 +85,7 @@ class Gathering:
             size = len(cells[names[0]])
             rows.count += size
             for name in wanted:
-                pieces[name].append(Piece(cells.pop(name) if name in names else pa.nulls(size), table.decimal))
+                pieces[name].append(Piece(cells.pop(name) if name in cells else pa.nulls(size), table.decimal))
         rows.table_starts.append(rows.count)
         if not rows.count:
             raise UserError(f"{rows.path} has no rows of data.")
@@ -98,13 +99,11 @@ class Gathering:
 
     def _present(self, rows: Rows, table: Table, wanted: list[str], marks: list[str], optional: set[str]) -> list[str]:
         counts = Counter(table.names)
-        problems = {
-            name: f"{table.path} has {counts[name]} columns named {name!r}. Rename all but one."
-            for name in wanted
-            if counts[name] > 1
-        }
+        problems = {}
         for name in wanted:
-            if not counts[name] and (name in marks or self.settings.missing == "refuse"):
+            if counts[name] > 1:
+                problems[name] = f"{table.path} has {counts[name]} columns named {name!r}. Rename all but one."
+            elif not counts[name] and (name in marks or self.settings.missing == "refuse"):
                 fix = "" if name in marks else " To count its cells there as dead, set data.missing=cut."
                 problems[name] = f"{table.path} lacks {name}, which other files in its folder have.{fix}"
         for name, problem in problems.items():
@@ -161,4 +160,4 @@ class Gathering:
                 raise placed from None
             rows.unreadable[name] = str(placed)
             if error.setting:
-                rows.needs[error.setting] = str(placed)
+                rows.needs.add(error.setting)

@@ -26,11 +26,13 @@ class Joining:
 
     def join(self, others: list[Rows]) -> None:
         rows = self.rows
-        timed = [other for other in others if "step" in other.marks and "step" in rows.marks]
+        timed = []
         for other in others:
             rows.notes += other.notes
             rows.unreadable |= other.unreadable
-            if not any(other is one for one in timed):
+            if self._have_own_times(other):
+                timed.append(other)
+            else:
                 self._side_by_side(other)
         self._find_events()
         held = [name for name in _values(rows) if name in self.held]
@@ -53,6 +55,11 @@ class Joining:
             for name in _values(other):
                 self._add(name, other, by_time=True)
         self._drop_early_rows()
+
+    def _have_own_times(self, other: Rows) -> bool:
+        if "step" not in self.rows.marks or "step" not in other.marks:
+            return False
+        return order.is_clock(self.rows) or not np.array_equal(self.rows.marks["step"], other.marks["step"])
 
     def _side_by_side(self, other: Rows) -> None:
         rows, names = self.rows, _values(other)
@@ -191,9 +198,9 @@ def _is_a_timeline(rows: Rows) -> bool:
     ids = rows.marks.get("episode", np.zeros(len(rows), int))
     in_order = np.lexsort((steps, ids))
     repeats = (np.diff(steps[in_order]) == 0) & (np.diff(ids[in_order]) == 0)
-    falls = np.diff(steps) < 0
-    restarts = 2 * np.count_nonzero(falls) < len(falls) and not order.is_clock(rows) and falls.any() and repeats.any()
-    return (not restarts and 3 * np.count_nonzero(repeats) <= len(rows)) or _are_copies(rows, in_order, repeats)
+    if not order.is_clock(rows):
+        return not repeats.any()
+    return 3 * np.count_nonzero(repeats) <= len(rows) or _are_copies(rows, in_order, repeats)
 
 
 def _are_copies(rows: Rows, in_order: np.ndarray, repeats: np.ndarray) -> bool:

@@ -13,9 +13,10 @@ from minari.dataset.minari_storage import MinariStorage
 from lightsac.core.errors import UserError, require_memory
 from lightsac.core.spec import MASK_KEY
 from lightsac.core.text import printable
+from lightsac.core.tree import map_leaves
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari_metadata import environment_of, unmet_requirements
-from lightsac.datasets.readers.nested import first_non_finite, map_arrays, named_arrays, take_rows
+from lightsac.datasets.readers.nested import first_non_finite, named_arrays, take_rows
 
 
 def read_minari(folder: Path, id: str | None = None, env_spaces: tuple[Space, Space] | None = None) -> Log:
@@ -136,7 +137,7 @@ def _fill(target: Any, rows: slice, values: Any) -> None:
     def fill(array: np.ndarray, part: np.ndarray) -> None:
         array[rows] = np.reshape(part, array[rows].shape)
 
-    map_arrays(fill, target, values)
+    map_leaves(fill, target, values)
 
 
 def _check(where: str, observation: Any, action: Any, episode: dict) -> None:

@@ -1,31 +1,20 @@
 """Arrays nested in dicts and tuples, as Dict and Tuple spaces hold them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-
-def map_arrays(function: Callable[..., Any], value: Any, *others: Any) -> Any:
-    """Apply `function` to each array of `value`, together with the matching parts of `others`."""
-    if isinstance(value, dict):
-        return {key: map_arrays(function, value[key], *(other[key] for other in others)) for key in value}
-    if isinstance(value, tuple):
-        return tuple(map_arrays(function, *parts) for parts in zip(value, *others, strict=True))
-    return function(value, *others)
+from lightsac.core.tree import leaves, map_leaves
 
 
 def named_arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     """Each array with a name such as `observation.goal`."""
-    if isinstance(value, dict | tuple):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from named_arrays(part, f"{name}.{key}")
-    else:
-        yield name, value
+    return ((".".join(map(str, path)), array) for path, array in leaves(value, (name,)))
 
 
 def take_rows(value: Any, rows: Any) -> Any:
-    return map_arrays(lambda array: array[rows], value)
+    return map_leaves(lambda array: array[rows], value)
 
 
 def first_non_finite(array: np.ndarray) -> tuple[int, int] | None:

@@ -118,29 +118,37 @@ class Plan:
         own = [name for name in columns_of(self.layout, *roles.VALUES) if name not in self.derived]
         wanted = list(dict.fromkeys([*own, *self.operands]))
         values = set(wanted) - marks
+        stacks = self._stacked(values) if values and self.settings.follows("joins") else []
+        if len(stacks) < 2:
+            self.stacks = [Stack(stacks[0][1] if stacks else self.source.tables, wanted)]
+            return
+        self.stacks = [Stack(tables, [name for name in wanted if name in names]) for names, tables in stacks]
+        self.stacks.sort(key=self._claim_to_the_steps, reverse=True)
+        taken = set(self.stacks[0].wanted)
+        self.stacks[0].wanted += [name for name in wanted if name in marks]
+        for stack in self.stacks[1:]:
+            stack.wanted = [name for name in stack.wanted if name not in taken]
+            taken.update(stack.wanted)
+        if not self.record_because and not self.settings.kind:
+            self.record_because = "files with different columns are joined"
+
+    def _stacked(self, values: set[str]) -> list[tuple[set[str], list[Table]]]:
+        """Tables continue one another if they share most of these columns."""
         stacks: list[tuple[set[str], list[Table]]] = []
         idle = []
         for table in self.source.tables:
-            names = values.intersection(table.names) if self.settings.follows("joins") else values
+            names = values.intersection(table.names)
             stack = next((one for one in stacks if 2 * len(names & one[0]) > min(len(names), len(one[0]))), None)
             if stack:
                 stack[0].update(names)
                 stack[1].append(table)
-            elif names or not values:
-                stacks.append((set(names), [table]))
+            elif names:
+                stacks.append((names, [table]))
             elif not self.settings.long:
                 idle.append(table.path.name)
         if idle:
-            self.notes.append(f"Files with none of the columns that are used are left out: {listed(idle, 6)}.")
-        self.stacks = [Stack(tables, [name for name in wanted if name in names]) for names, tables in stacks]
-        self.stacks.sort(key=self._claim_to_the_steps, reverse=True)
-        taken: set[str] = set()
-        for stack in self.stacks:
-            stack.wanted = [name for name in stack.wanted if name not in taken]
-            taken.update(stack.wanted)
-        self.stacks[0].wanted = [name for name in wanted if name in self.stacks[0].wanted or name not in taken]
-        if len(self.stacks) > 1 and not self.record_because and not self.settings.kind:
-            self.record_because = "files with different columns are joined"
+            self.source.warnings.append(f"Files with none of the columns in use are left out: {listed(idle, 6)}.")
+        return stacks
 
     def _claim_to_the_steps(self, stack: Stack) -> tuple[bool, bool, int]:
         """A step is when an action is written, unless that is held."""
@@ -149,7 +157,8 @@ class Plan:
         actions = columns_of(self.layout, "action")
         actions += [need for name in actions if name in self.derived for need in self.derived[name].needs]
         sampled = set(stack.wanted) - held
-        rows = sum(table.expected_rows([x for x in table.names if x in stack.wanted]) for table in stack.tables)
+        wanted = set(stack.wanted)
+        rows = sum(table.expected_rows(list(wanted.intersection(table.names))) for table in stack.tables)
         return bool(sampled & set(actions)), bool(sampled), rows
 
     def _choose_times(self) -> None:

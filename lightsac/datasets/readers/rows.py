@@ -36,7 +36,7 @@ class Rows:
     period: float | None = None  # the usual distance between steps
     held: list[str] = field(default_factory=list)  # the columns that keep their last value
     unreadable: dict[str, str] = field(default_factory=dict)  # columns that were set aside, with the reason
-    needs: dict[str, str] = field(default_factory=dict)  # the settings that would read some of those
+    needs: set[str] = field(default_factory=set)  # the settings that would read some of those
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # what doubts the data itself
 

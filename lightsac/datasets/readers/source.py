@@ -30,4 +30,4 @@ class Source:
 
     def unit(self, name: str) -> str | None:
         """From a row of units."""
-        return next((table.units.get(name) for table in self.tables if name in table.names), None)
+        return next((table.units[name] for table in self.tables if name in table.units), None)

@@ -27,12 +27,13 @@ def find_time_columns(table: Table, settings: ReadingSettings, numbers_too: bool
         with reading(table.path):
             cells = table.sample(name)
         try:
-            seconds = _seconds(cells, settings.date_format, is_likely=name in likely)
+            seconds = _seconds(cells, settings, is_likely=name in likely)
             if np.isfinite(seconds).any():
                 latest[name] = np.nanmax(seconds)
             elif name in likely and settings.follows("rare_times"):
                 numbers = read_column([Piece(cells, "point")], Expected("order", exact=True, lenient=True))
-                counted += [name] if counted_format(name, numbers.values) else []
+                if counted_format(name, numbers.values):
+                    counted.append(name)
         except CellError:
             continue
     dates = [name for name, seconds in latest.items() if seconds >= DAY]
@@ -57,7 +58,7 @@ def counted_format(name: str, numbers: np.ndarray) -> str | None:
     return found
 
 
-def _seconds(cells: Cells, date_format: str | None, is_likely: bool) -> np.ndarray:
+def _seconds(cells: Cells, settings: ReadingSettings, is_likely: bool) -> np.ndarray:
     """Empty unless they are times."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         return np.zeros(0)
@@ -66,7 +67,8 @@ def _seconds(cells: Cells, date_format: str | None, is_likely: bool) -> np.ndarr
         column = numbers_of(cells)
         return column.values if column.is_time else np.zeros(0)
     text = pc.utf8_trim(cells.fill_null(""), PADDING)
-    for spelling in [date_format] if is_likely else [date_format, None]:
+    for spelling in [settings.date_format] if is_likely else [settings.date_format, None]:
         if looks_like_times(text, spelling):
-            return parse_times(text, spelling).values
+            column = parse_times(text, spelling)
+            return np.zeros(0) if column.rarely_spelled and not settings.follows("rare_times") else column.values
     return np.zeros(0)

@@ -13,8 +13,9 @@ from minari.dataset.minari_storage import MinariStorage
 
 from lightsac.core.errors import UserError, notice
 from lightsac.core.messages import activity
+from lightsac.core.tree import map_leaves
 from lightsac.datasets.log import Log
-from lightsac.datasets.readers.nested import map_arrays, take_rows
+from lightsac.datasets.readers.nested import take_rows
 from lightsac.datasets.sources.minari_cache import folder_of, install, locked, scratch_of
 
 
@@ -59,7 +60,7 @@ def _episodes(log: Log) -> Iterator[EpisodeBuffer]:
         rows, final = slice(start, stop), slice(stop - 1, stop)
         truncated = np.zeros(stop - start, bool)
         truncated[-1] = not log.terminated[stop - 1]
-        observations = map_arrays(
+        observations = map_leaves(
             lambda *parts: np.concatenate(parts),
             take_rows(log.observation, rows),
             take_rows(log.next_observation, final),
