@@ -31,6 +31,7 @@ from lightsac.nets.layers import one_run, stack_runs
 from lightsac.nets.temperature import Temperature
 from lightsac.policy import stored
 from lightsac.policy.actor import Actor
+from lightsac.settings import job
 from lightsac.settings.algo import AlgorithmSettings
 from lightsac.settings.options import parse
 
@@ -213,6 +214,10 @@ class Algorithm(UpdateModule):
                 "compile and gains nothing."
             )
 
+    def follow_the_job(self, steps: float, acts: bool) -> None:
+        given = self.settings.model_fields_set
+        self._take_settings(job.algorithm_settings(self.settings, given, job.Job(steps, acts, self.spec)))
+
     def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)
 
@@ -319,6 +324,7 @@ class Algorithm(UpdateModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        self._take_settings(job.kept_from(checkpoint["hyper_parameters"], self.settings))
         self._keep_chosen_alpha(checkpoint)
         if "observation_clip" not in self.settings.model_fields_set:  # the weights were learned behind the stored one
             self.normaliser.clip = checkpoint["hyper_parameters"]["observation_clip"]
@@ -351,6 +357,11 @@ class Algorithm(UpdateModule):
             self._parameters[name] = value
         super().__setattr__(name, value)
         self.__dict__[name] = value
+
+    def _take_settings(self, values: dict[str, Any]) -> None:
+        """In place of defaults. They still do not count as the user's."""
+        self.settings = self.Settings.model_construct(self.settings.model_fields_set, **dict(self.settings) | values)
+        self.hparams.update(values)
 
     def _checking_rows(self, loss: str, batch: Batch) -> AbstractContextManager[Any]:
         if loss in self._rows_checked or not isinstance(batch, Batch):

@@ -106,6 +106,10 @@ class DataModule(LightningDataModule):
             limits.append(trainer.max_epochs * trainer.limit_train_batches)
         return min((limit for limit in limits if limit is not None and limit >= 0), default=math.inf)
 
+    def budget(self) -> float:
+        """What the defaults follow: actions, or updates offline."""
+        return self.planned_updates()
+
     def updates_for(self, steps: int) -> float:
         return steps
 
@@ -158,6 +162,8 @@ class DataModule(LightningDataModule):
             if self.dataset is not None:  # held-out TD errors need the rewards as they were scaled in training
                 learner.observe_returns(self.dataset.whole_returns())  # type: ignore[operator]
             return
+        if not learner.updates:
+            learner.follow_the_job(self.budget(), acts="online" in self.features())  # type: ignore[operator]
         self.check(learner, ranks.count())  # type: ignore[arg-type]
         self.between_steps, self.wants_pause, self.progress = [], None, 0.0
         self._changing, self._handed_at = False, -1
@@ -199,6 +205,7 @@ class DataModule(LightningDataModule):
         if len(state_dict["ranks"]) != ranks.count():
             raise UserError(f"The checkpoint was saved by {len(state_dict['ranks'])} processes. Resume with as many.")
         self.updates = state_dict["updates"]
+        self.batch_size = self.learner.sampling.batch_size // ranks.count()  # which may now be the checkpoint's
         self.load_local_state(state_dict["ranks"][ranks.index()])
 
     def _progress(self) -> float:

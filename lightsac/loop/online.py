@@ -22,10 +22,10 @@ from lightsac.loop.scoring import task_of_run
 from lightsac.replay.off_policy import ReplayBuffer
 from lightsac.replay.on_policy import RolloutBuffer
 from lightsac.replay.sampler import Sampler
+from lightsac.settings import job
 from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
 
-LEARNING_STARTS = 10_000
 CATCH_UP_RATE = 4  # times the usual one
 
 
@@ -128,8 +128,11 @@ class ReplayDataModule(DataModule):
         """Counted in actions. A model that is already trained takes none, unless it is told to."""
         if learner.sampling.rollout:
             return 0
-        default = 0 if learner.updates else LEARNING_STARTS
+        default = 0 if learner.updates else job.warm_up(self.steps or math.inf)
         return (default if self.learning_starts is None else self.learning_starts) // self.repeat
+
+    def budget(self) -> float:
+        return self.steps / self.repeat if self.steps else math.inf
 
     def updates_for(self, steps: int) -> float:
         sampling, actions = self.sampling, steps / self.repeat
@@ -200,8 +203,13 @@ class ReplayDataModule(DataModule):
 
     def load_local_state(self, state: dict[str, Any]) -> None:
         self._stop_acting()
+        if self.sampling != self.learner.sampling:  # it has taken sizes from the checkpoint
+            self.allocate(self.trainer.strategy.root_device)
         self.env_steps, self._resting = state["env_steps"], state["acting"]
-        self.warm_up = self.warm_up if state["warm_up"] is None else state["warm_up"]
+        if state["warm_up"] is not None:
+            self.warm_up = state["warm_up"]
+        elif self.learning_starts is None and not self.sampling.rollout:  # it had not followed the budget
+            self.warm_up = job.PAPERS_WARM_UP // self.repeat
         self._catches_up_at_once = state["catches_up_at_once"]
         self.buffer.load_state_dict(state["buffer"])
         if self.logged:

@@ -129,6 +129,7 @@ def parts(config: Config, processes: int, saved: dict[str, Any] | None = None, o
     log = dataset(config, task, saved and saved["run"]["dataset"], trained, objects) if config.data else None
     if trained and config.init_from and log is not None and _has_no_environment(config, log):
         log = log.read_as(trained)
+    config.follow_the_job(task.spec if task and config.acts else None, len(log.log) if log else None)
     data = _data_module(config, task or config.env, log, seeds, objects)
     task, evaluation = data.task, data.evaluator.evaluation
     learner = _learner(config, data, trained, source)

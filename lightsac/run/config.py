@@ -6,7 +6,7 @@ import json
 import typing
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PrivateAttr, create_model
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, create_model
 from pydantic_core import PydanticSerializationError
 
 from lightsac.algos import support
@@ -27,6 +27,8 @@ from lightsac.settings.run import CheckpointSettings, EvalSettings, LogSettings,
 
 if TYPE_CHECKING:
     from lightsac.algos.base import Algorithm
+    from lightsac.core.spec import Spec
+    from lightsac.run.following import Request
 
 LoggerChoice = Literal["csv", "wandb", "tensorboard"] | Target
 
@@ -39,6 +41,8 @@ class DataUse(Options):
 
 
 class Config(Options):
+    model_config = ConfigDict(frozen=False)  # for `follow_the_job` alone
+
     algo: Target = Field(default={})
     """The algorithm: `algo=NAME`, or a class by `algo._target_`. `lightsac help NAME` explains its settings."""
     net: dict[str, Any] = Field(default={})
@@ -48,10 +52,12 @@ class Config(Options):
     """The log: `data=NAME`, `data=file data.path=FILE`, or a function by `data._target_`."""
     replay: ReplaySettings = ReplaySettings()
     steps: Count = 1_000_000
-    """The length of the run: environment steps, or updates offline."""
+    """The length of the run: environment steps, or updates offline. On a log of your own, the default is one update
+    for every five rows, and at least 20,000."""
     learning_starts: Whole | None = None
-    """The random steps before the first update. By default 10,000, what the task suggests, or 0 with `init_from`.
-    Updates also wait until replay holds one batch, and then catch up at four times the usual rate."""
+    """The random steps before the first update. By default 100, 1,000 or 10,000 as `steps` allows, what the task
+    suggests, or 0 with `init_from`. Updates also wait until replay holds one batch, and then catch up at four times
+    the usual rate."""
     seed: Whole = 0
     """All randomness derives from this."""
     seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
@@ -83,6 +89,8 @@ class Config(Options):
     _secrets: secrets.Secrets = PrivateAttr(default_factory=list)
     _typed: set[str] = PrivateAttr(default_factory=set)
     _kept: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _chosen: dict[str, Any] = PrivateAttr(default_factory=dict)
+    _request: "Request | None" = PrivateAttr(default=None)  # a run that has begun has none
 
     @property
     def typed(self) -> set[str]:
@@ -93,6 +101,25 @@ class Config(Options):
     def kept(self) -> dict[str, Any]:
         """The stored values that a resumed run keeps, though its command alone would give others."""
         return self._kept
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The values that followed the job."""
+        return self._chosen
+
+    def follow_the_job(self, spec: "Spec | None" = None, rows: int | None = None) -> None:
+        """Settles a new run's open keys. Call it again once the task and the log, with its `rows`, have been opened."""
+        if self._request is None:
+            return
+        self._chosen = self._request.chosen(spec, rows)
+        asked = self._request.config
+        self.steps = self._chosen.get("steps", asked.steps)
+        self.learning_starts = self._chosen.get("learning_starts", asked.learning_starts)
+        self.replay = asked.replay.model_copy(update=self._chosen_under("replay."))
+        self.algo = asked.algo | self._chosen_under("algo.")
+
+    def _chosen_under(self, prefix: str) -> dict[str, Any]:
+        return {key.removeprefix(prefix): value for key, value in self._chosen.items() if key.startswith(prefix)}
 
     @property
     def has_env(self) -> bool:
@@ -149,7 +176,7 @@ def unresolved(raw: dict[str, Any]) -> Config:
 def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
     """Checks everything that needs neither the data nor the environment, and writes out every default."""
     found: secrets.Secrets = []
-    config, suggested = unresolved(secrets.revealed(raw, found)), _section(raw, "env").get("suggested", {})
+    config = unresolved(secrets.revealed(raw, found))
     config._secrets = found
     if "_target_" not in config.algo:
         raise UserError(f"Pick an algorithm: add algo=NAME, one of {', '.join(config_options()['algo'])}.")
@@ -162,11 +189,20 @@ def resolve(raw: dict[str, Any], needs_task: bool = True) -> Config:
         "data": resolve_data(config.data),
     }
     config = config.model_copy(update=filled | {"algo": name | settings})
-    if config.acts and config.learning_starts is None and "rollout" not in settings:
-        starts = 0 if config.init_from else suggested.get("learning_starts")
-        config = config.model_copy(update={"learning_starts": starts})
     if needs_task or config.data or config.has_env:
         _check_combinations(config)
+    return config
+
+
+def resolve_new(raw: dict[str, Any], typed: frozenset[str], needs_task: bool = True) -> Config:
+    """For a run that has not begun, whose defaults follow the job. `typed` are the dotted keys that the user chose."""
+    config = resolve(raw, needs_task)
+    from lightsac.run.following import Request  # with PyTorch
+
+    suggested = _section(raw, "env").get("suggested", {}).get("learning_starts")
+    config.typed.update(typed)
+    config._request = Request(config.model_copy(), typed, suggested)
+    config.follow_the_job()
     return config
 
 

@@ -29,7 +29,8 @@ def say_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str,
         "dataset": _dataset(parts),
         "device": f"{device}{processes}, {trainer.precision}{threads}",
         "folder": config.run_dir + (f" (going on after {saved['updates']:,} updates)" if saved else ""),
-        "keeping": _kept(config),
+        "chosen": _assignments(config.chosen),
+        "keeping": _assignments(config.kept),
     }
     say("\n".join(f"{name:<10} {text}" for name, text in lines.items() if text))
     if isinstance(data, ReplayDataModule) and config.steps < (first := data.first_update_at(parts.model)):
@@ -47,7 +48,7 @@ def say_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str,
 
 
 def say_already_finished(config: Config) -> None:
-    settings = f", with its stored {_kept(config)}" if config.kept else ""
+    settings = f", with its stored {_assignments(config.kept)}" if config.kept else ""
     say(f"{config.run_dir} is already finished{settings}. Raise steps to go on.")
 
 
@@ -67,8 +68,8 @@ def say_ending(results: dict[Path, Results], kept: bool = True) -> None:
         say(f"Saved in {path}" if kept else "Nothing is kept of a trial run.")
 
 
-def _kept(config: Config) -> str:
-    return listed([f"{key}={value}" for key, value in config.kept.items()], 8)
+def _assignments(values: dict[str, Any]) -> str:
+    return listed([f"{key}={value}" for key, value in values.items()], 8)
 
 
 def _dataset(parts: Parts) -> str:

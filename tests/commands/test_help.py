@@ -55,7 +55,7 @@ def test_help_and_mistyped_keys_are_answered_without_torch():
 
 def test_cfg_job_prints_the_values_that_the_run_would_use(capsys):
     config = shown(capsys, "algo=sac", "env=pendulum", "steps=1e3")
-    assert (config["steps"], config["learning_starts"], config["algo"]["name"]) == (1000, 1000, "sac")
+    assert (config["steps"], config["learning_starts"], config["algo"]["name"]) == (1000, 100, "sac")
     assert "algo.gamma=3" in ends(capsys, 2, "algo=sac", "algo.gamma=3", "--cfg", "job")
     assert not list(Path().iterdir())
 

@@ -148,7 +148,7 @@ def test_a_folder_with_someone_elses_files_is_left_alone(capsys):
 def test_a_task_brings_its_coefficients_and_the_command_line_wins():
     arguments = ["algo=demme", "env=sparse-hopper", "steps=2", *TINY]
     config = yaml.safe_load((train(*arguments) / "config.yaml").read_text())
-    assert (config["algo"]["alpha_pi"], config["algo"]["alpha_q"], config["learning_starts"]) == (0.04, 2, 1000)
+    assert (config["algo"]["alpha_pi"], config["algo"]["alpha_q"]) == (0.04, 2)
     assert checkpoint(train(*arguments, "algo.alpha_q=0", run_dir="zero"))["hyper_parameters"]["alpha_q"] == 0
 
 

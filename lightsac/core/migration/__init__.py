@@ -4,10 +4,10 @@ import copy
 from typing import Any
 
 from lightsac.core.errors import UserError
-from lightsac.core.migration import acting, reading, tasks, training
+from lightsac.core.migration import acting, defaults, reading, tasks, training
 
 FORMAT_VERSION = 3  # of run folders and checkpoints
-TOPICS = (reading, tasks, training, acting)
+TOPICS = (reading, tasks, training, acting, defaults)
 MOVED = {"lightsac.data.sources.": "lightsac.datasets.sources."}
 
 

@@ -15,7 +15,7 @@ from lightsac.run.compose.arguments import key_of
 from lightsac.run.compose.references import with_references
 from lightsac.run.compose.typed import typed_keys
 from lightsac.run.compose.typos import refuse_typos
-from lightsac.run.config import Config, resolve
+from lightsac.run.config import Config, resolve_new
 from lightsac.run.folder import RunFolder
 from lightsac.run.stored_settings import going_on
 
@@ -45,19 +45,18 @@ def config_of(
     if stored is None:
         refuse_typos(raw)
     _refuse_overruled_choices(raw, hydra_config)
-    if stored is None and not raw.get("init_from"):
-        return resolve(raw, needs_task)
-
     is_new_recipe = stored is None or stored.get("choices", {}).get("experiment") != choices.get("experiment")
     typed = typed_keys(hydra_config, also_experiment=is_new_recipe) | set(leaf_paths(values))
+    if raw.get("learning_starts") is None:  # which asks for the default
+        typed.discard(("learning_starts",))
     if stored is not None:
         return going_on(stored, raw, typed)
-    from lightsac.run.compose.inherit import inherit  # with PyTorch
-
     dotted = frozenset(".".join(path) for path in typed)
-    config = resolve(inherit(raw, dotted), needs_task)
-    config.typed.update(dotted)
-    return config
+    if raw.get("init_from"):
+        from lightsac.run.compose.inherit import inherit  # with PyTorch
+
+        raw = inherit(raw, dotted)
+    return resolve_new(raw, dotted, needs_task)
 
 
 def _choices(hydra_config: Any) -> dict[str, str]:

@@ -1,0 +1,63 @@
+"""Which keys of a new run are left to the rules in settings/job.py, and the values that they then get."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from lightsac.core.paths import CONF
+from lightsac.core.spec import Spec
+from lightsac.settings import job as rules
+from lightsac.settings.options import parse
+
+if TYPE_CHECKING:
+    from lightsac.run.config import Config
+
+PUBLISHED_SOURCES = ("lightsac.datasets.sources.d4rl.load", "lightsac.datasets.sources.ogbench.load")
+PUBLISHED_ON_MINARI = ("D4RL/", "mujoco/", "atari/", "minigrid/", "metaworld/")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A new run before any rule is applied."""
+
+    config: "Config"
+    typed: frozenset[str]
+    suggested_warm_up: int | None  # by the task, or by the algorithm's paper
+
+    def chosen(self, spec: Spec | None, rows: int | None) -> dict[str, Any]:
+        """By their dotted keys. `spec` and the log's `rows` are None until the task and the log have been opened."""
+        config, is_recipe = self.config, _is_recipe(self.config)
+        chosen: dict[str, Any] = {}
+        if not config.acts and self._is_open("steps") and not is_recipe and not _is_published(config.data or {}):
+            chosen["steps"] = rules.updates_on_own_log(rows or 0)
+        steps = chosen.get("steps", config.steps)
+        has_replay = config.acts and "rollout" not in config.algo
+        if has_replay and config.learning_starts is None:
+            suggested = self.suggested_warm_up
+            if suggested is None and is_recipe:
+                suggested = rules.PAPERS_WARM_UP
+            chosen["learning_starts"] = 0 if config.init_from else rules.warm_up(steps, suggested)
+        if is_recipe:
+            return chosen
+        if has_replay and spec and "replay.capacity" not in self.typed:
+            capacity = rules.replay_capacity(spec, config.replay.capacity)
+            if capacity < config.replay.capacity:
+                chosen["replay.capacity"] = capacity
+        settings = parse(config.algorithm.Settings, config.settings, "algo")
+        fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
+        actions = steps / config.env.action_repeat if config.acts else steps
+        own = rules.algorithm_settings(settings, fixed, rules.Job(actions, config.acts, spec))
+        return chosen | {f"algo.{key}": value for key, value in own.items()}
+
+    def _is_open(self, key: str) -> bool:
+        return key not in self.typed and not self.config.changed(key)
+
+
+def _is_recipe(config: "Config") -> bool:
+    """A shipped experiment, or a paper's preset, which unlike an algorithm's own file names no class."""
+    experiment = CONF / "experiment" / f"{config.choices.get('experiment')}.yaml"
+    algo = CONF / "algo" / f"{config.algo['name']}.yaml"
+    return experiment.is_file() or (algo.is_file() and "\n  _target_:" not in algo.read_text("utf-8"))
+
+
+def _is_published(data: dict[str, Any]) -> bool:
+    return data["_target_"] in PUBLISHED_SOURCES or str(data.get("id")).startswith(PUBLISHED_ON_MINARI)

@@ -1,0 +1,80 @@
+"""The defaults that follow the job: its budget, the size of its log and the spaces of its task.
+
+The rules go in steps, so that most runs that are given more steps later end as if they had had them from the start.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lightsac.core.spec import Spec
+from lightsac.settings.algo import AlgorithmSettings
+
+LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
+PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
+REPLAY_BYTES = 4 << 30
+ALGORITHM_KEYS = ("tau", "bc_steps", "batch_size", "rollout", "lr_decay_updates")  # that the rules may choose
+
+
+@dataclass(frozen=True)
+class Job:
+    steps: float = math.inf  # actions, or updates offline
+    acts: bool = True
+    spec: Spec | None = None
+
+
+def warm_up(steps: float, suggested: int | None = None) -> int:
+    """The random steps. What a task or a paper suggests stands if it leaves half of the run for learning."""
+    if suggested is not None and suggested <= steps / 2:
+        return suggested
+    if steps >= LONG_RUN:
+        return PAPERS_WARM_UP
+    return 1_000 if steps >= 10_000 else 100
+
+
+def updates_on_own_log(rows: int) -> int:
+    """About 50 passes with batches of 256. However small the log is, Q needs 20,000 to settle."""
+    return min(max(round(rows / 5_000) * 1_000, 20_000), PAPERS_STEPS)
+
+
+def replay_capacity(spec: Spec, most: int) -> int:
+    """Fewer steps where each is large, as with images."""
+    choices = sum(sum(part.sizes) for part in spec.observations)  # which replay packs
+    step_bytes = 4 * (2 * (spec.vector_size - choices) + spec.action_size)
+    if spec.images:
+        step_bytes += math.prod(spec.image_shape)
+    return min(most, max(REPLAY_BYTES // step_bytes // 1_000, 1) * 1_000)
+
+
+def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job: Job) -> dict[str, Any]:
+    """The new values for those of `settings` that are still the class's defaults, and are not `fixed`."""
+    method, values = type(settings).__name__.removesuffix("Settings"), dict(settings)
+    fixed = {*fixed, *settings.changed()}
+    wanted: dict[str, Any] = {}
+    if method in ("IQL", "TD3BC", "ReBRAC", "CQL", "CalQL") and not job.acts and job.steps < LONG_RUN:
+        wanted = _short_run_on_a_log(job.steps)
+    elif method == "PPO":
+        wanted = _rollout(values, job.steps, "batch_size" in fixed)
+    elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
+        wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
+    return {key: value for key, value in wanted.items() if key not in fixed and values.get(key, value) != value}
+
+
+def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
+    """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
+    left_open = type(settings).model_fields.keys() - settings.model_fields_set
+    return {key: saved[key] for key in ALGORITHM_KEYS if key in left_open and key in saved}
+
+
+def _short_run_on_a_log(updates: float) -> dict[str, Any]:
+    """A reward travels back about one step in 1 / tau updates, and should travel a thousand within the run."""
+    return {"tau": round(1_000 / max(updates, 20_000), 3), "bc_steps": 0, "batch_size": 256}
+
+
+def _rollout(values: dict[str, Any], steps: float, batch_is_fixed: bool) -> dict[str, Any]:
+    """Halved until the run holds eight."""
+    rollout, least = values["rollout"], values["batch_size"] if batch_is_fixed else 16
+    while rollout > steps / 8 and rollout // 2 >= least:
+        rollout //= 2
+    return {"rollout": rollout, "batch_size": min(values["batch_size"], rollout)}

@@ -1,0 +1,114 @@
+"""The defaults follow the job, and give way to the user, to papers and to what a run has stored."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+from gymnasium import spaces
+
+import lightsac
+from lightsac.core.keys import flatten
+from lightsac.core.migration import current_config
+from lightsac.core.spec import Spec
+from lightsac.run.compose.from_python import config_of_call
+from lightsac.run.launch import Objects
+from tests.helpers import RANDOM_LOG, TINY, assert_same_training, fit, online, plain_trainer, results, train
+from tests.tasks import random_log
+
+TASK = "env.id=Pendulum-v1"
+
+
+def config_of(command):
+    return config_of_call(None, command.split(), {}, Objects())[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (f"algo=sac {TASK} steps=5000", {"learning_starts": 100}),
+        (f"algo=sac {TASK} steps=12000", {"learning_starts": 1000}),
+        (f"algo=sac {TASK} steps=5000 learning_starts=10000", {"learning_starts": 10_000}),
+        ("algo=sac env=halfcheetah steps=100000", {"learning_starts": 10_000, "algo.lr": 3e-4}),
+        (f"algo=droq {TASK} steps=30000", {"learning_starts": 10_000}),
+        (f"algo=crossq {TASK} steps=20000", {"learning_starts": 5000}),
+        (f"algo=crossq {TASK} steps=4000", {"learning_starts": 100}),
+        (f"algo=ppo {TASK} steps=1000", {"algo.rollout": 80, "learning_starts": None}),
+        (f"algo=flashsac {TASK} steps=50000", {"algo.lr_decay_updates": 50_000}),
+        ("algo=cql data=hopper-medium steps=20000", {"algo.bc_steps": 0, "algo.tau": 0.05}),
+        ("algo=cql data=hopper-medium steps=100000", {"algo.bc_steps": 20_000, "algo.tau": 0.005}),
+        ("algo=iql data=hopper-medium steps=50000", {"algo.tau": 0.02}),
+        ("algo=iql data=hopper-medium steps=20000 algo.tau=0.005", {"algo.tau": 0.005}),
+        ("algo=iql data=hopper-medium", {"steps": 1_000_000}),
+        ("algo=iql data=d4rl/hopper-medium-v2", {"steps": 1_000_000}),
+        (f"algo=iql {RANDOM_LOG}", {"steps": 20_000, "algo.tau": 0.05}),
+        (f"algo=iql {RANDOM_LOG} steps=1000000", {"steps": 1_000_000, "algo.tau": 0.005}),
+        (f"algo=sysid {RANDOM_LOG}", {"steps": 400}),
+        ("algo=cql_rllib data=hopper-medium steps=20000", {"algo.bc_steps": 20_000, "algo.tau": 0.005}),
+        ("experiment=hopper-medium algo=rebrac", {"algo.tau": 0.005, "algo.batch_size": 1024}),
+    ],
+)
+def test_what_a_command_gets(command, expected):
+    found = flatten(config_of(command).plain())
+    assert {key: found[key] for key in expected} == expected
+
+
+def test_a_larger_log_gets_more_updates_and_slower_targets():
+    config = config_of(f"algo=iql {RANDOM_LOG}")
+    config.follow_the_job(rows=1_000_000)
+    assert (config.steps, config.algo["tau"], config.chosen) == (200_000, 0.005, {"steps": 200_000})
+
+
+@pytest.mark.parametrize(
+    ("observations", "capacity"),
+    [(spaces.Box(0, 255, (84, 84, 3), "uint8"), 202_000), (spaces.Discrete(5000), 1_000_000)],
+)
+def test_replay_holds_fewer_steps_of_images(observations, capacity):
+    config = config_of(f"algo=sac {TASK}")
+    config.follow_the_job(Spec.from_spaces(observations, spaces.Box(-1, 1, (2,))))
+    assert config.replay.capacity == capacity
+
+
+def test_a_short_run_learns_says_what_was_chosen_and_goes_on_exactly(capsys):
+    command = ["algo=sac", TASK, *TINY]
+    run = train(*command, "steps=110")
+    assert "learning_starts=100" in capsys.readouterr().out
+    assert results(run)["updates"] == 10
+    assert_same_training(train(*command, "steps=120"), train(*command, "steps=120", run_dir="whole"))
+
+
+def test_a_run_keeps_what_was_chosen_when_its_budget_grows():
+    command = ["algo=iql", RANDOM_LOG, *TINY[:2]]
+    train(*command, "steps=2")
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["algo"]["tau"] == 0.05
+    assert config_of(" ".join([*command, "steps=500000", "run_dir=run"])).algo["tau"] == 0.05
+
+
+def test_a_stored_run_without_a_warm_up_keeps_ten_thousand_steps():
+    stored = {"algo": {"tau": 0.005}, "data": None, "learning_starts": None}
+    assert current_config(stored, 2)["learning_starts"] == 10_000
+
+
+def test_a_data_module_that_knows_its_steps_fits_the_warm_up_to_them():
+    data = lightsac.ReplayDataModule("Pendulum-v1", steps=5000)
+    assert data.random_steps(lightsac.SAC(data.spec)) == 100
+
+
+def test_a_model_follows_the_trainers_budget_unless_it_was_told():
+    for given, tau in [({}, 0.05), ({"tau": 0.005}, 0.005)]:
+        data = lightsac.OfflineDataModule(random_log(), seed=0)
+        model = lightsac.IQL(data.spec, net={"hidden": [8]}, **given)
+        fit(model, data, 2)
+        assert model.settings.tau == model.hparams["tau"] == tau
+
+
+def test_a_model_goes_on_with_the_rollout_of_its_checkpoint():
+    def trained(steps, **resuming):
+        data = online(learning_starts=None, steps=steps)
+        model, trainer = lightsac.PPO(data.spec, epochs=1, net={"hidden": [8]}), plain_trainer(-1, max_epochs=-1)
+        trainer.fit(model, data, **resuming)
+        trainer.save_checkpoint("last.ckpt")
+        return model.settings.rollout, model.updates
+
+    rollout, updates = trained(50)
+    assert trained(400, ckpt_path="last.ckpt") == (rollout, 400 // rollout)
+    assert updates == 50 // rollout > 0
