@@ -19,7 +19,7 @@ algo:
   # The length of the decay in updates, if that is not the length of the run.
   lr_decay_updates: null
   # Clips the norm of the gradient.
-  max_grad_norm: 1.0
+  max_grad_norm: 10.0
   # Any PyTorch optimiser by `_target_`, with its arguments beside it.
   optimizer: {_target_: torch.optim.Adam, betas: [0.8, 0.98]}
   # Standardises observations by their running mean and SD. Offline they are measured once.
