@@ -61,6 +61,17 @@ class Matrix {
   }
 };
 
+void transpose(const float* from, long from_stride, float* to, long to_stride, long size) {
+  for (long i = 0; i < size; i += 4) {
+    for (long j = 0; j < size; j += 4) {
+      __m128 tile[4];
+      UNROLL for (long k = 0; k < 4; k++) tile[k] = _mm_loadu_ps(from + (i + k) * from_stride + j);
+      _MM_TRANSPOSE4_PS(tile[0], tile[1], tile[2], tile[3]);
+      UNROLL for (long k = 0; k < 4; k++) _mm_storeu_ps(to + (j + k) * to_stride + i, tile[k]);
+    }
+  }
+}
+
 // A matrix as groups of ROWS rows, each with a list of the columns in which it is not zero.
 template <long ROWS>
 class Sparse {
@@ -124,7 +135,8 @@ void multiply(const Sparse<ROWS>& x, Matrix& weights, Matrix& out, long first = 
           UNROLL for (long v = 0; v < VECTORS; v++) sums[r][v] += term->values[r] * at(row + v * LANES);
       }
       UNROLL for (long r = 0; r < ROWS; r++)
-        UNROLL for (long v = 0; v < VECTORS; v++) at(to + r * stride + v * LANES) = RELU ? relu(sums[r][v]) : sums[r][v];
+        UNROLL for (long v = 0; v < VECTORS; v++)
+          at(to + r * stride + v * LANES) = RELU ? relu(sums[r][v]) : sums[r][v];
     }
   }
 }
@@ -154,24 +166,39 @@ void add_transposed_product(const Sparse<ROWS>& x, Matrix& y, Matrix& out) {
   }
 }
 
+// out = relu(base + action @ weights)
+void apply_first_layer(const float* action, long size, Matrix& weights, const float* base, float* out) {
+  for (long block = 0; block < weights.width; block += BLOCK) {
+    Vector z[BLOCK / LANES];
+    UNROLL for (long j = 0; j < BLOCK; j += LANES) z[j / LANES] = at(base + block + j);
+    for (long i = 0; i < size; i++) {
+      UNROLL for (long j = 0; j < BLOCK; j += LANES) z[j / LANES] += action[i] * at(weights[i] + block + j);
+    }
+    UNROLL for (long j = 0; j < BLOCK; j += LANES) at(out + block + j) = relu(z[j / LANES]);
+  }
+}
+
 void add_scaled(float* to, float factor, const float* from, long width) {
   for (long j = 0; j < width; j += LANES) at(to + j) += factor * at(from + j);
 }
 
 // Each member's states are cut into `pieces`, which threads take. `squares` counts the layers of width × width.
-struct Sizes { long threads, pieces, members, runs, states, count, action_size, width, squares; };
+struct Sizes {
+  long threads, pieces, members, runs, states, count, action_size, width, squares;
+  long start_of(long piece) const { return states * piece / pieces; }
+};
 
 // What both passes have. Member m belongs to run m % runs.
 struct Shared {
   const float* base;     // [member, state, width]: the first layer, for an action of zeros
   const float* actions;  // [run, state, count, action_size]
   const float* first;    // [member, action_size, width]: the first layer's weights of the action
+  const float* weights;  // [member, square, width, width]
   float* middle;         // [member, state, count, squares - 1, width]: activations after the first, before the last
   uint64_t* masks;       // [member, state, count, width / BLOCK]: which units of the last hidden layer are on
 };
 
 struct Forward : Shared {
-  const float* weights;  // [member, square, width, width]
   const float* biases;   // [member, square, width]
   const float* last;     // [member, width]
   float* q;              // [member, state, count], without the output's bias
@@ -191,25 +218,23 @@ void forward(const Sizes& n, const Forward& io, long member, long piece) {
   const float* first = io.first + member * size * width;
   const float* last = io.last + member * width;
   Matrix linear(size + 1, width), at_mean(1, width), h(count, width);
-  Sparse<1> inputs(count, size + 1), differences(count, width + size + 1);
+  std::vector<float> mean(size);
+  Sparse<1> differences(count, width + size + 1);
   Sparse<GROUP> dense(count + size + 1, width + 1);
 
-  for (long state = n.states * piece / n.pieces; state < n.states * (piece + 1) / n.pieces; state++) {
+  for (long state = n.start_of(piece); state < n.start_of(piece + 1); state++) {
     const long place = member * n.states + state;
     const float* actions = io.actions + (member % n.runs * n.states + state) * count * size;
     linear.read(0, size, first);  // z = [action, 1] @ linear
     linear.read(size, 1, io.base + place * width);
 
     // The mask m, at the mean action.
-    inputs.clear();
     for (long i = 0; i < size; i++) {
       float sum = 0;
       for (long row = 0; row < count; row++) sum += actions[row * size + i];
-      inputs.add(i, sum / count);
+      mean[i] = sum / count;
     }
-    inputs.add(size, 1);
-    inputs.end_group();
-    multiply<true>(inputs, linear, at_mean);
+    apply_first_layer(mean.data(), size, linear, linear[size], at_mean[0]);
 
     // m z, through the second layer.
     dense.clear();
@@ -220,26 +245,19 @@ void forward(const Sizes& n, const Forward& io, long member, long piece) {
     multiply<false>(dense, layers[0], layers[0], width);
     add_scaled(layers[0][width + size], 1, io.biases + member * n.squares * width, width);
 
-    // relu(±z), for each action.
+    // The second layer of each action, from relu(±z) and the folded rows.
     for (long i = 0; i <= size; i++) {
       for (long j = 0; j < width; j += LANES) {
         const Vector z = at(linear[i] + j);
         at(linear[i] + j) = at(at_mean[0] + j) != 0 ? -z : z;
       }
     }
-    inputs.clear();
-    for (long row = 0; row < count; row++) {
-      for (long i = 0; i < size; i++) inputs.add(i, actions[row * size + i]);
-      inputs.add(size, 1);
-      inputs.end_group();
-    }
-    multiply<true>(inputs, linear, h);
-
-    // The second layer, from both terms.
     differences.clear();
     for (long row = 0; row < count; row++) {
-      differences.add_nonzero(h, row);
-      for (long i = 0; i < size; i++) differences.add(width + i, actions[row * size + i]);
+      const float* action = actions + row * size;
+      apply_first_layer(action, size, linear, linear[size], h[0]);
+      differences.add_nonzero(h, 0);
+      for (long i = 0; i < size; i++) differences.add(width + i, action[i]);
       differences.add(width + size, 1);
       differences.end_group();
     }
@@ -265,50 +283,52 @@ void forward(const Sizes& n, const Forward& io, long member, long piece) {
       Vector sums[2] = {};
       for (long block = 0; block < width; block += BLOCK) {
         io.masks[((place * count + row) * width + block) / BLOCK] = nonzero(units + block);
-        UNROLL for (long j = 0; j < BLOCK; j += LANES) sums[j / LANES % 2] += at(units + block + j) * at(last + block + j);
+        UNROLL for (long j = 0; j < BLOCK; j += LANES)
+          sums[j / LANES % 2] += at(units + block + j) * at(last + block + j);
       }
       float q = 0;
       UNROLL for (long lane = 0; lane < LANES; lane++) q += (sums[0] + sums[1])[lane];
       io.q[place * count + row] = q;
     }
-    for (long j = 0; j < width; j += LANES) at(io.first_mask + place * width + j) = at(h[0] + j) != 0 ? Vector{} + 1 : 0;
+    float* first_mask = io.first_mask + place * width;
+    for (long j = 0; j < width; j += LANES) at(first_mask + j) = at(h[0] + j) != 0 ? Vector{} + 1 : 0;
   }
 }
 
 // Here the output's weights are part of the top square layer, so the slope of Q at that layer is just its mask.
 // The caller does the dense share, in which every action has its state's `first_mask`. This adds the differences.
 struct Backward : Shared {
-  const float* transposed;   // [member, square, width, width]: the weights, as [output, input]
-  const float* first_slope;  // [member, state, width]: first_mask @ the top one of them
+  const float* first_slope;  // [member, state, width]: first_mask @ the top layer's weights, transposed
   const float* dq;           // [member, state, count]. A row with 0 costs nothing
-  // The results, which start as zeros.
-  float* weighted;     // [member, state, width]: the top layer's inputs times dq, summed over the actions
-  float* dbase;        // [member, state, width]
-  float* dfirst;       // [member, piece, action_size, width]
-  float* dtransposed;  // [member, piece, square, width, width]
-  float* dbiases;      // [member, piece, square, width]
+  float* weighted;           // [member, state, width]: the top layer's inputs times dq, summed over the actions
+  float* dbase;              // [member, state, width]
+  float* dfirst;             // [member, piece, action_size, width]
+  float* dweights;           // [member, piece, square, width, width]
+  float* dbiases;            // [member, piece, square, width]
 };
 
 void backward(const Sizes& n, const Backward& io, long member, long piece) {
   const long width = n.width, size = n.action_size, count = n.count, top = n.squares - 1, words = width / BLOCK;
   const long task = member * n.pieces + piece;
-  std::vector<Matrix> layers, dlayers;
+  std::vector<Matrix> layers, dlayers;  // transposed, so that each of a layer's outputs has a row
   for (long l = 0; l <= top; l++) {
     layers.emplace_back(width, width);
-    layers[l].read(0, width, io.transposed + (member * n.squares + l) * width * width);
     dlayers.emplace_back(width, width);
+    transpose(io.weights + (member * n.squares + l) * width * width, width, layers[l][0], layers[l].stride, width);
   }
   float* dbiases = io.dbiases + task * n.squares * width;
   Matrix first(size, width), dfirst(size, width), h(CHUNK, width), gradient(CHUNK, width);
   first.read(0, size, io.first + member * size * width);
   Sparse<1> inputs(CHUNK, size), flips(CHUNK, width);
   Sparse<GROUP> dense(CHUNK, width);
+  const long from = member * n.states + n.start_of(piece), to = member * n.states + n.start_of(piece + 1);
+  for (float* sums : {io.weighted, io.dbase}) memset(sums + from * width, 0, (to - from) * width * sizeof(float));
+  memset(dbiases, 0, n.squares * width * sizeof(float));
 
-  long next = (member * n.states + n.states * piece / n.pieces) * count;
-  const long end = (member * n.states + n.states * (piece + 1) / n.pieces) * count;
-  while (next < end) {
-    long rows[CHUNK], places[CHUNK], used = 0;
-    for (; next < end && used < CHUNK; next++) {
+  for (long next = from * count; next < to * count;) {
+    long rows[CHUNK], places[CHUNK], used = 0;  // places count states, as rows count actions
+    const float* actions[CHUNK];
+    for (; next < to * count && used < CHUNK; next++) {
       rows[used] = next;
       used += io.dq[next] != 0;
     }
@@ -317,8 +337,8 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
     flips.clear();
     for (long r = 0; r < used; r++) {
       places[r] = rows[r] / count;
-      const float* action = io.actions + rows[r] % (n.runs * n.states * count) * size;
-      for (long i = 0; i < size; i++) inputs.add(i, action[i]);
+      actions[r] = io.actions + rows[r] % (n.runs * n.states * count) * size;
+      for (long i = 0; i < size; i++) inputs.add(i, actions[r][i]);
       inputs.end_group();
       const float changes[2] = {-io.dq[rows[r]], io.dq[rows[r]]};  // of a unit that is off here, and of one that is on
       for (long word = 0; word < words; word++) {
@@ -334,15 +354,9 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
 
     for (long l = top; l >= 0; l--) {
       // h becomes the input of layer l.
-      if (l == 0) multiply<false>(inputs, first, h);
       for (long r = 0; r < used; r++) {
-        if (l > 0) {
-          h.read(r, 1, io.middle + (rows[r] * top + l - 1) * width);
-          continue;
-        }
-        const float* base = io.base + places[r] * width;
-        float* units = h[r];
-        for (long j = 0; j < width; j += LANES) at(units + j) = relu(at(units + j) + at(base + j));
+        if (l > 0) h.read(r, 1, io.middle + (rows[r] * top + l - 1) * width);
+        else apply_first_layer(actions[r], size, first, io.base + places[r] * width, h[r]);
       }
 
       // The gradient of its weights, and that of h.
@@ -378,7 +392,9 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
     add_transposed_product(inputs, gradient, dfirst);
   }
   dfirst.write(size, io.dfirst + task * size * width);
-  for (long l = 0; l <= top; l++) dlayers[l].write(width, io.dtransposed + (task * n.squares + l) * width * width);
+  for (long l = 0; l <= top; l++) {
+    transpose(dlayers[l][0], dlayers[l].stride, io.dweights + (task * n.squares + l) * width * width, width, width);
+  }
 }
 
 }  // namespace

@@ -28,6 +28,8 @@ def serves(critic: nn.Module, count: int) -> bool:
         return False
     if has_hooks(critic) or has_hooks(critic.mlp) or _has_global_hooks() or uses_batch_statistics(critic):
         return False
+    if "given" in vars(critic) or "of_rows" in vars(critic.mlp):  # a method that was replaced on the instance
+        return False
     if not critic.mlp.is_only_relu() or any(layer.bias is None for layer in critic.mlp.layers):
         return False
     if torch.is_autocast_enabled("cpu") or not all(x.is_cpu and x.dtype == torch.float32 for x in weights_of(critic)):
@@ -40,7 +42,9 @@ def serves(critic: nn.Module, count: int) -> bool:
 
 def is_faster(width: int, depth: int, action_size: int, count: int) -> bool:
     """By sizes and never by a timing, or two runs of one command could differ."""
-    return width >= 128 and count >= 2 * (action_size + 1)
+    stays_in_the_cache = width <= 512 and depth * width <= 1536
+    repays_folding = count >= 2 * (action_size + 1)  # which costs a dense row for each entry of an action, and one more
+    return width >= 128 and stays_in_the_cache and repays_folding
 
 
 def weights_of(critic: Any) -> list[Tensor]:
@@ -108,17 +112,17 @@ class Folded(torch.autograd.Function):
             return tuple(next(found) if is_needed else None for is_needed in ctx.needs_input_grad)
         bottom, _, *lower, top, top_bias, last, _ = weights
         dq = dq.reshape(masks.shape[:3])
-        transposed = torch.stack([*(x.mT for x in lower[::2]), top.mT * last], 1)
-        first_slope = product(first_mask, transposed[:, -1])
+        squares = torch.stack([*lower[::2], top * last.mT], 1)
+        first_slope = product(first_mask, squares[:, -1].mT)
         weighted, dbase, *pieces = torch.ops.lightsac.folded_backward.default(
-            base, actions, first, middle, masks, transposed, first_slope, dq, _pieces(len(base))
+            base, actions, first, squares, middle, masks, first_slope, dq, _pieces(len(base))
         )
-        dfirst, dtransposed, dbiases = (x.sum(1) for x in pieces)
+        dfirst, dsquares, dbiases = (x.sum(1) for x in pieces)
         dbottom = torch.cat([product(states.mT, dbase), dfirst], 1), dbase.sum(1, keepdim=True)
-        dlower = [x for k in range(len(lower) // 2) for x in (dtransposed[:, k].mT, dbiases[:, k, None])]
+        dlower = [x for k in range(len(lower) // 2) for x in (dsquares[:, k], dbiases[:, k, None])]
         # These two are gradients of the top layer times `last`, and give one of each factor.
         dq_of_state = dq.sum(2, keepdim=True)
-        dtop = dtransposed[:, -1].mT + product(weighted.mT, first_mask)
+        dtop = dsquares[:, -1] + product(weighted.mT, first_mask)
         dtop_bias = dbiases[:, -1:] + (dq_of_state * first_mask).sum(1, keepdim=True)
         dlast = ((dtop * top).sum(1, keepdim=True) + dtop_bias * top_bias).mT, dq_of_state.sum(1, keepdim=True)
         dfeatures = None
@@ -143,10 +147,10 @@ def _pieces(members: int) -> int:
     return math.lcm(members, torch.get_num_threads()) // members
 
 
-def _call(function: Any, pieces: int, squares: int, *tensors: Tensor) -> None:
+def _call(function: Any, pieces: int, *tensors: Tensor) -> None:
     """`tensors` are in the order of the C++ structure's pointers."""
-    base, actions = tensors[:2]
-    sizes = [torch.get_num_threads(), pieces, len(base), *actions.shape, base.shape[2], squares]
+    base, actions, _, weights, *_ = tensors
+    sizes = [torch.get_num_threads(), pieces, len(base), *actions.shape, base.shape[2], weights.shape[1]]
     whole = [x.contiguous() for x in tensors]
     function((ctypes.c_long * len(sizes))(*sizes), (ctypes.c_void_p * len(whole))(*(x.data_ptr() for x in whole)))
 
@@ -159,32 +163,32 @@ def _forward_outputs(base: Tensor, actions: Tensor, first: Tensor, weights: Tens
 
 def _forward(base: Tensor, actions: Tensor, first: Tensor, weights: Tensor, *rest: Tensor) -> list[Tensor]:
     q, middle, masks, first_mask = _forward_outputs(base, actions, first, weights)
-    tensors = base, actions, first, middle, masks, weights, *rest, q, first_mask
-    _call(library().folded_forward, _pieces(len(base)), weights.shape[1], *tensors)
+    tensors = base, actions, first, weights, middle, masks, *rest, q, first_mask
+    _call(library().folded_forward, _pieces(len(base)), *tensors)
     return [q, middle, masks, first_mask]
 
 
 def _backward_outputs(*arguments: Any) -> list[Tensor]:
-    base, _, first, _, _, transposed, _, _, pieces = arguments
-    summed = [(len(base), pieces, *shape) for shape in (first.shape[1:], transposed.shape[1:], transposed.shape[1:3])]
-    return [base.new_zeros(shape) for shape in (base.shape, base.shape, *summed)]
+    base, _, first, weights, *_, pieces = arguments
+    summed = [(len(base), pieces, *shape) for shape in (first.shape[1:], weights.shape[1:], weights.shape[1:3])]
+    return [base.new_empty(shape) for shape in (base.shape, base.shape, *summed)]
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
     *inputs, pieces = arguments
     outputs = _backward_outputs(*arguments)
-    _call(library().folded_backward, pieces, outputs[-1].shape[2], *inputs, *outputs)
+    _call(library().folded_backward, pieces, *inputs, *outputs)
     return outputs
 
 
 # As operators, they can be part of a compiled update.
-_SHARED = "Tensor base, Tensor actions, Tensor first"
-torch.library.define("lightsac::folded_forward", f"({_SHARED}, Tensor weights, Tensor biases, Tensor last) -> Tensor[]")
+_SHARED = "Tensor base, Tensor actions, Tensor first, Tensor weights"
+torch.library.define("lightsac::folded_forward", f"({_SHARED}, Tensor biases, Tensor last) -> Tensor[]")
 torch.library.impl("lightsac::folded_forward", "cpu", _forward)
 torch.library.register_fake("lightsac::folded_forward", _forward_outputs)
 torch.library.define(
     "lightsac::folded_backward",
-    f"({_SHARED}, Tensor middle, Tensor masks, Tensor transposed, Tensor slope, Tensor dq, int pieces) -> Tensor[]",
+    f"({_SHARED}, Tensor middle, Tensor masks, Tensor first_slope, Tensor dq, int pieces) -> Tensor[]",
 )
 torch.library.impl("lightsac::folded_backward", "cpu", _backward)
 torch.library.register_fake("lightsac::folded_backward", _backward_outputs)

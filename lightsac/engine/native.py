@@ -51,8 +51,10 @@ def library(source: Path) -> ctypes.CDLL:
             errors = [line for line in result.stderr.splitlines() if "error" in line]
             raise OSError(f"{program} failed ({errors[0] if errors else f'status {result.returncode}'})")
         content = built.read_bytes()
-        with suppress(OSError), atomic_write(cached) as file:
-            file.write(content + hashlib.sha256(content).digest())
+        with suppress(OSError):
+            cached.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(cached) as file:
+                file.write(content + hashlib.sha256(content).digest())
         with suppress(OSError):  # no other job writes to this copy, but some systems run nothing from there
             return ctypes.CDLL(str(built))
         return ctypes.CDLL(str(cached))
