@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from lightsac.algos import querying, support
 from lightsac.algos.rewards.streams import RewardStreams
 from lightsac.core import checkpoint as checkpoints
-from lightsac.core import targets
+from lightsac.core import per_run, targets
 from lightsac.core.batch import Batch, Metrics, Observation, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Sampling
@@ -216,7 +216,7 @@ class Algorithm(UpdateModule):
 
     def follow_the_job(self, steps: float, acts: bool) -> None:
         given = self.settings.model_fields_set
-        self._take_settings(job.algorithm_settings(self.settings, given, job.Job(steps, acts, self.spec)))
+        self._take_settings(job.algorithm_settings(self.settings_of(0), given, job.Job(steps, acts, self.spec)))
 
     def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)
@@ -248,7 +248,8 @@ class Algorithm(UpdateModule):
 
     @torch.no_grad()
     def td_error(self, batch: Batch) -> Tensor | None:
-        with in_mode(self, training=False):  # scoring must leave batch statistics alone
+        # Scoring must leave batch statistics alone.
+        with in_mode(self, training=False), per_run.lined_up_by(self.run_axes):
             if (target := self.backup(batch)) is None:
                 return None
             return (self.get_submodule("critic")(batch.observation, batch.action) - target).abs().mean((0, -1))
@@ -278,6 +279,7 @@ class Algorithm(UpdateModule):
         checkpoint["lightsac"]["runs"] = 1
         if run:
             checkpoint["lightsac"]["policy"] = self._policy_described(weights, run)
+            checkpoint["hyper_parameters"] |= self.settings_of(run).model_dump(mode="json")
         checkpoint["state_dict"] = {k: one_run(x, run, self.runs).to("cpu", copy=True) for k, x in weights.items()}
         return checkpoint
 
@@ -386,7 +388,7 @@ class Algorithm(UpdateModule):
 
     def _keep_chosen_alpha(self, checkpoint: dict[str, Any]) -> None:
         """A temperature that the user has set anew, or has now fixed, comes before the checkpoint's."""
-        settings, saved = self.settings, checkpoint["hyper_parameters"]
+        settings, saved = self.settings_of(0), checkpoint["hyper_parameters"]
         is_set_anew = "alpha" in settings.model_fields_set and settings.alpha != saved.get("alpha")
         is_now_fixed = saved.get("learn_alpha") and not getattr(settings, "learn_alpha", True)
         if is_set_anew or is_now_fixed:
@@ -403,7 +405,7 @@ class Algorithm(UpdateModule):
             self.rewards.scale = self.settings.reward_factor * wanted / return_spread
 
     def _description(self, spec: Spec) -> dict[str, Any]:
-        return {"spec": json.loads(json.dumps(spec.to_dict())), **self.settings.model_dump(mode="json")}
+        return {"spec": json.loads(json.dumps(spec.to_dict())), **self.settings_of(0).model_dump(mode="json")}
 
     def _features_in_use(self) -> list[str]:
         settings = self.settings

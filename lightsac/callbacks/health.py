@@ -1,11 +1,13 @@
 """Signs that training has diverged."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
 
 from lightsac.core.errors import Diverged, notice
+from lightsac.core.per_run import of_run
 from lightsac.loop import lightning_loop
 from lightsac.nets.layers import by_run
 
@@ -16,10 +18,12 @@ NATS_PER_PART = 2  # a generous size for the entropy term of one action dimensio
 class HealthCheck(Callback):
     """Ends a run whose loss or weights are not finite, before that is saved. Warns once of runaway Q values.
 
-    Of several seeds, the others go on. `failed` says what happened to each that did not.
+    Of several seeds, the others go on. `failed` says what happened to each that did not. A warning calls the runs by
+    their `names`, or else by their seeds.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, names: Sequence[str] = ()) -> None:
+        self.names = names
         self.failed: dict[int, str] = {}
         self.warned = False
 
@@ -44,11 +48,11 @@ class HealthCheck(Callback):
             raise Diverged(self.failed[0])
 
     def _warn(self, model: Any, data: Any) -> None:
-        for run, seed in enumerate(data.seeds):
+        for run, called in enumerate(self.names or [f"seed {seed}" for seed in data.seeds]):
             row = {name: values[run].item() for name, values in model.last_means.items()}
-            if run not in self.failed and not self.warned and (warning := _runaway_q(row, model, data)):
+            if run not in self.failed and not self.warned and (warning := _runaway_q(row, model, data, run)):
                 self.warned = True
-                notice(f"Warning for seed {seed}: {warning}")
+                notice(f"Warning for {called}: {warning}")
 
 
 def _non_finite_weights(model: Any) -> dict[int, str]:
@@ -58,8 +62,8 @@ def _non_finite_weights(model: Any) -> dict[int, str]:
     return {run: f"the weight {names[flags.index(False)]}" for run, flags in enumerate(finite) if not all(flags)}
 
 
-def _runaway_q(row: dict[str, float], model: Any, data: Any) -> str | None:
-    gamma = max(model.sampling.gammas)
+def _runaway_q(row: dict[str, float], model: Any, data: Any, run: int) -> str | None:
+    gamma = max(of_run(model.sampling.gammas, run))
     if "critic/q" not in row or gamma == 1 or model.rewards.learned or model.sampling.observes:
         return None  # the rewards set no bound, or the algorithm may have rescaled them
     alpha = max((x for name, x in row.items() if name.startswith("temperature/alpha")), default=1.0)
@@ -67,7 +71,7 @@ def _runaway_q(row: dict[str, float], model: Any, data: Any) -> str | None:
     if abs(row["critic/q"]) * (1 - gamma) <= MARGIN * entropy:
         return None  # without a pass over the rewards
     rewards = model.rewards
-    reward = rewards.extrinsic.strength * (data.largest_reward() * rewards.scale + abs(rewards.shift))
+    reward = of_run(rewards.extrinsic.strength * (data.largest_reward() * rewards.scale + abs(rewards.shift)), run)
     if abs(row["critic/q"]) * (1 - gamma) <= MARGIN * (reward + entropy):
         return None
     return (

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from lightsac.core.messages import logger, say, show_messages_unless_handled
 from lightsac.envs.episodes import describe_scores
+from lightsac.loop.module import labels_of
 
 FIRST_LINE_SECONDS = 3
 LINE_EVERY_SECONDS = 10
@@ -47,7 +48,7 @@ class Progress(Callback):
         if trainer.state.fn != "fit" or trainer.sanity_checking or not trainer.is_global_zero:
             return
         scores = {name: float(x) for name, x in trainer.callback_metrics.items()}
-        names = [f"seed-{seed}/eval/return_mean" for seed in self.data.seeds]
+        names = [f"{label}/eval/return_mean" for label in labels_of(self.data.seeds)]
         each = [f"{scores[name]:,.0f}" for name in names if name in scores]
         self._show(f"returns {', '.join(each)}" if each else describe_scores(scores))
 

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from lightsac.core import ranks
 from lightsac.core.batch import Metrics
 from lightsac.core.errors import UserError
+from lightsac.core.per_run import PerRun, along_first_axis
 from lightsac.nets.layers import by_run
 
 Trainable = nn.Module | nn.Parameter | Sequence[nn.Module | nn.Parameter]
@@ -68,10 +69,15 @@ class Descent:
     def track(self, target: nn.Module, source: nn.Module, tau: float, buffers: str) -> None:
         if (target, source) not in self._pairs:
             self._pairs[target, source] = _paired(dict(target.named_parameters()), dict(source.named_parameters()))
-        torch._foreach_lerp_(*self._pairs[target, source], tau)
+        if isinstance(tau, PerRun):
+            for own, theirs in zip(*self._pairs[target, source], strict=True):
+                own.lerp_(theirs, along_first_axis(tau, own))
+        else:
+            torch._foreach_lerp_(*self._pairs[target, source], tau)
         if buffers != "leave":
             for own, theirs in zip(target.buffers(), source.buffers(), strict=True):
-                own.copy_(own.lerp(theirs, tau) if buffers == "average" and own.is_floating_point() else theirs)
+                is_averaged = buffers == "average" and own.is_floating_point()
+                own.copy_(own.lerp(theirs, along_first_axis(tau, own)) if is_averaged else theirs)
 
     def _set_gradients(self, plan: Plan, loss: Tensor) -> None:
         limit: Any = self.max_norm

@@ -1,6 +1,7 @@
 """An optimiser for each network, learning-rate schedules, and optimiser steps that a graph can hold."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from lightsac.core.errors import UserError
+from lightsac.core.per_run import PerRun, along_first_axis, of_run
 from lightsac.core.targets import construct, locate
 from lightsac.settings.algo import AlgorithmSettings
 
@@ -20,9 +22,30 @@ def optimizer_for(name: str, parameters: list[nn.Parameter], target: dict[str, A
     if "lr" in arguments:
         raise UserError("Set the learning rate with algo.lr, not algo.optimizer.lr.")
     fused = {"fused": True} if kind in (Adam, AdamW) and arguments.keys() <= {"betas", "eps", "weight_decay"} else {}
-    optimizer = construct(target, "algo.optimizer", None, parameters, lr=lr, **fused)
+    optimizer = construct(target, "algo.optimizer", None, parameters, lr=of_run(lr, 0), **fused)
     optimizer.param_groups[0]["name"] = name  # for LearningRateMonitor
+    if isinstance(lr, PerRun):
+        _give_each_run_its_rate(optimizer, lr)
     return optimizer
+
+
+def _give_each_run_its_rate(optimizer: Any, rates: PerRun) -> None:
+    """The group holds the first run's rate, to which the others keep their proportion. PyTorch's step has only one."""
+    if why_untraceable(optimizer):
+        raise rates.refusal(f"is one number in {type(optimizer).__name__}")
+    optimizer.rate_shares = rates / rates.values[0]
+    optimizer.step = partial(_plain_step, optimizer)
+
+
+def _plain_step(optimizer: Optimizer, closure: Any = None) -> None:
+    start_state(optimizer)
+    like = optimizer.param_groups[0]["params"][0]
+    traceable_step(optimizer, {id(x): like.new_tensor(x["lr"], dtype=torch.float64) for x in optimizer.param_groups})
+
+
+def _of_each_run(rate: Tensor, optimizer: Optimizer, weight: Tensor) -> Tensor:
+    shares = getattr(optimizer, "rate_shares", None)
+    return rate if shares is None else rate * along_first_axis(shares, weight)
 
 
 def decayed(lr: float, settings: AlgorithmSettings, progress: float) -> float:
@@ -72,12 +95,13 @@ def _adam(optimizer: Optimizer, group: dict[str, Any], weights: list[Any], lr: T
     for index, (weight, state) in enumerate(zip(weights, states, strict=True)):
         gradient = weight.grad
         if decay and (isinstance(optimizer, AdamW) or group.get("decoupled_weight_decay")):
-            weight.mul_((1 - lr * decay).to(weight.dtype))
+            weight.mul_((1 - _of_each_run(lr, optimizer, weight) * decay).to(weight.dtype))
         elif decay:
             gradient = gradient + decay * weight
         mean = state["exp_avg"].lerp_(gradient, 1 - beta1)
         square = state["exp_avg_sq"].lerp_(gradient * gradient, 1 - beta2)
-        weight.sub_(factors[index] * mean / (square.sqrt() * factors[len(weights) + index] + group["eps"]))
+        rate = _of_each_run(factors[index], optimizer, weight)
+        weight.sub_(rate * mean / (square.sqrt() * factors[len(weights) + index] + group["eps"]))
 
 
 def _sgd(optimizer: Optimizer, group: dict[str, Any], weights: list[Any], lr: Tensor) -> None:
@@ -86,4 +110,4 @@ def _sgd(optimizer: Optimizer, group: dict[str, Any], weights: list[Any], lr: Te
         if momentum := group["momentum"]:
             velocity = optimizer.state[weight]["momentum_buffer"].mul_(momentum).add_(direction)
             direction = direction + momentum * velocity if group["nesterov"] else velocity
-        weight.sub_(lr.to(weight.dtype) * direction)
+        weight.sub_(_of_each_run(lr.to(weight.dtype), optimizer, weight) * direction)

@@ -1,7 +1,7 @@
 """The Lightning side of an algorithm: one update for each batch, logging, evaluation and exact resuming."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
-from lightsac.core import migration, randomness, ranks
+from lightsac.core import migration, per_run, randomness, ranks
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.errors import UserError, notice
 from lightsac.core.keys import flatten
@@ -32,6 +32,7 @@ GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimize
 
 class UpdateModule(LightningModule):
     settings: Any
+    run_axes: per_run.RunAxes | None = None  # of a stack of jobs, whose settings differ
     # Attributes that no update reads, so that a change to them leaves a compiled update valid.
     bookkeeping: ClassVar[frozenset[str]] = frozenset(vars(LightningModule()).keys() - vars(torch.nn.Module())) | {
         *("clock", "noise", "window", "last_update", "last_means", "is_compiled", "compile_mode", "streams"),
@@ -63,6 +64,17 @@ class UpdateModule(LightningModule):
 
     def before_update(self, batch: Batch) -> None:
         """Runs in Python every time, also where the update is compiled."""
+
+    def settings_of(self, run: int) -> Any:
+        """In a stack of jobs, `settings` holds the numbers of all."""
+        return per_run.of_run(self.settings, run)
+
+    def try_update(self, batch: Batch, updates: int) -> UpdateResult:
+        """Without a Trainer, as if that many had been made."""
+        self.clock.updates, self.clock.asked = updates, {}
+        self.before_update(batch)
+        with randomness.noise_from(self.noise):
+            return self._eager_update(batch)
 
     @property
     def updates(self) -> int:
@@ -255,7 +267,7 @@ class UpdateModule(LightningModule):
         return {name: x.to("cpu", copy=True) for name, x in self.state_dict().items()}
 
     def _changed_settings(self, saved: dict[str, Any]) -> dict[str, str]:
-        before, now = flatten(saved), flatten(self.settings.model_dump(mode="json"))
+        before, now = flatten(saved), flatten(self.settings_of(0).model_dump(mode="json"))
         # An optimiser's arguments come and go. Any other key that the checkpoint lacks is newer than it.
         keys = [key for key in now if key in before]
         if "optimizer" in saved:
@@ -273,7 +285,8 @@ class UpdateModule(LightningModule):
     def _eager_update(self, batch: Batch) -> UpdateResult:
         self._inner_logs.append({})
         try:
-            metrics = self.whole_update(batch) | self._inner_logs[0]
+            with per_run.lined_up_by(self.run_axes):
+                metrics = self.whole_update(batch) | self._inner_logs[0]
         except TypeError as error:
             if "not Observation" in str(error):
                 error.add_note(
@@ -325,6 +338,15 @@ class UpdateModule(LightningModule):
     def _by_name(self, values: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """The mean over seeds, and each seed's own value as seed-N/name."""
         named = {name: x.nanmean().to(self.device) for name, x in values.items()}
-        for run, seed in enumerate(self._data.seeds) if self.runs > 1 else ():
-            named |= {f"seed-{seed}/{name}": x[run].to(self.device) for name, x in values.items() if not x[run].isnan()}
+        if self.runs == 1:
+            return named
+        for run, label in enumerate(labels_of(self._data.seeds)):
+            named |= {f"{label}/{name}": x[run].to(self.device) for name, x in values.items() if not x[run].isnan()}
         return named
+
+
+def labels_of(seeds: Sequence[int]) -> list[str]:
+    """Under which each run's own values are logged. The jobs of a sweep may have the same seed."""
+    if len(set(seeds)) == len(seeds):
+        return [f"seed-{seed}" for seed in seeds]
+    return [f"seed-{seed}.{run}" for run, seed in enumerate(seeds)]

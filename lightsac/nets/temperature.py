@@ -54,7 +54,8 @@ class Temperature(nn.Module):
         """A branch's target counts only its legal choices, so that it can always be reached."""
         if not self.branches:
             return self.continuous_target
-        legal = log_prob.new_ones(sum(self.branches)) if legal is None else legal
+        if legal is None:
+            legal = log_prob.new_ones(len(log_prob), *[1] * (log_prob.dim() - 2), sum(self.branches))
         choices = torch.stack([flags.sum(-1) for flags in legal.split(self.branches, -1)], -1)
         targets = self.discrete_scale * choices.clamp(min=1).log() / len(self.branches)
         return F.pad(targets, (len(self.names) - len(self.branches), 0), value=self.continuous_target)

@@ -1,10 +1,13 @@
 """From rows of replay to a batch: n-step returns, frame stacks and sequences."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from lightsac.core.batch import Batch, History, Observation
 from lightsac.core.learner import Learner
+from lightsac.core.per_run import numbers_in, of_run
 from lightsac.nets.memory import state_size
 from lightsac.replay.storage import Replay
 
@@ -12,7 +15,10 @@ from lightsac.replay.storage import Replay
 class Windows:
     def __init__(self, replay: Replay, learner: Learner) -> None:
         self.replay, self.learner, self.sampling = replay, learner, learner.sampling
-        self.gamma = torch.tensor(self.sampling.gammas, dtype=torch.float32, device=replay.device)
+        gammas: Any = self.sampling.gammas
+        if numbers_in(gammas):
+            gammas = [[of_run(gammas, run)] for run in range(learner.runs)]
+        self.gamma = torch.tensor(gammas, dtype=torch.float32, device=replay.device)  # [stream] or [run, 1, stream]
         self.heeds_endings = 1 - self.gamma.new_tensor(self.sampling.ignore_done)
         self.lost_at_an_ending = self.gamma * self.heeds_endings
         net = self.sampling.net
@@ -73,7 +79,7 @@ class Windows:
             path, exists = self.walk(rows, self.replay.following, n - 1)
             raw = self.replay.column("reward")[path, 0]
             rewards = self.learner.reward_streams(raw, lambda: self._flat_steps(path))
-            powers = self.gamma ** torch.arange(n, device=rows.device)[:, None]
+            powers = self.gamma.unsqueeze(-2) ** torch.arange(n, device=rows.device)[:, None]
             reward, ends, length = (
                 (rewards * powers * exists[..., None]).sum(-2),
                 path[..., -1],

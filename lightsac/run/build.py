@@ -1,12 +1,14 @@
 """The one place that turns a config into a model and a DataModule."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from lightsac.algos.base import Algorithm
+from lightsac.algos.stacking import stack_jobs
 from lightsac.cluster.apex import ApexDataModule
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core import randomness, secrets, targets
@@ -119,20 +121,31 @@ def model(config: Config, spec: Spec, seed: int) -> Algorithm:
     return built
 
 
-def parts(config: Config, processes: int, saved: dict[str, Any] | None = None, objects: Objects | None = None) -> Parts:
-    """`saved` describes a run that has begun. It needs nothing more of its `init_from`, which may have moved since."""
+def parts(
+    config: Config,
+    processes: int,
+    saved: dict[str, Any] | None = None,
+    objects: Objects | None = None,
+    jobs: Sequence[Config] = (),
+) -> Parts:
+    """`saved` describes a run that has begun. It needs nothing more of its `init_from`, which may have moved since.
+
+    `jobs` are those of a sweep that train together. They differ from `config` only in seeds and numbers.
+    """
     objects = objects or Objects()
     secrets.require_known(secrets.revealed(config.plain()) if config.workers else config.model_dump())
-    seeds, task = list(config.seeds or [config.seed]), task_of(config, objects)
+    seeds = [job.seed for job in jobs] or list(config.seeds or [config.seed])
+    task = task_of(config, objects)
     source = checkpoints.read_one_run(config.init_from) if config.init_from and not saved else None
     trained = _spec_of(source) if source else spec_in(saved)
     log = dataset(config, task, saved and saved["run"]["dataset"], trained, objects) if config.data else None
     if trained and config.init_from and log is not None and _has_no_environment(config, log):
         log = log.read_as(trained)
-    config.follow_the_job(task.spec if task and config.acts else None, len(log.log) if log else None)
+    for own in jobs or [config]:
+        own.follow_the_job(task.spec if task and config.acts else None, len(log.log) if log else None)
     data = _data_module(config, task or config.env, log, seeds, objects)
     task, evaluation = data.task, data.evaluator.evaluation
-    learner = _learner(config, data, trained, source)
+    learner = _learner(config, jobs, data, trained, source)
     data.check(learner, processes)
     learner.configure_optimizers()  # so that a bad optimiser is refused now
     stored.actor_from(learner.weights_of(0))  # and a policy that could not be loaded again
@@ -143,31 +156,38 @@ def parts(config: Config, processes: int, saved: dict[str, Any] | None = None, o
         raise UserError(
             "eval.episodes, eval.reference and wandb.video need an environment. Add env.id=..., or leave them out."
         )
-    name, topic = config.algo["name"], log.log.id if log else task.name if task else ""
     about = RunDescription(
-        algo=name,
+        algo=config.algo["name"],
         task=scored_in or task,
         dataset=log.identity() if log else None,
         reference=evaluation.reference,
         why_no_reference=evaluation.why_no_reference,
         code=code.continued(_code_in(saved), code.code_of(config, objects)),
         unit=data.unit,
-        group=f"{name}-{topic[-60:]}-{config.fingerprint()}",
+        group=group_of(config, data),
     )
     return Parts(learner, data, about)
 
 
-def _learner(config: Config, data: DataModule, trained: Spec | None, source: dict[str, Any] | None) -> Algorithm:
+def group_of(config: Config, data: Any) -> str:
+    topic = data.dataset.log.id if data.dataset else data.task.name if data.task else ""
+    return f"{config.algo['name']}-{topic[-60:]}-{config.fingerprint()}"
+
+
+def _learner(
+    config: Config, jobs: Sequence[Config], data: DataModule, trained: Spec | None, source: dict[str, Any] | None
+) -> Algorithm:
     log, spec = data.dataset, data.spec.with_images_of(trained)
     if log is not None:  # online, the spec is the environment's
         spec = spec.with_record_of(log.spec)
     elif trained and (names := trained.names) and names_fit(names, spec):
         spec = replace(spec, names=names)
-    models = [model(config, spec, seed) for seed in data.seeds]
+    configs = jobs or [config] * len(data.seeds)
+    models = [model(own, spec, seed) for own, seed in zip(configs, data.seeds, strict=True)]
     if config.init_from and source:
         later_log = log if log is not None and _has_no_environment(config, log) else None
-        for fresh in models:
-            left_out = transfer(source, fresh, config.init_from, later_log is None, config.typed)
+        for fresh, own in zip(models, configs, strict=True):
+            left_out = transfer(source, fresh, config.init_from, later_log is None, own.typed)
             notes = fit_to_log(_spec_of(source), fresh, later_log, config.init_from) if later_log else []
         if left_out:
             notes.append(
@@ -175,7 +195,8 @@ def _learner(config: Config, data: DataModule, trained: Spec | None, source: dic
             )
         for note in notes:
             notice(note)
-    learner = Algorithm.stack(models) if len(models) > 1 else models[0]
+    stacked = stack_jobs if jobs else Algorithm.stack
+    learner = stacked(models) if len(models) > 1 else models[0]
     # Named here, because an offline DataModule knows nothing of workers.
     features = data.features()
     if config.workers:

@@ -1,7 +1,7 @@
 """Training one run: its callbacks, the call to `Trainer.fit`, and what is said when that ends early."""
 
 import signal
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning import Trainer
@@ -21,11 +21,24 @@ from lightsac.run.record import Record
 from lightsac.run.recorder import RowLogger, RunRecorder
 
 
+class Extras(NamedTuple):
+    """What the user adds to the loop. It is made first, so that a mistake in it shows before any data is read."""
+
+    callbacks: list[Any]
+    loggers: list[Any]
+    stop: StopOnSignal
+
+    @classmethod
+    def of(cls, config: Config, launch: Launch) -> "Extras":
+        return cls(
+            [*from_config.callbacks(config), *launch.objects.callbacks],
+            [*from_config.loggers(config), *launch.objects.loggers],
+            StopOnSignal(from_config.time_limit(config)),
+        )
+
+
 def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, RunFolder], launch: Launch) -> None:
-    to_go_on = launch.to_go_on
-    users_callbacks = [*from_config.callbacks(config), *launch.objects.callbacks]
-    users_loggers = [*from_config.loggers(config), *launch.objects.loggers]
-    stop = StopOnSignal(from_config.time_limit(config))
+    users = Extras.of(config, launch)
     saved = ranks.from_first(lambda: resuming.saved_state(folder))
     if saved:
         torch.set_num_threads(saved["threads"])  # sums round differently when they are split differently
@@ -34,19 +47,39 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
     ddp.require_the_same_run(config.plain(), parts.about.dataset)
     resuming.require_same_data(folder, saved and saved["run"]["dataset"], parts.about.dataset)
     records = [Record(member, parts.about, config, seed) for seed, member in members.items()]
-    schedule, health, rows = StepSchedule(config.eval.every, config.log.every), HealthCheck(), RowLogger(folder)
-    recorder = RunRecorder(rows, config.plain(), records, schedule, health)
+    recorder = recorder_for(config, folder, records, saved)
+    if trainer.is_global_zero:
+        summary.say_opening(config, parts, trainer, saved)
+        if saved and "stack" in saved["run"]:
+            notice("This run leaves its stack and goes on alone. From here it matches the stack's up to rounding.")
+    train(config, trainer, parts, recorder, users, launch.to_go_on, is_resumed=bool(saved))
+
+
+def recorder_for(config: Config, folder: RunFolder, records: list[Record], saved: dict[str, Any] | None) -> RunRecorder:
+    schedule = StepSchedule(config.eval.every, config.log.every)
+    recorder = RunRecorder(RowLogger(folder), config.plain(), records, schedule, HealthCheck())
     recorder.scores_are_void = saved is not None and resuming.scores_are_void(saved["run"]["config"], config.plain())
+    return recorder
+
+
+def train(
+    config: Config,
+    trainer: Trainer,
+    parts: build.Parts,
+    recorder: RunRecorder,
+    users: Extras,
+    to_go_on: str,
+    is_resumed: bool,
+) -> None:
+    folder, records, schedule, stop = recorder.logger.folder, recorder.records, recorder.schedule, users.stop
     checkpoint = Checkpoint(folder.last, config.checkpoint.seconds, config.checkpoint.every)
-    trainer.callbacks += [schedule, health, *users_callbacks, recorder, Progress(), stop, checkpoint]  # type: ignore[attr-defined]
-    trainer.loggers = [rows, *users_loggers]
+    trainer.callbacks += [schedule, recorder.health, *users.callbacks, recorder, Progress(), stop, checkpoint]  # type: ignore[attr-defined]
+    trainer.loggers = [recorder.logger, *users.loggers]
     files: Any = trainer.strategy.checkpoint_io
     files.after_saving[folder.last] = recorder.after_saving
     files.without_secrets = records[0].without_secrets
-    if trainer.is_global_zero:
-        summary.say_opening(config, parts, trainer, saved)
     randomness.seed_globals(derive(parts.data.seeds[0], Use.GLOBALS, trainer.global_rank))
-    status, resumed = "stopped", folder.last if saved else None
+    status, resumed = "stopped", folder.last if is_resumed else None
     try:
         with ddp.explaining_lost_contact():
             trainer.fit(parts.model, datamodule=parts.data, ckpt_path=resumed, weights_only=True)
@@ -54,7 +87,7 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
             status = "finished"
         elif stop.reason is None:
             status = "finished"
-            _note_who_ended_it(records, users_callbacks, from_config.dev_run_updates(config) > 0)
+            _note_who_ended_it(records, users.callbacks, from_config.dev_run_updates(config) > 0)
     except Diverged as error:
         _fail(recorder, error)
     except Interrupted as error:
@@ -68,7 +101,9 @@ def fit(config: Config, trainer: Trainer, folder: RunFolder, members: dict[int, 
             raise
         raise KeyboardInterrupt from None  # Lightning turns one that comes before the first step into an exit
     except BaseException as error:
-        if not checkpoint.is_up_to_date:
+        if recorder.is_a_sweep and recorder.opened:
+            recorder.alive()  # notes how far they got. They have not failed until each has been tried alone
+        elif not checkpoint.is_up_to_date:
             _fail(recorder, error)
         if recorder.opened:
             error.add_note(_what_is_kept(checkpoint, to_go_on))

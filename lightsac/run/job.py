@@ -40,7 +40,7 @@ def _run(config: Config, launch: Launch) -> float:
     members = {seed: RunFolder(folder.path / f"seed-{seed}") for seed in config.seeds or ()} or {config.seed: folder}
     with process.prepared(), targets.from_file(), ExitStack() as held:
         trainer = build_trainer(config, AtomicCheckpointIO())
-        _check_launch(config, launch, trainer.world_size)
+        check_launch(config, launch, trainer.world_size)
         ddp.meet(trainer)
         ranks.from_first(lambda: held.enter_context(folder.locked()) if trainer.is_global_zero else None)
         try:
@@ -56,15 +56,20 @@ def _run(config: Config, launch: Launch) -> float:
             summary.say_already_finished(config)
     if not trainer.is_global_zero:
         return math.nan
-    results = {member.path: read_results(member.results) for member in members.values()}
-    summary.say_ending(results, kept=not dev_run_updates(config))
+    return outcome([*members.values()], kept=not dev_run_updates(config))
+
+
+def outcome(members: list[RunFolder], kept: bool = True) -> float:
+    """Of a run that has come to its end."""
+    results = {member.path: read_results(member.results) for member in members}
+    summary.say_ending(results, kept)
     failures = [f"{path} failed: {found.error}." for path, found in results.items() if found.error]
     if failures:
         raise RunEnded("\n".join(failures) + " The last good checkpoint, if one was saved, is kept.")
     return statistics.fmean(math.nan if x.return_mean is None else x.return_mean for x in results.values())
 
 
-def _check_launch(config: Config, launch: Launch, processes: int) -> None:
+def check_launch(config: Config, launch: Launch, processes: int) -> None:
     if processes > 1 and launch.in_sweep:
         raise UserError("Under -m, each DDP process would repeat the whole sweep. Start DDP runs one at a time.")
     if processes > 1 and launch.from_python:

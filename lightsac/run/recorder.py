@@ -9,6 +9,7 @@ from lightning.pytorch.loggers import Logger
 
 from lightsac.callbacks import HealthCheck, StepSchedule
 from lightsac.datasets.sources import kept
+from lightsac.loop.module import labels_of
 from lightsac.run.folder import KEPT_SOURCE, RunFolder
 from lightsac.run.record import Record
 
@@ -48,6 +49,8 @@ class RunRecorder(Callback):
         self.seconds = 0.0  # trained in earlier processes
         self.opened: list[Record] = []
         self.scores_are_void = False  # the run goes on under another evaluation
+        self.is_a_sweep = False  # each record is a job's, with a whole checkpoint of its own
+        self.stand_ins: set[int] = set()  # runs that only keep the place of a job that diverged earlier
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.model, self.data = pl_module, trainer.datamodule  # type: ignore[attr-defined]
@@ -59,9 +62,10 @@ class RunRecorder(Callback):
         if trainer.is_global_zero:
             self.logger.folder.write_config(self.config)
             self._keep_the_log()
-            for record in self.records:
-                record.open()
-                self.opened.append(record)
+            for run, record in enumerate(self.records):
+                if run not in self.stand_ins:
+                    record.open()
+                    self.opened.append(record)
         self.began = time.monotonic()
         self.last_row = self.began, self.data.step
         self.data.between_steps.insert(0, self._write_row)  # ahead of a checkpoint, which counts the rows
@@ -78,7 +82,7 @@ class RunRecorder(Callback):
     def after_saving(self) -> None:
         """The run's own checkpoint is on the disk."""
         for run, record in self.alive():
-            if len(self.records) > 1:
+            if len(self.records) > 1 and not self.is_a_sweep:
                 record.write_weights(self.model.weights_of(run), record.folder.last)
             record.saved_step = self.data.step
             record.write_results("stopped")
@@ -90,7 +94,7 @@ class RunRecorder(Callback):
                 record.state["error"] = self.health.failed.get(run)
                 if record.state["error"] and self.opened:
                     record.write_results("failed")
-        return [(run, record) for run, record in enumerate(self.opened) if not record.state["error"]]
+        return [(run, x) for run, x in enumerate(self.records) if x in self.opened and not x.state["error"]]
 
     def state_dict(self) -> dict[str, Any]:
         self.alive()
@@ -118,8 +122,9 @@ class RunRecorder(Callback):
         rate = (step - self.last_row[1]) / (time.monotonic() - self.last_row[0])
         speed = {"speed/steps_per_second": rate, "speed/seconds": self._seconds()}
         td_errors = self.model.last_update and self.model.last_update.td_error
+        labels = labels_of(self.data.seeds)
         for run, record in self.alive():
-            own = self._of_seed(logged, record.seed)
+            own = of_label(logged, labels[run])
             if scores := {name: x for name, x in own.items() if name.startswith(SCORES)}:
                 record.note_scores(scores, self.model.weights_of(run), step)
             wanted = record.loggers and td_errors is not None
@@ -127,8 +132,10 @@ class RunRecorder(Callback):
             record.log({"step": step, "updates": self.model.updates} | own | speed, histogram)
         self.last_row = time.monotonic(), step
 
-    def _of_seed(self, logged: dict[str, float], seed: int) -> dict[str, float]:
-        by_seed = [name.split("/", 1) for name in logged if name.startswith("seed-") and "/" in name]
-        separate = {name for _, name in by_seed}
-        shared = {name: x for name, x in logged.items() if name not in separate and not name.startswith("seed-")}
-        return {name: logged[f"{prefix}/{name}"] for prefix, name in by_seed if prefix == f"seed-{seed}"} | shared
+
+def of_label(logged: dict[str, float], label: str) -> dict[str, float]:
+    """One run's own values, and those that all runs share."""
+    by_seed = [name.split("/", 1) for name in logged if name.startswith("seed-") and "/" in name]
+    separate = {name for _, name in by_seed}
+    shared = {name: x for name, x in logged.items() if name not in separate and not name.startswith("seed-")}
+    return {name: logged[f"{prefix}/{name}"] for prefix, name in by_seed if prefix == label} | shared

@@ -10,6 +10,7 @@ from lightsac.algos.rewards.curiosity import Curiosity
 from lightsac.algos.rewards.gail import Gail
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
+from lightsac.core.per_run import PerRun, along_first_axis
 from lightsac.core.spec import Spec
 from lightsac.nets.batch_norm import in_mode
 from lightsac.settings.net import Net
@@ -36,7 +37,9 @@ class RewardStreams(nn.Module):
         streams = []
         if self.extrinsic:
             scale, shift = self.extrinsic.strength * self.scale, self.extrinsic.strength * self.shift
-            streams.append(reward if (scale, shift) == (1, 0) else reward * scale + shift)
+            scale, shift = along_first_axis(scale, reward), along_first_axis(shift, reward)
+            is_raw = not isinstance(scale, Tensor) and not isinstance(shift, Tensor) and (scale, shift) == (1, 0)
+            streams.append(reward if is_raw else reward * scale + shift)
         if self.learned:
             with torch.no_grad(), in_mode(self, training=False):
                 single_steps = steps()
@@ -48,7 +51,7 @@ class RewardStreams(nn.Module):
 
     def note_endings(self, batch: Batch) -> None:
         """What a shift adds to a value depends on them."""
-        if self.shift:
+        if isinstance(self.shift, PerRun) or self.shift:
             ended = batch.discount[..., 0] == 0
             self.endings = self.endings.to(ended.device) | torch.stack([ended.any(), ~ended.all()])
 

@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from lightsac.commands.train import sweep
+from lightsac.commands.train import stacked, sweep
 from lightsac.commands.train.job_names import job_folder
 from lightsac.core.errors import RunEnded, UserError
 from lightsac.core.messages import activity
@@ -31,10 +31,13 @@ class Job:
     argv: list[str]
     only_show: bool = False
 
-    def run(self, composed: DictConfig) -> float:
+    def run(self, composed: DictConfig) -> float | stacked.Planned:
         hydra_config = HydraConfig.get()
         if hydra_config.mode == RunMode.MULTIRUN:
             name = job_folder(list(hydra_config.overrides.task), self.argv, str(composed.run_dir))
+            if hydra_config.launcher._target_ == stacked.TARGET:
+                config = config_of(composed, hydra_config, job_folder=name)
+                return stacked.Planned(name, config, self._launch(composed, in_sweep=True))
             with sweep.as_job(name, hydra_config):
                 return self._train(composed, hydra_config, name)
         try:
@@ -48,14 +51,18 @@ class Job:
         with activity("Starting"):
             config = config_of(composed, hydra_config, job_folder=job_name)
             from lightsac.run import job  # with PyTorch, which a mistyped key need not wait for
+        return job.run(config, self._launch(composed, in_sweep=bool(job_name)))
+
+    def _launch(self, composed: DictConfig, in_sweep: bool) -> Launch:
         words = ["lightsac", *map(arguments.without_secret, self.argv)]
         if "run_dir" not in map(arguments.key_of, self.argv):
             words.append(f"run_dir={composed.run_dir}")
-        return job.run(config, Launch(to_go_on=shlex.join(words), in_sweep=bool(job_name)))
+        return Launch(to_go_on=shlex.join(words), in_sweep=in_sweep)
 
 
 def main(argv: list[str]) -> None:
     defaults.register()
+    stacked.register()
     sweep.maximise_by_default()
     arguments.choose_new_run_dir(argv)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach this function

@@ -41,7 +41,7 @@ def as_job(name: str, hydra_config: Any) -> Iterator[None]:
             print(f"\nJob {hydra_config.job.num}: {name}", flush=True)
             yield
     except RunEnded as ending:
-        if ending.exit_status > 128 and launcher.endswith("BasicLauncher"):
+        if ending.exit_status > 128 and launcher.endswith(("BasicLauncher", "StackedLauncher")):
             raise PastHydra(ending) from None
         print(f"{name}: {ending}", file=sys.stderr)
         _forget_locals(ending)
