@@ -66,12 +66,6 @@ def main(argv: list[str]) -> None:
         _write_config(arguments.config, survey(data.file_settings()), data)
 
 
-def read_log(name: str) -> "Log":
-    from lightsac.datasets.sources import experiment
-
-    return experiment.read_log(name)
-
-
 def _check_outputs(arguments: argparse.Namespace) -> None:
     if arguments.html and arguments.html.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--html {arguments.html} must end in .html, so that no data is overwritten.")

@@ -24,6 +24,7 @@ from lightsac.tables.text_file import TextFile
 DELIMITERS = (",", ";", "\t", "|", " ")
 _EMPTY = "with no value in any column that is used"
 _TOTAL = r"(?i)^\W*((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|m(in|ax)(imum)?|count)\W*$"
+_BLOCK_BYTES = 1 << 25  # with smaller ones, a column's memory is not given back once it has been read
 _DECIMAL_CELLS = 1 << 19  # so many are searched for a decimal mark at a time
 
 
@@ -148,7 +149,7 @@ class DelimitedTable(TextTable):
             pa.input_stream(self.path),
             arrow_csv.ReadOptions(
                 use_threads=False,
-                block_size=max(self.file.longest_line, 1 << 22, len(names) << 13),
+                block_size=max(self.file.longest_line, _BLOCK_BYTES),
                 skip_rows=self.header.line,
                 column_names=names,
                 encoding="utf8" if self.file.encoding == "utf_8" else self.file.encoding,

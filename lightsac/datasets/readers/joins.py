@@ -22,6 +22,7 @@ class Joining:
     def __init__(self, rows: Rows, plan: Plan) -> None:
         self.rows, self.plan = rows, plan
         self.held = list(plan.held)  # a survey adds those that it finds
+        self.own = [name for name in _values(rows) if name not in self.held]
         self.too_early: dict[str, np.ndarray] = {}  # the rows before each column's first value
 
     def join(self, others: list[Rows]) -> None:
@@ -156,10 +157,12 @@ class Joining:
         rows, intervals = self.rows, until_next[np.isfinite(until_next)]
         strides = np.diff(np.unique(rows.marks["step"]))
         step = float(np.nanmedian(strides)) if np.isfinite(strides).any() else 0.0
-        period = max(float(np.median(intervals)), step) if len(intervals) else np.inf
+        period = float(np.median(intervals)) if len(intervals) else np.inf
+        if 1.5 * period < step and _are_regular(intervals) and not _are_regular(strides) and not self.plan.survey:
+            self._hold(self.own, f"written less often than {name}, and at no fixed period")
+        period = max(period, step)
         if period > 1.5 * step:
-            is_regular = len(intervals) > 1 and np.mean(np.abs(intervals - period) <= 0.1 * period) >= 0.75
-            if not is_regular or self.plan.survey:
+            if not _are_regular(intervals) or self.plan.survey:
                 self._hold([name], "written less often than the steps, and at no fixed period")
                 return np.zeros(len(rows), bool)
             every = shown_duration(period) if rows.has_times else f"{period:g}"
@@ -190,6 +193,13 @@ class Joining:
 def _values(rows: Rows) -> list[str]:
     marks = columns_of(rows.layout, "step", "episode")
     return [name for name, column in rows.columns.items() if name not in marks and not column.is_time]
+
+
+def _are_regular(intervals: np.ndarray) -> bool:
+    if len(intervals) < 2:
+        return False
+    usual = np.nanmedian(intervals)
+    return bool(np.mean(np.abs(intervals - usual) <= 0.1 * usual) >= 0.75)
 
 
 def _is_a_timeline(rows: Rows) -> bool:

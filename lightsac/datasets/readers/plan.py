@@ -62,7 +62,7 @@ class Plan:
     def kind(self) -> str:
         """For the user to see, since it changes where episodes end."""
         if self.record_because:
-            return f"a running record, in which only gaps and flags end episodes, since {self.record_because}"
+            return f"a running record, whose times join its files and show its gaps, since {self.record_because}"
         return "logged episodes (data.kind=record would join files by their times)"
 
     def with_operands(self, names: list[str]) -> list[str]:

@@ -120,6 +120,14 @@ def test_a_slower_file_at_no_fixed_period_needs_hold():
     ]
 
 
+def test_an_action_that_is_written_on_change_does_not_set_the_steps():
+    clock = times(30, "1min")
+    path = folder(loop={"time": clock, "level": 1}, events={"time": clock[[0, 3, 20, 22]], "pump": [0.5, 1, 2, 3]})
+    with pytest.raises(UserError, match=r'data\.hold=\["pump"\]'):
+        load(path, "level", "pump")
+    assert load(path, "level", "pump", hold=["pump"]).action[2:5, 0].tolist() == [0.5, 1, 1]
+
+
 def test_the_repeated_hour_brings_no_value_from_the_future():
     def local(moments):
         return moments.tz_localize("UTC").tz_convert("Europe/Berlin").tz_localize(None)
