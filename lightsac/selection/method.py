@@ -1,5 +1,7 @@
 """Which method judges a log."""
 
+from functools import cache
+
 import numpy as np
 
 from lightsac.core.errors import UserError, notice
@@ -15,7 +17,7 @@ from lightsac.selection.replay import comparison as replay
 from lightsac.selection.replay.forms import forms_of, misfit
 from lightsac.selection.results import Comparison
 
-POOR_FIT = 0.2  # past this share of misfit, fitted Q evaluation judges if it vouches for as many policies
+POOR_FIT = 0.2  # past this share of misfit, fitted Q evaluation judges if it vouches for half the policies
 USELESS_FIT = 0.05  # past this size of misfit, replay gives no interval
 
 
@@ -28,8 +30,17 @@ def compare(
     updates: int | None = None,
     seed: int = 0,
 ) -> Comparison:
+    @cache
     def by_fitted_q(problem: str | None = None) -> Comparison:
         return fitted_q.compare(LogSample(data, starts), candidates, gamma, updates, seed, problem)
+
+    def fitted_q_vouches_for(count: float) -> bool:
+        if method != "auto":
+            return False
+        sample = LogSample(data, starts)
+        if acts_late(sample.transitions) or sum(not sample.remembers(x) for x in candidates.values()) < count:
+            return False
+        return _intervals(by_fitted_q()) >= count
 
     if method == "fqe":
         return by_fitted_q()
@@ -42,17 +53,15 @@ def compare(
 
     forms, problems = forms_of(plant, seed), []
     missed = misfit(forms[0])
+    if missed.share > POOR_FIT and fitted_q_vouches_for(len(candidates) / 2):
+        return by_fitted_q()
     if missed.size > USELESS_FIT:
         problems.append("The identified models miss too much of how the plant responds. Observe more of its state.")
     if np.ptp(plant.record.reward) == 0:
         problems.append(f"Every reward in the log is {plant.record.reward[0]:g}. Check the reward's column.")
     replayed = replay.compare(plant, forms, data, candidates, gamma, starts, problems)
-    if method == "auto" and (missed.share > POOR_FIT or not _intervals(replayed)):
-        sample = LogSample(data, starts)
-        if not acts_late(sample.transitions) and not all(map(sample.remembers, candidates.values())):
-            fitted = by_fitted_q()
-            if _intervals(fitted) >= max(_intervals(replayed), 1):
-                return fitted
+    if not _intervals(replayed) and fitted_q_vouches_for(1):
+        return by_fitted_q()
     if updates:
         notice("The number of updates has no effect: this log is judged by replay, which fits no values.")
     return replayed

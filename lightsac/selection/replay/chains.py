@@ -50,6 +50,11 @@ class Chains:
         first = first[:: math.ceil(counted.sum() / MOST_STEPS)]
         return cls(first, weights[:, None] * (np.arange(len(weights))[:, None] < record.left[first]))
 
+    @property
+    def from_rest(self) -> bool:
+        """Whether they begin as episodes do, and not by taking over."""
+        return bool(self.weights[0].any())
+
     def rows(self, record: Record) -> np.ndarray:
         """[step, chain]. A chain that has ended stays at its last row."""
         return self.first + np.minimum(np.arange(len(self.weights))[:, None], record.left[self.first] - 1)

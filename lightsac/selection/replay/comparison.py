@@ -20,6 +20,7 @@ BIAS = 0.005  # SDs of the logged reward, for the noise that a fit takes for an 
 SUSTAINED_LIMIT = 0.1  # past this share of steps, a policy is replayed in stressed models too
 OUTSIDE_LIMIT, FAR_LIMIT = 0.5, 0.1  # past either, it gets no interval
 MOSTLY_FAR = 0.5
+WIDEST = 10  # SDs of the logged reward
 
 
 def compare(
@@ -34,7 +35,8 @@ def compare(
     starts, chains = Chains.choose(plant.record, data, starts, gamma)
     runner, stress = Runner(plant, forms, chains, data), Runner(plant, [stressed(forms[0])], chains, data)
     horizon, logged = 1 / (1 - gamma), runner.logged()
-    bias = BIAS * float(plant.record.reward.std()) * horizon
+    reward_spread = float(plant.record.reward.std()) or 1.0
+    bias = BIAS * reward_spread * horizon
     outcomes, gains, stressed_gains = {}, {}, {}
     with activity("Replaying the policies") as work:
         for name, candidate in candidates.items():
@@ -50,20 +52,22 @@ def compare(
         shifts = (stressed_gains.get(name, first) - first).reshape(-1, len(SUSTAINED_FACTORS)).mean(0)
         return np.concatenate([gains[name], first + shifts[:, None]])
 
+    doubts = {name: _doubt(outcome, gain(name) / horizon / reward_spread) for name, outcome in outcomes.items()}
+
     def interval(value: float, members: np.ndarray, *names: str) -> Interval:
-        if problems or any(_doubt(outcomes[name]) for name in names):
+        if problems or any(doubts[name] for name in names):
             return Interval(value)
-        means, margins = members.mean(1), SPREADS * members.std(1, ddof=1) + bias
-        return Interval(value, min(float((means - margins).min()), value), max(float((means + margins).max()), value))
+        low, high = _ends(members)
+        return Interval(value, min(low, value) - bias, max(high, value) + bias)
 
     log_members = runner.logged_reward() * horizon
     log_value, values, results = float(log_members.mean()), {}, {}
     for name, outcome in outcomes.items():
         # A form that runs away spreads its members widely, and so has little say.
-        values[name] = float(np.average(gains[name].mean(1), weights=1 / (gains[name].var(1) + bias**2 + 1e-30)))
+        values[name] = float(np.average(gains[name].mean(1), weights=1 / (gains[name].var(1) + bias**2)))
         returns = interval(log_value + values[name], log_members[0] + gain(name), name)
         own = interval(values[name], gain(name), name)
-        results[name] = PolicyResult(returns, own, _coverage(outcome), _doubt(outcome), outcome.violations)
+        results[name] = PolicyResult(returns, own, _coverage(outcome), doubts[name], outcome.violations)
     order = sorted(results, key=lambda name: (results[name].coverage.outside_log, -values[name]))
     pairs = {(a, b): interval(values[a] - values[b], gain(a) - gain(b), a, b) for a, b in combinations(order, 2)}
     counted = len(chains.first) if starts == "first" else int(np.count_nonzero(chains.weights))
@@ -71,14 +75,24 @@ def compare(
     return Comparison("replay", starts, counted, log, ordered, pairs, problems, logged.violations)
 
 
+def _ends(members: np.ndarray) -> tuple[float, float]:
+    """They hold the interval of every form."""
+    means, margins = members.mean(1), SPREADS * members.std(1, ddof=1)
+    return float((means - margins).min()), float((means + margins).max())
+
+
 def _coverage(outcome: Outcome) -> Coverage:
     in_every_form = float(outcome.far.mean(1).min())
     return Coverage(float(outcome.outside.mean()), float(outcome.sustained.mean()), in_every_form > MOSTLY_FAR)
 
 
-def _doubt(outcome: Outcome) -> str | None:
+def _doubt(outcome: Outcome, gains: np.ndarray) -> str | None:
+    """`gains` are in SDs of the logged reward."""
     if outcome.far.mean() > FAR_LIMIT:
         return f"takes the models far beyond the logged range in {outcome.far.mean():.0%} of steps"
     if outcome.outside.mean() > OUTSIDE_LIMIT:
         return f"takes the models beyond the logged range in {outcome.outside.mean():.0%} of steps"
+    low, high = _ends(gains)
+    if low < 0 < high and high - low > WIDEST:
+        return "runs away in some of the models and not in others"
     return None

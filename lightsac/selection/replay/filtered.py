@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from lightsac.identification.models import Models
 from lightsac.identification.record import BLOCKS, RATES
-from lightsac.identification.regression import Sums, ridge
+from lightsac.identification.regression import Sums, credence, ridge
 
 LAGS = 6  # of the residuals, besides their running means
 ROUNDS = 3
@@ -39,8 +39,10 @@ class FilteredModels(Models):
         whole_past = record.age[rows] >= history.actions
         counts = record.age[rows] >= min(history.actions + LAGS, record.usual_length // 2)
         blocks = [np.flatnonzero(counts & (rows * BLOCKS // len(record) == block)) for block in range(BLOCKS)]
-        fitted = ridge(inputs[whole_past], change[whole_past], 1e-5)
-        inputs, change = inputs * whole_past[:, None], change * whole_past[:, None]
+        factor = np.zeros((len(rows), 1), np.float32)
+        factor[whole_past] = credence(inputs[whole_past, : sizes[0]], change[whole_past])
+        inputs, change = inputs * factor, change * factor
+        fitted = ridge(inputs, change, 1e-5)
         for _ in range(ROUNDS):
             sums = _filtered_sums(inputs, change, change - inputs @ fitted, blocks)
             errors = np.array([[folds.held_out_error(x)[0] for x in penalties] for folds in map(Sums.folds, sums)])

@@ -13,7 +13,7 @@ from lightsac.identification.record import BLOCKS, RATES
 from lightsac.identification.regression import Sums
 from lightsac.identification.simulation import Simulation
 from lightsac.policy.names import parts_of, signals
-from lightsac.selection.candidates import Candidate
+from lightsac.selection.candidates import Candidate, Controller
 from lightsac.selection.replay.chains import Chains
 from lightsac.selection.results import Violations
 
@@ -75,13 +75,17 @@ class Runner:
         simulations = [Simulation(form, self.chains.first) for form in self.forms]
         shape = (len(self.forms), self.forms[0].members, *self.before.shape)
         actions, corrections, sustained = [np.broadcast_to(self.before, shape)], [], []
+        applied = actions[0]
+        if self.chains.from_rest and not isinstance(candidate, Controller):  # a user's code could not take NaN
+            applied = np.where(self.plant.record.age[self.chains.first, None] > 0, applied, np.nan)
         candidate.reset()
         for rows in self.rows:
             vectors = np.concatenate([simulation.observation for simulation in simulations])
             vectors = np.where(self.plant.moved, vectors, self.exact[rows])
-            answer = candidate.act(self._observation(vectors), applied=self._action(actions[-1]))
-            actions.append(self.codec.encode_actions(answer).numpy().clip(-self.bound, self.bound).reshape(shape))
-            for simulation, action in zip(simulations, actions[-1], strict=True):
+            answer = candidate.act(self._observation(vectors), applied=self._action(applied))
+            applied = self.codec.encode_actions(answer).numpy().clip(-self.bound, self.bound).reshape(shape)
+            actions.append(applied)
+            for simulation, action in zip(simulations, applied, strict=True):
                 simulation.step(action)
             corrections.append([(x.state @ w)[..., 0] for x, w in zip(simulations, self.corrections, strict=True)])
             slow = np.stack([simulation.state[..., self.slow] for simulation in simulations])
