@@ -15,6 +15,8 @@ from lightsac.datasets.dataset import take
 from lightsac.datasets.log import Log
 from lightsac.policy.names import Signal, parts_of, signals
 
+TRIAL_STEPS, TRIAL_ROWS = 8, 64  # in which a controller can show that it has a memory
+
 
 class Candidate(Protocol):
     """Observations and actions are laid out as the log's. Each row of the batch has its own memory."""
@@ -68,8 +70,18 @@ class Controller:
 
     def try_on(self, log: Log) -> "Controller":
         """So that a faulty one is refused before anything is fitted."""
-        observation, applied = (take(values, np.zeros(2, int)) for values in (log.observation, log.action))
-        self.act(observation, self.codec.split(observation)[1], applied=applied)
+        trial, answers = np.random.default_rng(0).integers(len(log), size=(TRIAL_STEPS, TRIAL_ROWS)), []
+        for _ in range(2):
+            self.reset()
+            for rows in trial:
+                observation, applied = take(log.observation, rows), take(log.action, rows)
+                answer = self.act(observation, self.codec.split(observation)[1], applied=applied)
+                answers.append(self.codec.encode_actions(answer).numpy())
+        if not np.array_equal(answers[:TRIAL_STEPS], answers[TRIAL_STEPS:]):
+            raise UserError(
+                f"Two copies of {self.name} answer the same readings differently, so they share something. Keep its "
+                "memory, and any random generator, in attributes of the object, and not in a global or a closure."
+            )
         return self
 
     def act(self, observation: Any, mask: Any = None, *, applied: Any = None) -> Any:

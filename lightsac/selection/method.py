@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from lightsac.core.errors import UserError, notice
+from lightsac.core.messages import activity
 from lightsac.datasets.dataset import Dataset
 from lightsac.identification.excitation import TooLittleNoise
 from lightsac.identification.plant import Plant
@@ -17,6 +18,7 @@ from lightsac.selection.replay import comparison as replay
 from lightsac.selection.replay.forms import forms_of, misfit
 from lightsac.selection.results import Comparison
 
+MEMBERS = 10  # of each form of model
 POOR_FIT = 0.2  # past this share of misfit, fitted Q evaluation judges if it vouches for half the policies
 USELESS_FIT = 0.05  # past this size of misfit, replay gives no interval
 
@@ -51,14 +53,16 @@ def compare(
             raise UserError(f"Policies cannot be replayed on this log. {_reason(error)}") from None
         return by_fitted_q(" ".join(str(error).splitlines()) if isinstance(error, TooLittleNoise) else None)
 
-    forms, problems = forms_of(plant, seed), []
-    missed = misfit(forms[0])
+    chosen, problems = plant.models(MEMBERS, seed), []
+    with activity("Checking the models"):
+        missed = misfit(chosen)
     if missed.share > POOR_FIT and fitted_q_vouches_for(len(candidates) / 2):
         return by_fitted_q()
     if missed.size > USELESS_FIT:
         problems.append("The identified models miss too much of how the plant responds. Observe more of its state.")
     if np.ptp(plant.record.reward) == 0:
         problems.append(f"Every reward in the log is {plant.record.reward[0]:g}. Check the reward's column.")
+    forms = [chosen] if problems else forms_of(chosen, seed)
     replayed = replay.compare(plant, forms, data, candidates, gamma, starts, problems)
     if not _intervals(replayed) and fitted_q_vouches_for(1):
         return by_fitted_q()

@@ -125,7 +125,7 @@ def test_the_command_takes_a_run_with_state_and_a_plain_class_from_a_module(monk
         "        return reading['Valve'] + move\n"
     )
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("lightsac.selection.replay.forms.MEMBERS", 4)
+    monkeypatch.setattr("lightsac.selection.method.MEMBERS", 4)
     run = lightsac.train("bc", "net.hidden=[8]", steps=2, data=frame(), reading=READING, run_dir="run")
     capsys.readouterr()
     main(["select", "run", "retuning:Brisk", "--json"])
@@ -142,6 +142,7 @@ def test_the_command_takes_a_run_with_state_and_a_plain_class_from_a_module(monk
         (lambda reading: {"Pump": 1}, "Give a value for each of Valve"),
         (lambda reading: float("nan"), "not a finite number"),
         (lambda reading: [1, 2], "not a finite number"),
+        (lambda reading, seen=[]: seen.append(1) or len(seen), "share something"),
         (3.5, "no run and no controller"),
     ],
 )

@@ -11,7 +11,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from lightsac.core.errors import notice
 from lightsac.datasets.dataset import Dataset, take
 from lightsac.policy.trained import TrainedPolicy
-from lightsac.selection.candidates import Candidate
+from lightsac.selection.candidates import TRIAL_ROWS, TRIAL_STEPS, Candidate
 from lightsac.selection.fitted_q.transitions import PolicyActions, Transitions
 from lightsac.selection.results import ENOUGH_EPISODES
 
@@ -20,7 +20,6 @@ STRETCH = 1_000  # a longer log is thinned in stretches of this many rows
 KEPT_STARTS = 1_000  # and keeps the first rows of about this many episodes besides
 IMAGE_SIDE = 8
 CHUNK = 2_048
-TRIAL_ROWS, TRIAL_STEPS = 64, 8  # in which a policy can show that it has a memory
 
 
 class LogSample:

@@ -7,23 +7,21 @@ import numpy as np
 
 from lightsac.core.messages import activity
 from lightsac.identification.models import Models
-from lightsac.identification.plant import Plant
 from lightsac.identification.record import RATES
 from lightsac.identification.regression import Sums
 from lightsac.selection.replay.filtered import MOST_ROWS, FilteredModels
 
-MEMBERS = 10  # of each form
 FAR_WORSE = 1.015  # times the best form's held-out error, at which the log has refuted a form
 EXACT = 1e-3  # SDs of a column. Smaller errors do not tell models apart
 TEST_UNITS = 200
 SUSTAINED_FACTORS = (0.5, 2.0)
 
 
-def forms_of(plant: Plant, seed: int) -> list[Models]:
-    chosen = plant.models(MEMBERS, seed)
+def forms_of(chosen: Models, seed: int) -> list[Models]:
+    """Those that the log does not refute, and two at least."""
     with activity("Fitting models of other forms"):
         forms = [chosen, FilteredModels(chosen, 0, seed + 1), FilteredModels(chosen, 2, seed + 2)]
-    errors = np.array([form.error[plant.moved] for form in forms]).clip(min=EXACT)
+    errors = np.array([form.error[form.moved] for form in forms]).clip(min=EXACT)
     ratios = (errors / errors.min(0)).max(1)
     return [form for form, ratio in zip(forms, ratios, strict=True) if ratio <= max(FAR_WORSE, np.sort(ratios)[1])]
 
