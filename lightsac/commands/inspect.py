@@ -11,7 +11,7 @@ from lightsac.core.paths import atomic_write
 if TYPE_CHECKING:
     from lightsac.datasets.audit.survey import Survey
     from lightsac.datasets.log import Log
-    from lightsac.datasets.sources.experiment import NamedData
+    from lightsac.run.compose.named_data import NamedData
 
 EXAMPLES = """\
 examples:
@@ -44,7 +44,7 @@ def main(argv: list[str]) -> None:
     _check_outputs(arguments)
 
     from lightsac.datasets.audit.survey import survey
-    from lightsac.datasets.sources.experiment import named_data
+    from lightsac.run.compose.named_data import named_data
     from lightsac.tables.column_names import Undecided
 
     data = named_data(arguments.data)

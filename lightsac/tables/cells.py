@@ -43,10 +43,12 @@ def read_column(pieces: Sequence[Piece], expected: Expected) -> Column:
 
     def text_of(decimal: str | None = None) -> pa.ChunkedArray:
         """With a null for each cell that is a plain number, or has another decimal mark."""
-        chunks = []
+        chunks: list[pa.Array] = []
         for piece, text in zip(pieces, texts, strict=True):
-            is_wanted = text is not None and decimal in (None, piece.decimal)
-            chunks += text.chunks if is_wanted else [pa.nulls(len(piece.cells), pa.string())]
+            if text is not None and decimal in (None, piece.decimal):
+                chunks += text.chunks
+            else:
+                chunks.append(pa.nulls(len(piece.cells), pa.string()))
         return pa.chunked_array(chunks, pa.string())
 
     unread = np.isnan(column.values).all(axis=tuple(range(1, column.values.ndim)))
@@ -76,7 +78,9 @@ def _prepared(pieces: Sequence[Piece], expected: Expected) -> list[Piece]:
     for (text, decimal), run in groupby(converted, lambda x: (is_text(x.cells), None if are_times else x.decimal)):
         if text:
             joined.append(
-                Piece(pa.chunked_array([x for piece in run for x in piece.cells.chunks], pa.string()), decimal)
+                Piece(
+                    pa.chunked_array([x for piece in run for x in as_arrow(piece.cells).chunks], pa.string()), decimal
+                )
             )
         else:
             joined += run
@@ -85,7 +89,7 @@ def _prepared(pieces: Sequence[Piece], expected: Expected) -> list[Piece]:
 
 def _read_text(piece: Piece, expected: Expected) -> tuple[Column, pa.ChunkedArray | None]:
     """Also returns the cells, unless all were plain numbers or vectors."""
-    cells, decimal = piece
+    cells, decimal = as_arrow(piece.cells), piece.decimal
     # A pattern such as %Y%m%d makes times of what would be numbers.
     pattern = expected.date_format if expected.kind == "order" else None
     if expected.categories is None and "%" not in (pattern or ""):
@@ -167,7 +171,7 @@ def as_arrow(cells: Cells) -> pa.ChunkedArray:
     if isinstance(cells, np.ndarray):
         if cells.ndim > 1 or cells.dtype.kind in "cV":
             raise CellError(0, f"its {cells.dtype} rows of shape {cells.shape[1:]} cannot be read as this")
-        kinds = {"M": "M8[us]", "m": "m8[us]", "S": str}
+        kinds = {"M": np.dtype("M8[us]"), "m": np.dtype("m8[us]"), "S": np.dtype(str)}
         cells = cells.astype(kinds.get(cells.dtype.kind, cells.dtype.newbyteorder("=")), copy=False)
         cells = pa.array(cells.tolist() if cells.dtype.kind in "OU" else cells)
     if isinstance(cells, pa.Array):

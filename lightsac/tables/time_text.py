@@ -121,7 +121,7 @@ class _Parts:
     def __init__(self, cells: pa.ChunkedArray) -> None:
         marked = pc.replace_substring(pc.binary_join_element_wise(cells, "", "\0"), ":", ":\0", max_replacements=1)
         halves = pc.split_pattern(marked, "\0")
-        self._fields = {}
+        self._fields: dict[str, tuple[pa.Array, np.ndarray]] = {}
         for place, pattern in enumerate((_HEAD, _TAIL)):
             encoded = pc.list_element(halves, place).combine_chunks().dictionary_encode()
             found = pc.extract_regex(encoded.dictionary, pattern)

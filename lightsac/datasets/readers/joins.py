@@ -210,7 +210,7 @@ def _is_a_timeline(rows: Rows) -> bool:
     repeats = (np.diff(steps[in_order]) == 0) & (np.diff(ids[in_order]) == 0)
     if not order.is_clock(rows):
         return not repeats.any()
-    return 3 * np.count_nonzero(repeats) <= len(rows) or _are_copies(rows, in_order, repeats)
+    return 3 * int(repeats.sum()) <= len(rows) or _are_copies(rows, in_order, repeats)
 
 
 def _are_copies(rows: Rows, in_order: np.ndarray, repeats: np.ndarray) -> bool:

@@ -45,7 +45,8 @@ class TagTable(Table):
 
 def by_tag(source: Source, settings: ReadingSettings) -> tuple[Source, list[str]]:
     """Also returns the columns of the times."""
-    tables, markers = [], []
+    tables: list[Table] = []
+    markers = []
     times = _key_columns(source.tables[0], settings, "step") or find_time_columns(
         source.tables[0], settings, numbers_too=True, anywhere=True
     )

@@ -39,7 +39,8 @@ class Plan:
         self, source: Source, settings: ReadingSettings, env_spaces: tuple[Space, Space] | None, survey: bool = False
     ) -> None:
         check_date_format(settings.date_format)
-        self.settings, self.survey, self.notes = settings, survey, []
+        self.settings, self.survey = settings, survey
+        self.notes: list[str] = []
         self.source, self._long_times = long_tables.by_tag(source, settings) if settings.long else (source, [])
         self.names, self.where = self.source.names, source.where
         self.record_because = self._why_a_record()

@@ -78,7 +78,7 @@ def _sections(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
         if _size(yaml.compose(text, yaml.SafeLoader)) > MOST_VALUES:
             raise ValueError(f"its aliases and references could make more than {MOST_VALUES:,} values, the limit")
         config: Any = OmegaConf.create(text)
-        sections = []
+        sections: list[Any] = []
         for key in ("data", "env"):
             section = config.get(key) if OmegaConf.is_dict(config) else None
             sections.append(section if OmegaConf.is_dict(section) else OmegaConf.create())
