@@ -10,10 +10,10 @@ from lightsac.core.text import listed
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources import from_memory
-from lightsac.datasets.sources.experiment import read_log
 from lightsac.datasets.sources.lookup import find_source
 from lightsac.policy.translation import TranslatedPolicy, changed_period
 from lightsac.run import build
+from lightsac.run.compose.named_data import read_log
 from lightsac.run.config import resolve
 from lightsac.run.folder import KEPT_SOURCE
 from lightsac.run.launch import Objects

@@ -93,7 +93,7 @@ def _conclusion(found: Comparison) -> list[str]:
         if verdicts == {"worse"}:
             return ["Every policy is worse than the logged controller."]
         if "better" in verdicts:
-            return ["Each policy that earns more than the logged controller breaks a limit or a rate more often."]
+            return ["Each policy that earns more than the logged controller is expected to break a limit or a rate."]
         return ["This log cannot tell whether any of these policies is better than the logged controller."]
     if rivals := found.rivals(best):
         first = f"Best: cannot tell {best} from {', '.join(rivals)}."

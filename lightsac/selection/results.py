@@ -7,7 +7,7 @@ Verdict = Literal["better", "worse", "cannot tell"]
 Method = Literal["replay", "fqe"]
 METHODS, STARTS = ("auto", "replay", "fqe"), ("first", "all")
 ENOUGH_EPISODES = 20  # fewer are taken for the pieces of a continuing log
-TOLERATED_SHARE = 0.001  # of steps, by which a policy may break a limit or a rate more often than the log does
+TOLERATED_SHARE = 0.001  # of steps
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,16 @@ class Comparison:
         return next((name for name in better if not self.breaches(name)), None)
 
     def breaches(self, name: str) -> list[str]:
-        """The limits and rates that this policy is expected to break more often than the log does."""
+        """The rates that this policy is expected to break, and the limits that it breaks more often than the log."""
         expected, logged = self.policies[name].violations, self.log_violations
         if expected is None or logged is None:
             return []
-        kinds = (("limit", expected.limits, logged.limits), ("rate", expected.rates, logged.rates))
+        kinds = (("limit", expected.limits, logged.limits), ("rate", expected.rates, {}))
         return [
             f"the {kind} of {column} in {share:.1%} of steps"
             for kind, shares, before in kinds
             for column, share in shares.items()
-            if share > before[column] + TOLERATED_SHARE
+            if share > before.get(column, 0) + TOLERATED_SHARE
         ]
 
     def rivals(self, name: str) -> list[str]:
