@@ -48,8 +48,8 @@ class Excitation(NamedTuple):
             response[end - 1] = np.maximum(response[end - 1], t)
         return cls(np.sqrt((noise**2).sum(0) / counts) * record.acted.scale / 2, response)
 
-    def moved(self) -> np.ndarray:
-        return self.response.max((0, 1)) > MOVED
+    def moved(self, t: float = MOVED) -> np.ndarray:
+        return self.response.max((0, 1)) > t
 
     def dead_time(self, moved: np.ndarray) -> int:
         """The steps that pass before the slowest clear response shows."""

@@ -23,7 +23,7 @@ class Examples:
     """The rows whose whole history was logged: each one's state, and the next change of the moved columns."""
 
     def __init__(self, record: Record, history: History, moved: np.ndarray) -> None:
-        rows = np.flatnonzero(record.age >= history.actions)
+        self.rows = rows = np.flatnonzero(record.age >= history.actions)
         self.states, self.block = history.at(record, rows), record.block[rows]
         self.change = (record.following - record.observation)[rows][:, moved]
         self.credence = credence(self.states, self.change)
@@ -61,7 +61,7 @@ def choose_features(record: Record, history: History, moved: np.ndarray) -> Feat
     def error(features: Features) -> np.ndarray:
         """On the one fold that the units have not seen."""
         folds = examples.sums(features).folds()
-        return np.min([folds.held_out_error(x, slice(1)) for x in _penalties(history, features)], 0)
+        return np.min([folds.held_out_error(x, slice(1)) for x in penalties_for(history, features)], 0)
 
     products, both = Features(examples.states, pairs), Features(examples.states, pairs, units)
     return both if (error(both) < (1 - WORTH_UNITS) * error(products)).any() else products
@@ -87,7 +87,7 @@ class Models:
         self.record, self.history, self.moved, self.members = record, history, moved, members
         self.features = features or (no_features(history) if linear else choose_features(record, history, moved))
         sums = Examples(record, history, moved).sums(self.features)
-        folds, choices = sums.folds(), _penalties(history, self.features)
+        folds, choices = sums.folds(), penalties_for(history, self.features)
         errors = np.array([folds.held_out_error(x) for x in choices])
         penalties = choices[errors.argmin(0)]  # each column has its own
         self.error = np.zeros(len(moved), np.float32)  # the SD of each column's held-out error over one step
@@ -118,7 +118,7 @@ def no_features(history: History) -> Features:
     return Features(np.zeros((1, history.size), np.float32), np.zeros((0, 2), int))
 
 
-def _penalties(history: History, features: Features) -> np.ndarray:
+def penalties_for(history: History, features: Features) -> np.ndarray:
     """[choice, input]: those to choose among."""
     sizes = [history.size, len(features.pairs), features.hidden.shape[1]]
     grid = product(LINEAR_PENALTIES, *(NONLINEAR_PENALTIES if size else [UNUSED] for size in sizes[1:]))

@@ -7,7 +7,7 @@ import numpy as np
 from lightsac.core.codec import Codec
 from lightsac.core.messages import activity
 from lightsac.core.text import listed
-from lightsac.identification.excitation import Excitation
+from lightsac.identification.excitation import MOVED, Excitation
 from lightsac.identification.features import Features
 from lightsac.identification.history import History
 from lightsac.identification.models import Models, choose_features, choose_history
@@ -46,7 +46,7 @@ class Plant:
         return choose_features(self.record, self.history, self.moved)
 
     def ordinary_rows(self) -> np.ndarray:
-        """False around a runaway, a trip or a sensor's fault: a jump that no model explains, and no action could meet."""
+        """False around a runaway, a trip or a sensor's fault: a jump that no model explains."""
         record = self.record
         miss = np.abs(self.models(1, linear=True).residual[0][:, self.moved])
         is_wild = (miss > np.maximum(WILD_RATIO * np.quantile(miss, 0.75, axis=0), WILD_SIZE)).any(1)
@@ -96,6 +96,11 @@ class Plant:
         else:
             moved = np.ones(record.observation.shape[1], bool)
             moved[[x.column for x in signals(record.spec, "observation") if x.name in exogenous]] = False
+        if switched := record.names(moved & record.is_choice & self.excitation.moved(2 * MOVED)):
+            raise Unidentifiable(
+                f"The actions change {listed(switched)}, and the models predict no categories. Observe the number behind "
+                "it instead, or list it in data.exogenous to take it as the log has it. Or use algo=iql or algo=cql."
+            )
         moved &= ~record.is_choice & (np.ptp(record.observation, axis=0) > 0)
         if not moved.any():
             raise Unidentifiable(

@@ -29,7 +29,7 @@ class Reward:
     def __str__(self) -> str:
         if self.why_fitted is None:
             return "its own expression"
-        return f"fitted, with {1 - self.unexplained:.1%} of its variance explained. Its expression {self.why_fitted}"
+        return f"fitted ({1 - self.unexplained:.1%} of its variance), because its expression {self.why_fitted}"
 
 
 def reward_of(record: Record) -> Reward:

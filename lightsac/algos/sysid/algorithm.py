@@ -16,10 +16,14 @@ from lightsac.core.batch import Batch, Metrics, Steps
 from lightsac.core.errors import UserError, notice
 from lightsac.core.messages import activity, say
 from lightsac.core.randomness import Use, derive
+from lightsac.datasets.dataset import Dataset
 from lightsac.identification.plant import Plant
 from lightsac.identification.record import Record, require_amounts
 from lightsac.settings.algo import AlgorithmSettings
 from lightsac.settings.options import Count, Fraction, Positive, Target, Whole
+
+STARTS_ANEW = "SysID identifies the plant anew each time, so train a new one on the earlier log and the new together."
+POOR_FIT = 0.25  # of the rewards' variance
 
 
 class SysIDSettings(AlgorithmSettings):
@@ -58,6 +62,7 @@ class SysID(Algorithm):
     def build(self) -> None:
         self.policy, self.correction = Controller(self.spec), Correction()
         self.plant: Plant | None = None
+        self.identified_from: Dataset | None = None
         self.trainings: list[Training] = []
 
     def update(self, batch: Batch) -> Metrics:
@@ -87,10 +92,7 @@ class SysID(Algorithm):
         if self.spec.normalize:
             raise UserError("SysID standardises by itself. Name the task without NormalizeObservation.")
         if self.clock.inherited:
-            raise UserError(
-                "SysID identifies the plant anew from each log, so init_from has no effect. Leave it out, and give "
-                "the earlier log and the new one together."
-            )
+            raise UserError(f"init_from has no effect. {STARTS_ANEW}")
 
     # Lightning's hooks
 
@@ -98,7 +100,10 @@ class SysID(Algorithm):
         super().setup(stage)
         self.compile_mode = False
         data: Any = self._data
-        if stage == "fit" and self.plant is None:
+        if stage == "fit" and self.identified_from is not data.dataset:
+            if self.updates:
+                raise UserError(f"This model was trained before. {STARTS_ANEW} To resume, give fit its ckpt_path.")
+            self.identified_from = data.dataset
             self.plant = self._identify(list(data.dataset.chunks(~data.held_out_episodes)))
             self._begin(self.plant, [derive(seed, Use.SAMPLING) for seed in data.seeds])
 
@@ -112,6 +117,9 @@ class SysID(Algorithm):
         for training, state in zip(self.trainings, checkpoint["lightsac"].get("chains", ()), strict=False):
             training.load_state_dict(state)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"plant": None, "identified_from": None, "trainings": []}
+
     def _identify(self, steps: list[Steps]) -> Plant:
         plant = Plant(Record(self.spec, steps))
         if (kept := plant.ordinary_rows()).all():
@@ -123,6 +131,11 @@ class SysID(Algorithm):
         record, history, settings = plant.record, plant.history, self.settings
         self.trainings = [Training(plant, seed, settings.batch_size, settings.window) for seed in seeds]
         say(plant.describe(self.trainings[0].models))
+        if plant.reward.unexplained > POOR_FIT:
+            notice(
+                "The observed columns explain little of the reward, so the controller may aim amiss. Observe the "
+                "columns that it is made of, and give its expression in data.derive.reward."
+            )
         self.correction.start(record, history, settings.hidden, seeds)
         shared = {"observed": record.observed, "acted": record.acted, "resting": self.trainings[0].resting}
         shared["lags"] = (history.readings, history.actions)

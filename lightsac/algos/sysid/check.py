@@ -8,18 +8,16 @@ from lightsac.algos.sysid.rollout import Rollout
 from lightsac.algos.sysid.training import MEMBERS, Training
 from lightsac.core.errors import notice
 from lightsac.identification.plant import Plant
+from lightsac.identification.steady import steadied
 
 SHARES = (1.0, 0.75, 0.5, 0.25, 0.0)  # of the correction
 CHAINS, STEPS = 32, 300
 
 
 def trusted_share(plant: Plant, training: Training, laws: dict[float, Law]) -> float:
-    """That whose law does best in the model in which it does worst."""
-    record, models, steps = (
-        plant.record,
-        plant.models(MEMBERS, training.seed + 1),
-        min(STEPS, plant.record.usual_length),
-    )
+    """That whose law does best in the quarter of the models in which it does worst."""
+    record, models = plant.record, steadied(plant.models(MEMBERS, training.seed + 1))
+    steps = min(STEPS, record.usual_length)
     starts = np.flatnonzero((record.age % steps == 0) & (record.left >= steps))
     rows = np.stack([starts[:: 1 + len(starts) // CHAINS]] * MEMBERS)
     start = np.stack([plant.history.before_acting(record, rows)] * 2)
@@ -33,7 +31,7 @@ def trusted_share(plant: Plant, training: Training, laws: dict[float, Law]) -> f
     for share, law in laws.items():
         rollout = Rollout(models, law, training.actuators, rows, start, steps)
         found[share] = worth(rollout.observation, rollout.action)
-    share = max(found, key=lambda share: np.nan_to_num(found[share].min(), nan=-np.inf))
+    share = max(found, key=lambda share: np.nan_to_num(np.quantile(found[share], 0.25), nan=-np.inf))
     observation = np.concatenate([rollout.observation[:1], record.following[rollout.rows]])
     logged = worth(observation, np.concatenate([rollout.action[:1], record.action[rollout.rows]]))
     if share < 1:

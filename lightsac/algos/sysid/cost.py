@@ -9,7 +9,7 @@ from lightsac.identification.models import Models
 from lightsac.identification.plant import Plant
 
 # Weights, in SDs of the logged reward.
-DOUBT, OUTSIDE, MOVES = 0.3, 1.0, 0.05
+DOUBT, OUTSIDE, MOVES = 0.3, 0.3, 0.05
 
 
 class Cost:
@@ -21,9 +21,9 @@ class Cost:
         self.observed, self.acted = (
             torch.from_numpy(np.stack([x.min(0), x.max(0)])) for x in (record.observation, record.action)
         )
-        self.limits = Limits(plant, models)
+        self.limits = Limits(plant)
         weights = np.concatenate([models.linear, models.nonlinear], 1)[..., models.moved]
-        deviations = (weights - weights.mean(0)) / np.maximum(models.error[models.moved], 1e-3)
+        deviations = (weights - weights.mean(0)) / np.maximum(models.residual.std(1).mean(0)[models.moved], 1e-3)
         self.deviations = np.concatenate(deviations, 1) / np.float32(np.sqrt(deviations[:, 0].size))
 
     def __call__(self, observation: Tensor, action: Tensor, wish: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from lightsac.algos.sysid.cost import Cost
 from lightsac.algos.sysid.rollout import Actuators, Rollout
 from lightsac.identification.plant import Plant
 from lightsac.identification.regression import ridge
+from lightsac.identification.steady import steadied
 
 MEMBERS = 8
 RESTARTS = 0.1  # the share of chains that take over from the logged controller anew in each window
@@ -22,7 +23,7 @@ class Training:
     def __init__(self, plant: Plant, seed: int, chains: int, window: int) -> None:
         self.record, self.history = record, history = plant.record, plant.history
         self.seed, self.window = seed, min(window, record.usual_length)
-        self.models = plant.models(MEMBERS, seed)
+        self.models = steadied(plant.models(MEMBERS, seed))
         self.cost = Cost(plant, self.models)
         self.actuators = Actuators(*record.acted.standard(np.float32([[-1], [1]])), plant.rate / record.acted.scale)
         self.resting = ridge(record.observation, record.action, 1e-4)
