@@ -1,4 +1,7 @@
-"""A Hopper-shaped dataset in D4RL's layout. An update's cost does not depend on the values."""
+"""A Hopper-shaped dataset in D4RL's layout.
+
+Only CQL's kernel has a cost that depends on the values. These uniform actions are a hard case for it.
+"""
 
 from pathlib import Path
 

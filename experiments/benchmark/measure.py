@@ -12,18 +12,21 @@ from cases import (
     ACTIONS_PER_PROPOSAL,
     BATCH,
     CASES,
+    FIRST_RELEASE,
     LEARNING_STARTS,
     PPO_EPOCHS,
     PPO_ROLLOUT,
-    RELEASE,
     Case,
     Contender,
 )
 from process import Process, steps_needed, take_turns, warmed_up
-from venvs import first_release
+from venvs import RELEASES, source_of
 
 HERE = Path(__file__).resolve().parent
-OURS = {"lightsac", RELEASE.library}
+OURS = {"lightsac", *RELEASES}
+SLOWER_PATHS = ("is not compiled", "without its kernel", "cannot train together")
+GRID = ["algo.lr=3e-4,1e-3", "algo.gamma=0.98,0.99", "algo.tau=0.005,0.01"]
+SWEEPS = {8: GRID, 16: [*GRID, "seed=0,1"]}  # by the number of jobs
 
 
 @dataclass
@@ -64,12 +67,13 @@ class Bench:
             ) as processes,
         ):
             for process in processes:
-                if "is not compiled" in (said := process.log.read_text(errors="replace")):
+                said = process.log.read_text(errors="replace")
+                if any(words in said for words in SLOWER_PATHS):
                     raise RuntimeError(said)
             times = take_turns(processes, case.warm_up, case.window, self.rounds)
             return {
                 contender: Measurement(
-                    [step / contender.seeds for step in milliseconds],
+                    [step / (contender.seeds * contender.jobs) for step in milliseconds],
                     process.finish(),
                     json.loads(process.metrics.with_name("results.json").read_text())["versions"],
                 )
@@ -80,15 +84,17 @@ class Bench:
         case = CASES[self.device][name]
         command: list[object]
         variables = self.variables
-        if contender == RELEASE:
-            variables = variables | {"PYTHONPATH": str(first_release(folder.with_suffix(".source")))}
+        if contender.library in RELEASES:
+            variables = variables | {"PYTHONPATH": str(source_of(contender.library, folder.with_suffix(".source")))}
         if contender.library in OURS:
-            command = [sys.executable, "-P", "-m", "lightsac", *self.lightsac_settings(case, contender)]
-            command += [f"run_dir='{folder}'", *self.overrides]
+            command = [sys.executable, "-P", "-m", "lightsac"]
+            if contender.jobs > 1:
+                command += ["-m", "hydra/launcher=stacked", *SWEEPS[contender.jobs]]
+            command += [*self.lightsac_settings(case, contender), f"run_dir='{folder}'", *self.overrides]
         else:
             command = [self.pythons[contender.library], HERE / "peer.py", contender.library, name, self.device]
             command += [self.dataset, folder, self.steps(case), *["--compile"] * contender.compiled]
-        metrics = (folder / "seed-0" if contender.seeds > 1 else folder) / "metrics.csv"
+        metrics = folder / ("*/metrics.csv" if contender.seeds * contender.jobs > 1 else "metrics.csv")
         return Process(list(map(str, command)), variables, self.cores, metrics, folder.with_suffix(".log"))
 
     def lightsac_settings(self, case: Case, contender: Contender) -> list[str]:
@@ -116,7 +122,7 @@ class Bench:
             settings |= {"env": "hopper", "learning_starts": LEARNING_STARTS}
         if "env" in settings:
             settings["eval.episodes"] = 1
-        if contender != RELEASE:
+        if contender != FIRST_RELEASE:
             settings["compile"] = str(not contender.eager).lower()
         if case.critic_hidden:
             settings["net.critic_hidden"] = list(case.critic_hidden)

@@ -17,6 +17,7 @@ PACKAGES = {
     "sb3_contrib": ("sb3-contrib", "torch"),
     "sbx": ("sbx-rl", "jax"),
     "d3rlpy": ("d3rlpy", "torch"),
+    "rltools": ("rltools", "mkl"),
 }
 Tick = Callable[[int], bool]
 
@@ -71,6 +72,26 @@ def train_d3rlpy(case: Case, args: argparse.Namespace, tick: Tick) -> None:
     )
 
 
+def train_rltools(case: Case, args: argparse.Namespace, tick: Tick) -> None:
+    """Its loop is C++, which it compiles for these sizes. It steps the same Gymnasium task, and logs nothing."""
+    import gymnasium
+    import rltools
+
+    sizes = {"BATCH_SIZE": BATCH, "HIDDEN_DIM": case.hidden[0], "NUM_LAYERS": len(case.hidden) + 1}
+    sac = rltools.SAC(
+        lambda: gymnasium.make(ENV),
+        enable_evaluation=False,
+        interface_name=args.case,
+        N_WARMUP_STEPS=LEARNING_STARTS,
+        STEP_LIMIT=args.steps,
+        **{f"{network}_{key}": size for network in ("ACTOR", "CRITIC") for key, size in sizes.items()},
+    )
+    state = sac.State(0)
+    for step in range(1, args.steps + 1):
+        state.step()
+        tick(step)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", choices=PACKAGES)
@@ -90,7 +111,7 @@ def main() -> None:
         return True  # Stable-Baselines3 stops otherwise
 
     args.folder.mkdir(parents=True)
-    (train_d3rlpy if args.library == "d3rlpy" else train_baselines)(case, args, tick)
+    {"d3rlpy": train_d3rlpy, "rltools": train_rltools}.get(args.library, train_baselines)(case, args, tick)
     versions = {name: version(name) for name in PACKAGES[args.library]}
     (args.folder / "results.json").write_text(json.dumps({"versions": versions}))
 

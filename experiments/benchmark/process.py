@@ -14,7 +14,10 @@ POLL_SECONDS = 0.002
 
 
 class Process:
-    """The clock is read from outside, when a row reaches `metrics`, so it is the same for every library."""
+    """The clock is read from outside, when a row reaches `metrics`, so it is the same for every library.
+
+    Seeds and jobs that train together get their rows together, so a * in `metrics` stands for any one's folder.
+    """
 
     def __init__(
         self, command: list[str], variables: dict[str, str], cores: list[int], metrics: Path, log: Path
@@ -34,6 +37,8 @@ class Process:
         start, size = time.perf_counter(), 0
         self.child.send_signal(signal.SIGCONT)
         while True:
+            if self.metrics.parent.name == "*":
+                self.metrics = min(self.metrics.parents[1].glob(f"*/{self.metrics.name}"), default=self.metrics)
             if self.metrics.exists() and size != (size := self.metrics.stat().st_size) and self._step() >= step:
                 self.child.send_signal(signal.SIGSTOP)
                 return time.perf_counter() - start

@@ -14,6 +14,8 @@ from measure import Measurement
 def processor(device: str) -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     host = found[1] if found else platform.machine()
+    if model := re.search(r"cpu family\s*: (\d+)\s+model\s*: (\d+)", Path("/proc/cpuinfo").read_text()):
+        host += f" (family {model[1]}, model {model[2]})"  # a virtual machine's name may not tell generations apart
     if device == "cpu":
         return host
     import torch  # only after the timing: a forked contender's peak memory starts at this process's size
@@ -45,6 +47,13 @@ def case_rows(
         }
         for who, run in measured.items()
     ]
+
+
+def merged(earlier: list[dict[str, Any]], results: dict[str, Any]) -> list[dict[str, Any]]:
+    """Cases that were not run again stay, with the description of their machine."""
+    again = {row["case"] for row in results["rows"]}
+    kept = (table | {"rows": [row for row in table["rows"] if row["case"] not in again]} for table in earlier)
+    return [results, *(table for table in kept if table["rows"])]
 
 
 def as_markdown(results: dict[str, Any]) -> str:

@@ -1,8 +1,9 @@
-"""Time lightsac, Stable-Baselines3, SBX and d3rlpy in turn, on the same work and the same cores.
+"""Time lightsac, Stable-Baselines3, SBX, RLtools and d3rlpy in turn, on the same work and the same cores.
 
 Each runs its whole training loop with logging on. After a warm-up they take turns of about a second,
 and a ratio is the median over those rounds.
 The matmul share is the algorithm's own matrix arithmetic per second, over this machine's measured rate.
+CQL's kernel avoids much of that arithmetic, so its share can pass 100%.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from typing import Any
 from cases import CASES
 from dataset import write_dataset
 from measure import HERE, OURS, Bench
-from results import as_markdown, case_rows, processor
+from results import as_markdown, case_rows, merged, processor
 from venvs import REQUIREMENTS, peer_python
 
 from lightsac.core.errors import UserError
@@ -33,7 +34,7 @@ def parse() -> argparse.Namespace:
     for library in REQUIREMENTS:
         parser.add_argument(f"--{library}-python", metavar="PYTHON", help=f"a Python that has {library}")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="more lightsac settings")
-    parser.add_argument("--out", type=Path, default="runs/benchmark", help="gets speed.md and speed.json")
+    parser.add_argument("--out", type=Path, default="runs/benchmark", help="gets speed.md, where other cases stay")
     return parser.parse_args()
 
 
@@ -85,8 +86,10 @@ def main(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="lightsac-benchmark-") as scratch:
         write_dataset(dataset := Path(scratch) / "hopper-shaped.hdf5")
         results = measure_all(Bench(args.device, cores, pythons, args.set, dataset, args.rounds), args.only)
-    (args.out / "speed.json").write_text(json.dumps(results, indent=2) + "\n")
-    (args.out / "speed.md").write_text(as_markdown(results))
+    stored = args.out / "speed.json"
+    tables = merged(json.loads(stored.read_text()) if stored.exists() else [], results)
+    stored.write_text(json.dumps(tables, indent=2) + "\n")
+    (args.out / "speed.md").write_text("\n".join(map(as_markdown, tables)))
     print(as_markdown(results))
 
 

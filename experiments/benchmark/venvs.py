@@ -1,4 +1,4 @@
-"""The peers' virtual environments, and the source of lightsac's first release."""
+"""The peers' virtual environments, and the source of lightsac's earlier releases."""
 
 import site
 import subprocess
@@ -13,12 +13,14 @@ REQUIREMENTS = {
     "sb3_contrib": ["sb3-contrib==2.9.2"],
     "sbx": ["sbx-rl==0.28.0"],
     "d3rlpy": ["d3rlpy==2.8.1"],  # it pins an older Gymnasium than lightsac's
+    "rltools": ["rltools[mkl]==2.2.1"],  # its MKL cannot share a process with PyTorch's
 }
+RELEASES = {"first release": "726ebde", "second release": "d1d501a"}
 
 
-def first_release(folder: Path) -> Path:
+def source_of(release: str, folder: Path) -> Path:
     folder.mkdir()
-    archive = subprocess.check_output(["git", "archive", "726ebde"], cwd=Path(__file__).parents[2])
+    archive = subprocess.check_output(["git", "archive", RELEASES[release]], cwd=Path(__file__).parents[2])
     subprocess.run(["tar", "-x", "-C", str(folder)], input=archive, check=True)
     return folder
 
