@@ -1,0 +1,111 @@
+"""lightsac against Stable-Baselines3, both at their defaults: python experiments/defaults/benchmark.py
+
+It needs `pip install stable-baselines3 box2d`. Each finished seed is added to curves.csv, and is not run again. With
+--commit, it is also committed. Both libraries are scored on the same starting states, with one thread.
+"""
+
+import argparse
+import csv
+import itertools
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from table import CURVES, write_table
+from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, SEEDS, Task
+
+import lightsac
+
+sys.path.append(str(Path(__file__).parents[1] / "peers"))
+from peer_run import episode_return
+
+EVALUATIONS = 2
+Curve = list[tuple[int, float]]  # step, mean return
+
+
+def score(task: Task, policy: Callable[[Any], Any], seed: int) -> float:
+    with gym.make(task.id) as env:
+        return float(np.mean([episode_return(env, policy, seed, episode) for episode in range(task.episodes)]))
+
+
+def at_random(algo: str, task: Task, seed: int) -> Curve:
+    with gym.make(task.id) as env:
+        env.action_space.seed(seed)
+        return [(0, score(task, lambda observation: env.action_space.sample(), seed))]
+
+
+def ours(algo: str, task: Task, seed: int) -> Curve:
+    evaluation = {"every": task.steps // EVALUATIONS, "episodes": task.episodes}
+    with tempfile.TemporaryDirectory() as folder:
+        run = lightsac.train(algo, env=task.id, steps=task.steps, seed=seed, eval=evaluation, run_dir=folder)
+        rows = run.metrics.dropna(subset="eval/return_mean")
+    return list(zip(rows["step"], rows["eval/return_mean"], strict=True))
+
+
+def theirs(algo: str, task: Task, seed: int) -> Curve:
+    """In one call of `learn`, whose length sets DQN's exploration."""
+    import stable_baselines3
+
+    model = getattr(stable_baselines3, algo.upper())("MlpPolicy", task.id, seed=seed, device="cpu")
+    curve: Curve = []
+
+    def act(observation: Any) -> Any:
+        action = model.predict(observation, deterministic=True)[0]
+        return int(action) if task.discrete else action
+
+    def after_step(*_: Any) -> bool:
+        if model.num_timesteps % (task.steps // EVALUATIONS) == 0 and model.num_timesteps < task.steps:
+            curve.append((model.num_timesteps, score(task, act, seed)))
+        return True
+
+    model.learn(task.steps, after_step)
+    return [*curve, (task.steps, score(task, act, seed))]
+
+
+LIBRARIES = {"random": at_random, "sb3": theirs, "lightsac": ours}
+
+
+def finished() -> set[tuple[str, str, str, int]]:
+    with CURVES.open() as file:
+        return {(row["library"], row["algo"], row["task"], int(row["seed"])) for row in csv.DictReader(file)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--algos", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS))
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
+    parser.add_argument("--tasks", nargs="+", help="Gymnasium ids, development or held-out. By default, all")
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--commit", action="store_true")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    logging.getLogger("lightsac").addHandler(logging.NullHandler())
+
+    halves = {"development": DEVELOPMENT, "held-out": HELD_OUT}
+    tasks = [task for name, half in halves.items() for task in half if {name, task.id} & set(args.tasks or [name])]
+    for task, algo, seed, library in itertools.product(tasks, args.algos, args.seeds, args.libraries):
+        key = (library, "" if library == "random" else algo, task.id, seed)
+        if task.discrete not in ALGORITHMS[algo] or key in finished():
+            continue
+        began = time.process_time()
+        curve = LIBRARIES[library](algo, task, seed)
+        seconds = round(time.process_time() - began, 1)
+        with CURVES.open("a", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([*key, step, round(x, 3), seconds] for step, x in curve)
+        print(*key, f"{curve[-1][1]:,.2f} in {seconds} s", flush=True)
+        if args.commit:
+            message = f"Record {library} {key[1]} on {task.id}, seed {seed}"
+            subprocess.run(["git", "commit", "-q", "-m", message, CURVES.name], cwd=CURVES.parent, check=True)
+    write_table()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Makes results.md from curves.csv: python experiments/defaults/table.py"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas
+from tabulate import tabulate
+from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, SEEDS, Task
+
+CURVES = Path(__file__).with_name("curves.csv")
+HEADER = ["Algorithm", "Task", "Steps", "Random", "Stable-Baselines3", "lightsac", "Share of their gain", "CPU time"]
+INTRODUCTION = """\
+# lightsac and Stable-Baselines3 at their defaults
+
+`benchmark.py` makes this page. A return is the mean ± SD over seeds of the last evaluation, with the number of seeds if
+it is not three. The gain is over random actions, and has no share where Stable-Baselines3 made none. CPU time is
+lightsac's over theirs, with the evaluations, and without a compiler's own processes.
+"""
+
+
+def shown(returns: pandas.Series) -> str:
+    digits = 2 if returns.abs().max() < 20 else 0
+    text = f"{returns.mean():,.{digits}f}"
+    if len(returns) > 1:
+        text += f" ± {returns.std():,.{digits}f}"
+    return text if len(returns) == len(SEEDS) else f"{text} ({len(returns)})"
+
+
+def interquartile_mean(scores: list[float]) -> float:
+    cut = len(scores) // 4
+    return float(np.mean(sorted(scores)[cut : len(scores) - cut]))
+
+
+def section(title: str, tasks: tuple[Task, ...], last: pandas.DataFrame) -> str:
+    rows, means, missing = [], [], []
+    for algo, kinds in ALGORITHMS.items():
+        scores: dict[str, list[float]] = {"sb3": [], "lightsac": []}
+        for task in [task for task in tasks if task.discrete in kinds]:
+            runs = last[(last["task"] == task.id) & last["algo"].isin([algo, ""])]
+            random, theirs, ours = (runs[runs["library"] == name] for name in ("random", *scores))
+            if random.empty or theirs.empty or ours.empty:
+                missing.append(f"{algo} on {task.id}")
+                continue
+            floor = random["return"].mean()
+            gains = {"sb3": theirs["return"] - floor, "lightsac": ours["return"] - floor}
+            share = f"{gains['lightsac'].mean() / gains['sb3'].mean():.0%}" if gains["sb3"].mean() > 0 else ""
+            seconds = f"{ours['seconds'].mean() / theirs['seconds'].mean():.2f}"
+            returns = [shown(x["return"]) for x in (random, theirs, ours)]
+            rows.append([algo, task.id, f"{task.steps:,}", *returns, share, seconds])
+            best = max(gain.max() for gain in gains.values())
+            if best > 0:
+                for name, gain in gains.items():
+                    scores[name] += list(gain / best)
+        if scores["sb3"]:
+            means.append(
+                f"{algo} {interquartile_mean(scores['lightsac']):.2f} to {interquartile_mean(scores['sb3']):.2f}"
+            )
+    parts = [f"## {title}"]
+    if rows:
+        parts.append(tabulate(rows, HEADER, "github", disable_numparse=True))
+        scale = "where random actions score 0 and a task's best run 1"
+        parts.append(f"The interquartile mean over these runs, {scale}, lightsac's to theirs: {'; '.join(means)}.")
+    if missing:
+        parts.append(f"Not run: {', '.join(missing)}.")
+    return "\n" + "\n\n".join(parts) + "\n"
+
+
+def write_table() -> None:
+    curves = pandas.read_csv(CURVES, keep_default_na=False)
+    last = curves.drop_duplicates(["library", "algo", "task", "seed"], keep="last")
+    sections = [section("Held out", HELD_OUT, last), section("Development", DEVELOPMENT, last)]
+    CURVES.with_name("results.md").write_text("".join([INTRODUCTION, *sections]), "utf-8")
+
+
+if __name__ == "__main__":
+    write_table()
