@@ -34,9 +34,9 @@ SUPPORT = """
 
 {support}
 
-Every algorithm takes continuous actions. A preset supports what its algorithm does. {need_data} can act online only
-together with a log (`data.mix`), or after training on one (`init_from`). If you ask for an empty cell, lightsac refuses
-the command before training.
+Every algorithm but DQN takes continuous actions. A preset supports what its algorithm does.
+{need_data} can act online only together with a log (`data.mix`), or after training on one (`init_from`). If you ask for
+an empty cell, lightsac refuses the command before training.
 
 {features}
 

@@ -15,6 +15,8 @@ _HOMES = {
     "CQL": "algos.cql",
     "CalQL": "algos.calql",
     "PPO": "algos.ppo",
+    "TD3": "algos.td3",
+    "DQN": "algos.dqn",
     "BC": "algos.bc",
     "TD3BC": "algos.td3_bc",
     "IQL": "algos.iql",

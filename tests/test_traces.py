@@ -2,10 +2,13 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 
 import lightsac
 from lightsac.core import randomness
@@ -137,6 +140,33 @@ def test_updates_match_the_recording(name, device, compile, monkeypatch):
     assert not compile or model._run_update.graphs
     for key, ours, theirs in pairs(model, trace["after"]):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0, msg=key)
+
+
+@pytest.mark.parametrize("name", ["ppo", "td3", "dqn", "qr_dqn"])
+def test_online_updates_follow_those_of_stable_baselines(name, monkeypatch):
+    trace = read(name)
+    log = as_recorded(trace, "cpu", monkeypatch, last=trace["batch"]["terminated"]).dataset.log
+    if "chosen" in trace:
+        log = replace(log, action_space=Discrete(3), action=np.array(trace["chosen"]))
+    data, updates = lightsac.OfflineDataModule(log), trace["settings"].pop("updates")
+    kind = getattr(lightsac, name.removeprefix("qr_").upper())
+    model = kind(data.spec, optimizer=torch.optim.SGD, normalize_observations=False, **trace["settings"])
+    weights = {key: x for key, x in model.state_dict().items() if not key.startswith("normaliser.")}
+    assert trace["before"].keys() == {key for key in weights if not key.endswith(".epsilon")}
+    model.load_state_dict({key: torch.tensor(x) for key, x in trace["before"].items()}, strict=False)
+    replay = data.dataset.replay(~data.held_out_episodes, torch.device("cpu"))
+    batch = Windows(replay, model).batch(torch.arange(len(log))[None])
+    if "extras" in trace:
+        extras = {key: torch.tensor([x]) for key, x in trace["extras"].items()}
+        batch = batch._replace(extras=extras | {key: extras[key][..., None] for key in ("value", "return")})
+
+    for _ in range(updates):
+        model.update(batch)
+        model.updates += 1
+
+    after = {key: torch.tensor(x) for key, x in trace["after"].items()}
+    torch.testing.assert_close({key: weights[key] for key in after}, after, atol=1e-5, rtol=0)
+    assert all(trace["after"][key] != trace["before"][key] for key in after)
 
 
 def test_simba_computes_what_sbx_does():

@@ -74,6 +74,7 @@ net:
   # How weights outside a trunk start. `fan_in` is PyTorch's way; `edac` adds biases of 0.1 and small outputs.
   init: orthogonal
   # How the policy's log SD is kept in its range: clamped, squashed, or clamped after a learned scale and offset.
+  # `shared` learns one for all states.
   log_std: tanh
   # The lowest and the highest log SD of the policy.
   log_std_range: [-10, 2]

@@ -9,7 +9,7 @@ algo:
   # The discount.
   gamma: 0.99
   # The steps that carry loss in one update.
-  batch_size: 1024
+  batch_size: 128
   # The learning rate of every network that has none of its own.
   lr: 0.0003
   # How every learning rate falls over the run.
@@ -19,7 +19,7 @@ algo:
   # The length of the decay in updates, if that is not the length of the run.
   lr_decay_updates: null
   # Clips the norm of each network's gradient.
-  max_grad_norm: null
+  max_grad_norm: 0.5
   # Any PyTorch optimiser by `_target_`, with its arguments beside it.
   optimizer: {_target_: torch.optim.Adam}
   # Standardises observations by their running mean and SD. Offline they are measured once.
@@ -35,9 +35,9 @@ algo:
   # This is added to rewards after scaling.
   reward_shift: 0.0
   # The environment steps between two rounds of updates.
-  rollout: 10240
+  rollout: 2048
   # The passes over each rollout.
-  epochs: 3
+  epochs: 10
   # λ of generalised advantage estimation.
   gae_lambda: 0.95
   # How far the ratio to the acting policy may leave 1 (ε in the paper).
@@ -53,3 +53,6 @@ algo:
 net:
   # The widths of the hidden layers of every network.
   hidden: [128, 128]
+  # How the policy's log SD is kept in its range: clamped, squashed, or clamped after a learned scale and offset.
+  # `shared` learns one for all states.
+  log_std: shared

@@ -15,8 +15,10 @@ algo:
   batch_size: 256
   epochs: 10
   entropy_weight: 0
+  max_grad_norm: null
 net:
   hidden: [64, 64]
   activation: tanh
+  log_std: clamp
 eval:
   every: 10_240

@@ -14,6 +14,8 @@ algo:
   lr: 3e-3
   rollout: 512
   batch_size: 256
+  epochs: 3
+  max_grad_norm: null
   entropy_weight: 0.05
   normalize_observations: false
 rewards:
@@ -24,6 +26,7 @@ rewards:
     lr: 1e-3
 net:
   hidden: [64]
+  log_std: clamp
 eval:
   every: 5120
   episodes: 1

@@ -214,9 +214,8 @@ class Algorithm(UpdateModule):
                 "compile and gains nothing."
             )
 
-    def follow_the_job(self, steps: float, acts: bool) -> None:
-        given = self.settings.model_fields_set
-        self._take_settings(job.algorithm_settings(self.settings_of(0), given, job.Job(steps, acts, self.spec)))
+    def follow_the_job(self, given: job.Job) -> None:
+        self._take_settings(job.algorithm_settings(self.settings_of(0), self.settings.model_fields_set, given))
 
     def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)

@@ -1,6 +1,7 @@
 """Proximal policy optimisation (arXiv:1707.06347) with one value head per reward stream."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from pydantic import model_validator
@@ -12,21 +13,24 @@ from lightsac.core.learner import Rollout, Sampling
 from lightsac.nets.batch_norm import in_mode
 from lightsac.nets.heads import Policy, Value
 from lightsac.settings.algo import ValueSettings
-from lightsac.settings.net import Net
+from lightsac.settings.net import LogStd, Net
 from lightsac.settings.options import Count, Fraction, Layers, NonNegative, Positive
 
 
 class PPONet(Net):
     hidden: Layers = (128, 128)
+    # An SD that the network computes shrinks as fast as its mean moves, until each step leaves the clip far behind.
+    log_std: LogStd = "shared"
 
 
 class PPOSettings(ValueSettings):
     net: PPONet = PPONet()
     normalize_observations: bool = True
-    batch_size: Count = 1024
-    rollout: Count = 10_240
+    batch_size: Count = 128
+    max_grad_norm: Positive | None = 0.5
+    rollout: Count = 2048
     """The environment steps between two rounds of updates."""
-    epochs: Count = 3
+    epochs: Count = 10
     """The passes over each rollout."""
     gae_lambda: Fraction = 0.95
     """λ of generalised advantage estimation."""
@@ -99,6 +103,14 @@ class PPO(Algorithm):
         if self.settings.clip_value:
             squared = squared.maximum((target - old - (value - old).clamp(-clip, clip)).square())
         return {"loss": 0.5 * batch.mean(squared), "v": batch.mean(value)}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Unless the user chose the form of the SD, it is that of the saved weights."""
+        super().on_load_checkpoint(checkpoint)
+        net, saved = self.settings.net, checkpoint["hyper_parameters"]["net"]["log_std"]
+        if "log_std" not in net.model_fields_set and net.log_std != saved:
+            self.settings = self.settings.model_copy(update={"net": net.model_copy(update={"log_std": saved})})
+            self.build()
 
     def _scheduled(self, start: float, end: float | None) -> Tensor:
         if end is None:

@@ -6,12 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from lightsac.algos import losses
-from lightsac.algos.base import Algorithm
-from lightsac.core import randomness
+from lightsac.algos.td3 import TD3
 from lightsac.core.batch import Batch, Metrics
 from lightsac.core.learner import Sampling
-from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.settings.algo import TD3Settings
 from lightsac.settings.net import Init, Net
 from lightsac.settings.options import Count, Layers, NonNegative, Positive
@@ -33,43 +30,26 @@ class ReBRACSettings(TD3Settings):
     """The weight of the TD target's penalty on the distance from the logged next action (β₂)."""
 
 
-class ReBRAC(Algorithm):
+class ReBRAC(TD3):
     """Revisited behaviour-regularised actor-critic (Tarasov et al. 2023, arXiv:2305.09836)."""
 
     Settings = ReBRACSettings
     supports = frozenset({"offline", "encoder", "n_step", "seeds", "ddp"})
     needs_data = True
-
-    def build(self) -> None:
-        self.policy = Policy(self.spec, self.settings.net, "deterministic")
-        self.critic = Critic(self.spec, self.settings.net, self.settings.critics)
-        self.policy_target, self.critic_target = target_of(self.policy), target_of(self.critic)
+    policy_steps_first = True
 
     @property
     def sampling(self) -> Sampling:
         return replace(super().sampling, extras=("next_action",))
 
-    def update(self, batch: Batch) -> Metrics:
-        metrics, interval = self.descend(self.critic, self.critic_loss, batch), self.settings.policy_interval
-        if self.every(interval, first=True):
-            metrics |= self.descend(self.policy, self.policy_loss, batch)
-            self.track(self.critic_target, self.critic, interval)
-            self.track(self.policy_target, self.policy, interval)
-        return metrics
-
     @torch.no_grad()
     def backup(self, batch: Batch) -> Tensor:
         assert batch.extras is not None
-        noise, clip = randomness.normal(batch.action.shape, batch.action), self.settings.target_noise_clip
-        action = self.policy_target(batch.next_observation).mean
-        action = (action + (self.settings.target_noise * noise).clamp(-clip, clip)).clamp(-1, 1)
+        action = self.next_action(batch)
         # The last step of an episode that was cut off has no next action to stay near.
         distance = (action - batch.extras["next_action"]).square().sum(-1) * batch.extras["has_next_action"]
         q = self.critic_target(batch.next_observation, action).amin(0)
         return batch.reward + batch.discount * (q - self.settings.critic_bc_weight * distance[..., None])
-
-    def critic_loss(self, batch: Batch) -> Metrics:
-        return losses.regression(batch, self.critic(batch.observation, batch.action), self.backup(batch), factor=1.0)
 
     def policy_loss(self, batch: Batch) -> Metrics:
         action = self.policy(batch.observation).mean

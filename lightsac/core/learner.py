@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lightsac.core.batch import Batch, Steps
 from lightsac.core.spec import Spec
+from lightsac.settings.job import Job
 from lightsac.settings.net import Net
 
 
@@ -55,7 +56,7 @@ class Learner(Protocol):
 
     def require(self, features: Collection[str]) -> None: ...
 
-    def follow_the_job(self, steps: float, acts: bool) -> None: ...
+    def follow_the_job(self, given: Job) -> None: ...
 
     def observe(self, steps: Steps) -> None: ...
 

@@ -17,12 +17,13 @@ from lightsac.core.learner import Learner
 from lightsac.core.spec import Spec
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
-from lightsac.datasets.sources import resolve
+from lightsac.datasets.sources import load_log
 from lightsac.envs.factory import EnvFactory
 from lightsac.loop.evaluator import Evaluator
 from lightsac.loop.schedule import StepSchedule
 from lightsac.loop.scoring import evaluation_of_run
 from lightsac.replay.sampler import Sampler
+from lightsac.settings.job import Job
 from lightsac.settings.options import parse
 from lightsac.settings.run import EvalSettings
 
@@ -106,9 +107,9 @@ class DataModule(LightningDataModule):
             limits.append(trainer.max_epochs * trainer.limit_train_batches)
         return min((limit for limit in limits if limit is not None and limit >= 0), default=math.inf)
 
-    def budget(self) -> float:
-        """What the defaults follow: actions, or updates offline."""
-        return self.planned_updates()
+    def job(self) -> Job:
+        """What the defaults follow."""
+        return Job(self.planned_updates(), acts=False, spec=self.spec)
 
     def updates_for(self, steps: int) -> float:
         return steps
@@ -163,7 +164,7 @@ class DataModule(LightningDataModule):
                 learner.observe_returns(self.dataset.whole_returns())  # type: ignore[operator]
             return
         if not learner.updates:
-            learner.follow_the_job(self.budget(), acts="online" in self.features())  # type: ignore[operator]
+            learner.follow_the_job(self.job())  # type: ignore[operator]
         self.check(learner, ranks.count())  # type: ignore[arg-type]
         self.between_steps, self.wants_pause, self.progress = [], None, 0.0
         self._changing, self._handed_at = False, -1
@@ -272,4 +273,4 @@ def as_dataset(data: Data, spaces: tuple[Space, Space] | None, **reading: Any) -
     """`spaces` are an environment's. Without them, they are guessed from data that has none of its own."""
     if isinstance(data, Dataset):
         return data
-    return Dataset(data if isinstance(data, Log) else resolve(data, spaces=spaces, **reading))
+    return Dataset(data if isinstance(data, Log) else load_log(data, spaces=spaces, **reading))

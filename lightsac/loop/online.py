@@ -22,7 +22,7 @@ from lightsac.loop.scoring import task_of_run
 from lightsac.replay.off_policy import ReplayBuffer
 from lightsac.replay.on_policy import RolloutBuffer
 from lightsac.replay.sampler import Sampler
-from lightsac.settings import job
+from lightsac.settings.job import PAPERS_WARM_UP, Job, warm_up
 from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
 
@@ -128,11 +128,11 @@ class ReplayDataModule(DataModule):
         """Counted in actions. A model that is already trained takes none, unless it is told to."""
         if learner.sampling.rollout:
             return 0
-        default = 0 if learner.updates else job.warm_up(self.steps or math.inf)
+        default = 0 if learner.updates else warm_up(self.steps or math.inf)
         return (default if self.learning_starts is None else self.learning_starts) // self.repeat
 
-    def budget(self) -> float:
-        return self.steps / self.repeat if self.steps else math.inf
+    def job(self) -> Job:
+        return Job((self.steps or math.inf) / self.repeat, acts=True, spec=self.spec, envs=self.task.count)
 
     def updates_for(self, steps: int) -> float:
         sampling, actions = self.sampling, steps / self.repeat
@@ -209,7 +209,7 @@ class ReplayDataModule(DataModule):
         if state["warm_up"] is not None:
             self.warm_up = state["warm_up"]
         elif self.learning_starts is None and not self.sampling.rollout:  # it had not followed the budget
-            self.warm_up = job.PAPERS_WARM_UP // self.repeat
+            self.warm_up = PAPERS_WARM_UP // self.repeat
         self._catches_up_at_once = state["catches_up_at_once"]
         self.buffer.load_state_dict(state["buffer"])
         if self.logged:

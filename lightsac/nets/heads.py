@@ -28,13 +28,15 @@ class Policy(nn.Module):
         super().__init__()
         self.form, self.net = form, net
         has_spread = form in ("squashed", "plain")
-        if not (has_spread and spec.continuous) and net.changed("log_std", "log_std_range"):
+        is_shared = net.log_std == "shared"
+        is_usual = net.log_std == "clamp" or (is_shared and form == "plain")  # PPO's, whatever the actions are
+        if not (has_spread and spec.continuous) and (net.changed("log_std_range") or not is_usual):
             raise UserError("net.log_std and net.log_std_range have no effect on this policy. Leave them out.")
-        self.sizes = [spec.continuous, spec.continuous * has_spread, *spec.branches]
+        self.sizes = [spec.continuous, spec.continuous if has_spread and not is_shared else 0, *spec.branches]
         self.encoder = Encoder(spec, net, acts=True)
         gain = net.policy_output_gain or (0.01 if form == "plain" else None)
         self.mlp = body(1, self.encoder.width, sum(self.sizes), net, acts=True, output_gain=gain)
-        if form == "bounded":
+        if form == "bounded" or (is_shared and spec.continuous):
             self.spread = nn.Parameter(torch.zeros(1, 1, spec.continuous))
         elif net.log_std == "affine":
             self.spread = nn.Parameter(torch.tensor([[[1.0, -1.0]]]))  # a scale and an offset
@@ -48,6 +50,8 @@ class Policy(nn.Module):
             mean, log_std = mean.tanh(), (-5 + 7 * self.spread.sigmoid()).expand_as(mean)
         elif self.form == "deterministic":
             mean, log_std = mean.tanh(), torch.full_like(mean, LOG_EXPLORATION_STD)
+        elif self.net.log_std == "shared" and self.sizes[0]:
+            log_std = self._bounded(self.spread).expand_as(mean)
         else:
             log_std = self._bounded(spread / 2 if self.form == "plain" else spread)  # plain gives the log-variance
         return ActionDistribution(mean, log_std, logits, legal, self.form == "squashed")

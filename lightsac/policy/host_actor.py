@@ -32,7 +32,7 @@ class HostActor:
         self.is_stock = (
             type(policy) is Policy
             and policy.form in ("squashed", "plain")
-            and policy.net.log_std == "clamp"
+            and policy.net.log_std in ("clamp", "shared")
             and type(policy.mlp) is Ensemble
             and policy.mlp.activation in ACTIVATIONS
             and not actor.state_size
@@ -52,6 +52,7 @@ class HostActor:
         if any(type(module) is not kind or has_hooks(module) for module, kind in self.modules):
             return False
         tensors = [x for layer in self.layers for x in layer._parameters.values()]
+        tensors += self.policy._parameters.values()  # a spread that all states share
         tensors += [self.normaliser.shift, self.normaliser.scale, self.normaliser.low, self.normaliser.high]
         addresses = [x.data_ptr() for x in tensors]
         if addresses != self.addresses:
@@ -71,16 +72,19 @@ class HostActor:
             elif clip is not None:
                 x = np.minimum(np.maximum(x, -clip), clip)
         activation = ACTIVATIONS[policy.mlp.activation]
-        for index in range(0, len(self.weights), 2):
+        for index in range(0, 2 * len(self.layers), 2):
             x = (activation(x) if index else x) @ self.weights[index] + self.weights[index + 1]
         low, high = policy.net.log_std_range
-        log_std = x[..., size : 2 * size] / (2 if policy.form == "plain" else 1)
+        if policy.sizes[1] == size:
+            log_std = x[..., size : 2 * size] / (2 if policy.form == "plain" else 1)
+        else:
+            log_std = self.weights[-1]
         action = x[..., :size] + np.exp(np.minimum(np.maximum(log_std, low), high)) * noise[..., :size]
         if policy.form == "squashed":
             action = np.tanh(action)
         if not self.spec.branches:
             return action
-        logits = x[..., 2 * size :]
+        logits = x[..., size + policy.sizes[1] :]
         if legal is not None:
             logits = np.where(legal, logits, ILLEGAL)
         return np.concatenate([action, *self._one_hot_of_best(logits + noise[..., size:])], -1)

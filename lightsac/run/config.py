@@ -16,6 +16,7 @@ from lightsac.core.keys import flatten, is_under
 from lightsac.core.migration import current_name
 from lightsac.core.paths import config_options
 from lightsac.core.targets import locate
+from lightsac.settings.data import FileSettings
 from lightsac.settings.described import Key, keys_of
 from lightsac.settings.env import EnvSettings
 from lightsac.settings.harmless import HARMLESS_KEYS
@@ -165,8 +166,9 @@ class Config(Options):
 
 
 def documented_keys() -> list[Key]:
-    """All but an algorithm's and a data source's own."""
-    return [*keys_of(Config), *keys_of(Net, "net."), *keys_of(Rewards, "rewards."), *keys_of(DataUse, "data.")]
+    """All but an algorithm's own, and those of data sources other than a file."""
+    sections = [(Config, ""), (Net, "net."), (Rewards, "rewards."), (FileSettings, "data."), (DataUse, "data.")]
+    return [key for model, prefix in sections for key in keys_of(model, prefix)]
 
 
 def unresolved(raw: dict[str, Any]) -> Config:

@@ -45,7 +45,7 @@ class Request:
         settings = parse(config.algorithm.Settings, config.settings, "algo")
         fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
         actions = steps / config.env.action_repeat if config.acts else steps
-        own = rules.algorithm_settings(settings, fixed, rules.Job(actions, config.acts, spec))
+        own = rules.algorithm_settings(settings, fixed, rules.Job(actions, config.acts, spec, config.env.count))
         return chosen | {f"algo.{key}": value for key, value in own.items()}
 
     def _is_open(self, key: str) -> bool:

@@ -25,7 +25,10 @@ def keys_of(model: type[BaseModel], prefix: str = "") -> Iterator[Key]:
         kinds = (field.annotation, *get_args(field.annotation))
         section: Any = next((kind for kind in kinds if hasattr(kind, "model_fields")), None)
         if description := field.description or _inherited_description(model, name):
-            default = "{}" if isinstance(field.default, BaseModel) else to_jsonable_python(field.default)
+            if field.is_required():
+                default = "???"
+            else:
+                default = "{}" if isinstance(field.default, BaseModel) else to_jsonable_python(field.default)
             yield Key(prefix + name, default, " ".join(description.split()))
         if section is not None:
             yield from keys_of(section, f"{prefix}{name}.")

@@ -14,7 +14,8 @@ from lightsac.settings.algo import AlgorithmSettings
 LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
 PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
 REPLAY_BYTES = 4 << 30
-ALGORITHM_KEYS = ("tau", "bc_steps", "batch_size", "rollout", "lr_decay_updates")  # that the rules may choose
+# Those that the rules may choose.
+ALGORITHM_KEYS = ("tau", "bc_steps", "batch_size", "rollout", "lr_decay_updates", "exploration_steps")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Job:
     steps: float = math.inf  # actions, or updates offline
     acts: bool = True
     spec: Spec | None = None
+    envs: int = 1
 
 
 def warm_up(steps: float, suggested: int | None = None) -> int:
@@ -55,7 +57,9 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
     if method in ("IQL", "TD3BC", "ReBRAC", "CQL", "CalQL") and not job.acts and job.steps < LONG_RUN:
         wanted = _short_run_on_a_log(job.steps)
     elif method == "PPO":
-        wanted = _rollout(values, job.steps, "batch_size" in fixed)
+        wanted = _on_policy(values, job, fixed)
+    elif method == "DQN":
+        wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
     return {key: value for key, value in wanted.items() if key not in fixed and values.get(key, value) != value}
@@ -64,7 +68,10 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
 def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
     """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
     left_open = type(settings).model_fields.keys() - settings.model_fields_set
-    return {key: saved[key] for key in ALGORITHM_KEYS if key in left_open and key in saved}
+    keys = [*ALGORITHM_KEYS]
+    if "rollout" in saved and "lr" in left_open:
+        keys += ["lr", "critic_lr", "epochs", "max_grad_norm"]
+    return {key: saved[key] for key in keys if key in left_open and key in saved}
 
 
 def _short_run_on_a_log(updates: float) -> dict[str, Any]:
@@ -72,9 +79,15 @@ def _short_run_on_a_log(updates: float) -> dict[str, Any]:
     return {"tau": round(1_000 / max(updates, 20_000), 3), "bc_steps": 0, "batch_size": 256}
 
 
-def _rollout(values: dict[str, Any], steps: float, batch_is_fixed: bool) -> dict[str, Any]:
-    """Halved until the run holds eight."""
-    rollout, least = values["rollout"], values["batch_size"] if batch_is_fixed else 16
-    while rollout > steps / 8 and rollout // 2 >= least:
+def _on_policy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+    """A short run makes more rounds, with larger steps. Every environment gets 32 steps, and the run eight rounds."""
+    wanted: dict[str, Any] = {}
+    if job.steps < LONG_RUN and "lr" not in fixed:
+        wanted = {"lr": 6e-4, "critic_lr": 2e-3}
+    if "rollout" in fixed:
+        return wanted
+    least = values["batch_size"] if "batch_size" in fixed else 16
+    rollout = max(values["rollout"] if job.steps >= LONG_RUN else 512, 32 * job.envs, least)
+    while rollout > job.steps / 8 and rollout // 2 >= least:
         rollout //= 2
-    return {"rollout": rollout, "batch_size": min(values["batch_size"], rollout)}
+    return wanted | {"rollout": rollout, "batch_size": min(max(values["batch_size"], rollout // 32), rollout)}

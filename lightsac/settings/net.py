@@ -8,6 +8,7 @@ from lightsac.settings.options import Count, Layers, Number, Options, Positive, 
 
 Activation = Literal["relu", "leaky_relu", "elu", "silu", "tanh", "gelu"]
 Init = Literal["fan_in", "glorot", "orthogonal", "edac"]
+LogStd = Literal["clamp", "tanh", "affine", "shared"]
 
 
 class Net(Options):
@@ -25,8 +26,9 @@ class Net(Options):
     """Another way for the Q and V networks. `orthogonal` has gain √2, and 0.01 in the last layer."""
     policy_output_gain: Positive | None = None
     """Starts the policy's last layer with Glorot weights of this gain, and no bias."""
-    log_std: Literal["clamp", "tanh", "affine"] = "clamp"
-    """How the policy's log SD is kept in its range: clamped, squashed, or clamped after a learned scale and offset."""
+    log_std: LogStd = "clamp"
+    """How the policy's log SD is kept in its range: clamped, squashed, or clamped after a learned scale and offset.
+    `shared` learns one for all states."""
     log_std_range: tuple[Number, Number] = (-20, 2)
     """The lowest and the highest log SD of the policy."""
     critic_layer_norm: bool | Literal["after"] = False

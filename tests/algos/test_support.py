@@ -38,8 +38,12 @@ SLOW_TO_TRACE = {"encoder", "memory", "rewards", "ddp", "workers"}
 
 def config(algo, features):
     shape = {"action": "hybrid", "mask": "lenient"} if "discrete" in features else {}
+    if algo == "dqn":
+        shape["action"] = "discrete"
     shape |= {"observation": "image"} if "encoder" in features else {}
     kind, sizes = CLASSES[algo], {"policy_hidden": [4]} | ({} if algo == "bc" else {"critic_hidden": [4]})
+    if algo == "dqn":
+        sizes = {"hidden": [4]}
     task = f"tests.tasks:{'Goal' * ('hindsight' in features)}Shapes-v0"
     raw = {
         "algo": {"_target_": f"lightsac.{kind.__name__}", "batch_size": 8},
@@ -53,6 +57,8 @@ def config(algo, features):
     }
     if {"offline", "mix"} & set(features):
         raw["data"] = {"_target_": "tests.tasks.random_log", "env": task, "kwargs": shape, "size": 24}
+    if algo == "dqn":
+        raw["algo"]["steps_per_update"] = 1
     if algo == "ppo":
         raw["algo"]["rollout"] = 16
     elif "offline" not in features:
