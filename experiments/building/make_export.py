@@ -48,9 +48,13 @@ def next_temperatures(air: float, walls: float, outdoor: float, heat_kw: float) 
 
 
 def simulate(
-    start: datetime, days: int, random: np.random.Generator, control: Callable[[dict], float] | None = None
+    start: datetime,
+    days: int,
+    random: np.random.Generator,
+    control: Callable[[dict], float] | None = None,
+    noise: float = 0.12,
 ) -> list[dict]:
-    """`control` gives the valve in percent for a row's readings, in place of the PI controller."""
+    """`control` gives the valve in percent for a row's readings, in place of the PI controller and its `noise`."""
     air, walls, weather, clouds, integral, rows = 19.0, 17.0, 0.0, 0.5, 0.3, []
     for step in range(days * STEPS_PER_DAY):
         moment = start + timedelta(hours=step * STEP_HOURS)
@@ -64,7 +68,7 @@ def simulate(
         measured = air + random.normal(0, 0.03)
         error = SETPOINTS[mode] - measured
         integral = np.clip(integral + 0.02 * error, 0, 1)
-        valve = float(np.clip(0.2 * error + integral + random.normal(0, 0.12), 0, 1))
+        valve = float(np.clip(0.2 * error + integral + random.normal(0, noise), 0, 1))
         row = {"Timestamp": moment, **dict(zip(COLUMNS, (measured, outdoor, solar, price, mode), strict=False))}
         valve = control(row) / 100 if control else valve
         rows.append(row | {"Valve (%)": 100 * valve, "Valve Feedback (%)": 100 * valve + random.normal(0, 0.4)})

@@ -1,6 +1,6 @@
 """Lets policies run the office of make_export.py, and prints the tutorial's reward for a day.
 
-python experiments/building/score.py runs/bc runs/iql --start 2025-01-01
+python experiments/building/score.py runs/sysid --start 2025-01-01
 
 Every controller meets the same weather and the same noise, which are not those of the export.
 """
@@ -16,8 +16,8 @@ from make_export import simulate
 import lightsac
 
 
-def daily_reward(control: Callable[[dict], float] | None, start: datetime, days: int, seed: int) -> float:
-    rows = simulate(start, days, np.random.default_rng(seed), control)
+def daily_reward(control: Callable[[dict], float] | None, start: datetime, days: int, seed: int, **pi: float) -> float:
+    rows = simulate(start, days, np.random.default_rng(seed), control, **pi)
     rewards = (
         -abs(following["Zone Temp (°C)"] - 21) * (row["Mode"] == "Occupied")
         - 0.03 * row["Valve (%)"] * row["Price (EUR/kWh)"]
@@ -38,5 +38,8 @@ if __name__ == "__main__":
     parser.add_argument("--days", type=int, default=14)
     parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
-    for name, control in {"the logged controller": None, **{run: controller(run) for run in arguments.runs}}.items():
-        print(f"{daily_reward(control, arguments.start, arguments.days, arguments.seed):8.2f}  {name}")
+    trial = arguments.start, arguments.days, arguments.seed
+    print(f"{daily_reward(None, *trial):8.2f}  the logged controller")
+    print(f"{daily_reward(None, *trial, noise=0):8.2f}  the same without its noise")
+    for run in arguments.runs:
+        print(f"{daily_reward(controller(run), *trial):8.2f}  {run}")

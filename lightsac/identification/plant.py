@@ -11,7 +11,7 @@ from lightsac.identification.excitation import MOVED, Excitation
 from lightsac.identification.features import Features
 from lightsac.identification.history import History
 from lightsac.identification.models import Models, choose_features, choose_history
-from lightsac.identification.record import Record, Unidentifiable
+from lightsac.identification.record import INSTEAD, Record, Unidentifiable
 from lightsac.identification.reward import Reward, reward_of
 from lightsac.policy.names import signals
 
@@ -98,8 +98,8 @@ class Plant:
             moved[[x.column for x in signals(record.spec, "observation") if x.name in exogenous]] = False
         if switched := record.names(moved & record.is_choice & self.excitation.moved(2 * MOVED)):
             raise Unidentifiable(
-                f"The actions change {listed(switched)}, and the models predict no categories. Observe the number behind "
-                "it instead, or list it in data.exogenous to take it as the log has it. Or use algo=iql or algo=cql."
+                f"The actions change {listed(switched)}, and the models predict no categories. Observe the number "
+                f"behind it instead, or list it in data.exogenous to take it as the log has it. Or: {INSTEAD}"
             )
         moved &= ~record.is_choice & (np.ptp(record.observation, axis=0) > 0)
         if not moved.any():
