@@ -12,6 +12,7 @@ def test_the_tutorial_and_the_programs_that_deploy_its_controller(monkeypatch, c
     def shorten(arguments):
         return arguments if arguments[0] in COMMANDS else [*arguments, "steps=20"]
 
+    monkeypatch.setattr("lightsac.identification.hidden_units.UPDATES", 10)
     for block in blocks("tutorial.md"):
         for _, script, *arguments in (words for words in shell_lines([block]) if words[0] == "python"):
             monkeypatch.setattr(sys, "argv", [script, *arguments, "--days=25"])

@@ -49,7 +49,6 @@ class Controller(SizedByTheLog):
     It keeps a state of `History`, whose constant 1 shows that it has started, and a flag that an action is in it.
     """
 
-    form = "sysid"
     observed: Tensor  # [run, 2, column]: the mean and the SD
     acted: Tensor
     lags: Tensor  # [run, 2]
