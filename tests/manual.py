@@ -57,6 +57,7 @@ def assert_it_composes(arguments, monkeypatch, capsys):
             parse = getattr(argparse.ArgumentParser, name)
             monkeypatch.setattr(argparse.ArgumentParser, name, lambda *args, parse=parse: stop(parse(*args)))
     monkeypatch.setattr("lightsac.run.job.run", stop)
+    monkeypatch.setattr("lightsac.run.stack.sweep.fit_stack", stop)
     if "--cfg" in arguments or {"--help", "help"} & set(arguments):
         main(arguments)
         assert ("eval.every" if arguments[-1] == "eval" else "gamma") in capsys.readouterr().out

@@ -10,9 +10,7 @@ from lightsac.core.text import print_safely
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser("lightsac export", description="Write a policy as ONNX, torch.export or C.")
     parser.add_argument("run", help=RUN_HELP)
-    parser.add_argument(
-        "--format", choices=["onnx", "torch", "c"], help="default: by --out, or else onnx"
-    )
+    parser.add_argument("--format", choices=["onnx", "torch", "c"], help="default: by --out, or else onnx")
     parser.add_argument("--out", type=Path, help="default: policy.onnx, policy.pt2 or policy.c in the run's folder")
     parser.add_argument("--by-name", action="store_true", help="one input or output for each of the log's columns")
     parser.add_argument("--applied", action="store_true", help="add an input for the action that was really applied")

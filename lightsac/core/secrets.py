@@ -15,7 +15,11 @@ from lightsac.core.errors import UserError
 
 WITHHELD = "???"
 SECRET_NAME = re.compile(
-    r"(?i)token|(.*_)?(password|passwd|passphrase|secret|(api|secret)_?key|(access|auth|api|hf)_token)"
+    r"(?i)token|(.*_)?(password|passwd|pwd|authorization|passphrase|secret|(api|secret)_?key|(access|auth|api|hf)_token)"
+)
+# As in tcp://user:SECRET@host, Password=SECRET; or ?token=SECRET
+SECRET_IN_TEXT = re.compile(
+    r"(?i)(://[^/:@\s]*:(?=[^/@\s]+@)|\b(?:password|passwd|pwd)[=:]|[?&](?:token|api_?key)=)(?!['\"]?\$\{)[^@;&,}\s]+"
 )
 REFERENCE = re.compile(r"\$\{oc\.env:(\w+)\}")
 DECODED_REFERENCE = re.compile(r"\$\{oc\.decode:\$\{oc\.env:(\w+)\}\}")
@@ -26,6 +30,10 @@ Secrets = list[tuple[str, Any, str]]
 
 def is_secret_name(key: str) -> bool:
     return bool(SECRET_NAME.fullmatch(key.rpartition(".")[2]))
+
+
+def without_secrets(text: str) -> str:
+    return SECRET_IN_TEXT.sub(lambda found: found[1] + WITHHELD, text)
 
 
 def reference_to(variable: str, decoded: bool = False) -> str:
@@ -39,7 +47,9 @@ def concealed(settings: Any, secrets: Secrets) -> Any:
             if name == key.rpartition(".")[2] and value == secret:
                 return reference
         is_typed_secret = is_secret_name(key) and type(value) in (str, int) and value != ""
-        return WITHHELD if is_typed_secret and "${oc.env:" not in str(value) else value
+        if is_typed_secret and "${oc.env:" not in str(value):
+            return WITHHELD
+        return without_secrets(value) if isinstance(value, str) else value
 
     return map_values(conceal, settings)
 
@@ -68,7 +78,8 @@ def require_known(settings: Any, prefix: str = "") -> None:
     def check(key: str, value: Any) -> None:
         if not isinstance(value, str):
             return
-        if value == WITHHELD and is_secret_name(key):
+        is_partly_withheld = any(found[0].endswith(WITHHELD) for found in SECRET_IN_TEXT.finditer(value))
+        if is_partly_withheld or (value == WITHHELD and is_secret_name(key)):
             raise UserError(f"{key} is not stored with a run. Give it again, or as {key}=${{oc.env:VARIABLE}}.")
         if reference := REFERENCE.search(value):
             raise UserError(f"{key} comes from the environment variable {reference[1]}, which is not set. Set it.")

@@ -31,6 +31,10 @@ _working_folders = {Path.cwd().resolve()}  # one that is on sys.path stays there
 _reading_a_file: ContextVar[bool] = ContextVar("reading_a_file", default=False)
 
 
+class NotNamed(UserError):
+    """A file names a module that the user has not."""
+
+
 def name_of(kind: type) -> str:
     """For storing. The program has imported the class itself, so later commands may too."""
     name = f"{kind.__module__}.{kind.__qualname__}"
@@ -68,7 +72,7 @@ def require_allowed(module: str, key: str) -> None:
         return
     name, file = found
     if name not in sys.modules and file not in _allowed and not _marker(file).exists():
-        raise UserError(
+        raise NotNamed(
             f"{key} names the module {module}, and importing it would run {file}, which is not installed and which you "
             f"have never named. If you trust that file, repeat this once with {MODULES_VARIABLE}={name} set in the "
             "environment."

@@ -1,5 +1,6 @@
 """Makes environments from whatever a user has: an id, settings, a function, an Env or a VectorEnv."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -212,6 +213,7 @@ class EnvFactory:
         elif self.is_instance:
             env = copies.second(self.source) if self.is_batched and not training else self.source
         else:
+            _require_arguments(self.source, settings.kwargs)
             env = self.source(**settings.kwargs | extra)
         if not isinstance(env, gym.Env) and not hasattr(env, "num_envs"):
             raise UserError(f"{self.name} gives {env!r}, which is no gymnasium.Env and no VectorEnv.")
@@ -323,6 +325,16 @@ class EnvFactory:
                 "env.resume=restart."
             )
         return MASK_KEY in (info[0] if isinstance(info, list) else info)
+
+
+def _require_arguments(make: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+    try:
+        inspect.signature(make).bind_partial(**arguments)
+    except TypeError as error:
+        raise UserError(
+            f"env.kwargs go to the function that makes the environment, which {error}. Let it take them, or give "
+            "another environment."
+        ) from None
 
 
 def _seeds(seed: int, use: Use, *place: int) -> Callable[[int], int]:

@@ -24,6 +24,7 @@ from lightsac.engine.optimizers import why_untraceable
 from lightsac.loop import lightning_loop
 from lightsac.loop.datamodule import DataModule
 from lightsac.loop.optimization import Optimization
+from lightsac.loop.switches import Switches
 
 WORTH_COMPILING = 10_000  # updates
 NO_END = "needs to know when the run ends. Give the Trainer max_steps, or the DataModule steps."
@@ -37,7 +38,7 @@ class UpdateModule(LightningModule):
     bookkeeping: ClassVar[frozenset[str]] = frozenset(vars(LightningModule()).keys() - vars(torch.nn.Module())) | {
         *("clock", "noise", "window", "last_update", "last_means", "is_compiled", "compile_mode", "streams"),
         *("_descent", "_run_update", "_inner_logs", "_published", "_monitored", "_optimization", "_resumed", "_data"),
-        *("_opted_in", "_scored", "_unaveraged", "_hparams_name", "_hparams_initial", "log", "log_dict"),
+        *("_switches", "_opted_in", "_scored", "_unaveraged", "_hparams_name", "_hparams_initial", "log", "log_dict"),
     }
 
     def __init__(self, compile: bool | str) -> None:
@@ -55,6 +56,7 @@ class UpdateModule(LightningModule):
         self._published: list[str] = []
         self._opted_in = False  # to compiling the user's own code
         self._optimization: Optimization | None = None
+        self._switches: Switches | None = None
         self._resumed: dict[str, Any] | None = None  # the checkpoint, until training starts
         self._scored: tuple[tuple[int, int], dict[str, torch.Tensor]] | None = None  # when, and which weights
         self._unaveraged: dict[str, torch.Tensor] | None = None
@@ -143,6 +145,8 @@ class UpdateModule(LightningModule):
         if saved and saved["ranks"]:
             randomness.restore(self.noise.generators, saved["ranks"][ranks.index()]["noise"])
             randomness.restore_global_state(saved["ranks"][ranks.index()]["globals"])
+        if saved and self._switches is not None:
+            self._switches.restore(saved["switches"])
         self._resumed = None
         callbacks: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]
         self._monitored = {name for x in callbacks if isinstance(name := getattr(x, "monitor", None), str)}
@@ -156,6 +160,7 @@ class UpdateModule(LightningModule):
         # Here, the optimisers are still new. A checkpoint's states are loaded next.
         earlier, self._optimization = self._optimization, Optimization(self.trainer, self.settings)
         self._scored = self._unaveraged = None
+        self._switches = Switches(self)
         if self._resumed is not None:
             changed = self._changed_settings(self._resumed["hyper_parameters"])
             if changed:
@@ -165,6 +170,11 @@ class UpdateModule(LightningModule):
             self._resumed["optimizer_states"] = states
         elif earlier is not None:
             self._optimization.go_on_from(earlier)
+
+    def on_validation_model_eval(self) -> None:
+        if self._switches is not None:
+            self._switches.note()
+        super().on_validation_model_eval()
 
     def on_train_epoch_end(self) -> None:
         if lightning_loop.averaged_model(self.trainer) is not None:  # the average is about to replace these weights
@@ -234,6 +244,7 @@ class UpdateModule(LightningModule):
                 "window": self.window.state_dict(),
                 "compiled": self._goes_on_compiled(),
                 "opted_in": self._opted_in,
+                "switches": self._switched(),
             }
             if "current_model_state" in checkpoint and self._unaveraged is not None:
                 checkpoint["current_model_state"] = self._unaveraged
@@ -257,11 +268,18 @@ class UpdateModule(LightningModule):
 
     def __getstate__(self) -> dict[str, Any]:
         of_the_fit = ("_descent", "_run_update", "_data", "_optimization", "_resumed", "_scored", "_unaveraged")
-        return super().__getstate__() | dict.fromkeys(of_the_fit)
+        return super().__getstate__() | dict.fromkeys([*of_the_fit, "_switches"])
 
     def _is_fitting(self) -> bool:
         trainer = self._trainer
         return trainer is not None and trainer.state.fn == "fit" and trainer.state.status == "running"
+
+    def _switched(self) -> dict[str, dict[str, bool]]:
+        if self._switches is None:
+            return {}
+        if not self.trainer.validating:
+            self._switches.note()
+        return self._switches.changes()
 
     def _copy_of_weights(self) -> dict[str, torch.Tensor]:
         return {name: x.to("cpu", copy=True) for name, x in self.state_dict().items()}

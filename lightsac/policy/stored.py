@@ -10,7 +10,7 @@ from torch import nn
 from lightsac.core import randomness
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
-from lightsac.core.targets import find, from_file, name_of
+from lightsac.core.targets import NotNamed, find, from_file, name_of
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.normaliser import Normaliser
 from lightsac.policy.actor import Actor
@@ -35,6 +35,7 @@ def actor_from(checkpoint: dict[str, Any], given: nn.Module | None = None) -> Ac
     normaliser.load_state_dict(weights_under("normaliser", checkpoint))
     weights, problems = weights_under("policy", checkpoint), []
     builders = _builders(spec, settings, about) if given is None else [lambda: target_of(given)]
+    refusal = None
     for build in builders:
         try:
             with from_file(), randomness.isolated(0):  # the first weights are thrown away
@@ -45,11 +46,13 @@ def actor_from(checkpoint: dict[str, Any], given: nn.Module | None = None) -> Ac
             actor, before = Actor(spec, net, normaliser, policy), about.get("outputs")
             if before is not None and not torch.allclose(_outputs(actor), before, 1e-3, 1e-3, equal_nan=True):
                 raise UserError("With the same weights, it acts differently from the one that was saved.")
+        except NotNamed as error:
+            refusal = error
         except (UserError, RuntimeError, TypeError) as error:
             problems.append(" ".join(str(error).split()))
         else:
             return actor
-    raise UserError(
+    raise refusal or UserError(
         f"The policy of this checkpoint cannot be rebuilt. {problems[0]} Make it in the algorithm's build() as it was "
         "in training, or pass such a module: load_policy(path, policy=module)."
     )

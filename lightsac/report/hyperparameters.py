@@ -17,7 +17,7 @@ from lightsac.settings.harmless import FILE_KEYS, HARMLESS_KEYS, SCORING_KEYS
 FlatConfig = dict[str, str]  # by dotted key
 
 CHANGE_THE_TASK = (
-    *("env.kwargs", "env.wrappers", "env.action_repeat", "objects.env", "scored_after"),
+    *("env.kwargs", "env.wrappers", "env.action_repeat", "objects.env", "objects.wrappers", "scored_after"),
     *SCORING_KEYS,
 )
 # results.json names these better: the same data can lie at two paths, and two datasets at one.

@@ -45,12 +45,6 @@ class Parts:
 
 def task_of(config: Config, objects: Objects) -> EnvFactory | None:
     """The environment that the run itself names, or was given."""
-    missing = config.objects.keys() - objects.given
-    if missing:
-        raise UserError(
-            f"{config.run_dir} was given a Python object as its {min(missing)} ({config.objects[min(missing)]}), which "
-            "no file holds. Go on in Python, and give it again: lightsac.load_run(...).train(env=...)."
-        )
     if not config.has_env:
         return None
     source = config.env.id if objects.env is None else objects.env
@@ -133,6 +127,7 @@ def parts(
     `jobs` are those of a sweep that train together. They differ from `config` only in seeds and numbers.
     """
     objects = objects or Objects()
+    objects.require(config.objects, config.run_dir)
     secrets.require_known(secrets.revealed(config.plain()) if config.workers else config.model_dump())
     seeds = [job.seed for job in jobs] or list(config.seeds or [config.seed])
     task = task_of(config, objects)

@@ -14,6 +14,7 @@ from lightsac.core import targets
 from lightsac.core.errors import RunEnded, UserError
 from lightsac.core.keys import merged
 from lightsac.core.messages import activity, say, show_messages_unless_handled
+from lightsac.envs.factory import EnvFactory
 from lightsac.policy.trained import TrainedPolicy
 from lightsac.run import build, curve, evaluation, job
 from lightsac.run.compose import from_python
@@ -125,6 +126,8 @@ class Run:
         folder = self._folder
         if self.path.is_file() and self.path != folder.last:
             raise UserError(f"Only a run's last checkpoint can go on. Start from this one with init_from={self.path}.")
+        if self.config["seeds"] and folder.results.exists():
+            raise UserError(f"{os.fspath(self)} is one of several seeds that train together. Go on with all of them.")
         if "run_dir" in values:
             raise UserError("A run goes on in its own folder. For a new one, call lightsac.train(init_from=run, ...).")
         self._objects = _train(None, words, values | {"run_dir": Run(folder.path)}, self._objects)._objects
@@ -134,17 +137,17 @@ class Run:
     def policy(self) -> TrainedPolicy:
         return self._saved.policy
 
-    @property
-    def model(self) -> Algorithm:
-        """The LightningModule, on the CPU."""
-        loaded = self._of_this_checkpoint()
-        if "model" not in loaded:
-            loaded["model"] = build.saved_model(checkpoints.read_one_run(self.path))
-        return loaded["model"]
+    def load_model(self) -> Algorithm:
+        """A new copy of the LightningModule, on the CPU. The run does not follow what is done to it."""
+        self._require_one_seed()
+        return build.saved_model(checkpoints.read_one_run(self.path))
 
     def q(self, observation: Any, action: Any, as_learned: bool = False) -> Any:
         """The discounted return that the critics expect, in the task's units, from raw observations and actions."""
-        return Algorithm.q(self.model, observation, action, as_learned=as_learned)
+        loaded = self._of_this_checkpoint()
+        if "model" not in loaded:
+            loaded["model"] = self.load_model()
+        return Algorithm.q(loaded["model"], observation, action, as_learned=as_learned)
 
     def evaluate(
         self,
@@ -167,15 +170,31 @@ class Run:
         if episodes is not None:
             settings["episodes"] = episodes
         saved = replace(self._saved, policy=TrainedPolicy(self.policy.actor))  # the caller's episode goes on
-        own_task = build.task_of_objects(resolve(self.config), self._objects) if self._objects.given else None
         with targets.from_file():
-            return evaluation.evaluate(saved, env, settings, seed, video, own_task)
+            return evaluation.evaluate(saved, env, settings, seed, video, self._task_of_objects(env))
 
     def export(self, out: str | os.PathLike | None = None, format: str | None = None, **options: Any) -> Path:
         """Writes the policy as a file that runs without lightsac. The ending of `out` gives the format."""
         from lightsac.policy.export import file
 
         return file.export(self.policy, Path(out or file.default_path(self.path, format)), format, **options).path
+
+    def _task_of_objects(self, other: Any) -> EnvFactory | None:
+        """The run's own task, where a checkpoint cannot describe it. `other` is what the evaluation changes."""
+        config = self._saved.about.get("config", {})
+        if self._objects.given:
+            return build.task_of_objects(resolve(config | {"seeds": None}), self._objects)
+        described = config.get("objects", {})
+        source = other.get("id") if isinstance(other, Mapping) else other
+        is_whole = not isinstance(source, str | None) or (isinstance(other, Mapping) and "wrappers" in other)
+        if "wrappers" in described and not is_whole:
+            raise UserError(
+                f"The task had wrappers that no file holds ({described['wrappers']}). Give them again, in Python: "
+                'evaluate(env={"id": ..., "wrappers": [...]}).'
+            )
+        if described.keys() & {"env", "eval_env"} and source is None:
+            raise UserError("The task was a Python object, which no file holds. Give it again, with env= or --env.")
+        return None
 
     @property
     def _folder(self) -> RunFolder:

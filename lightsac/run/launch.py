@@ -4,6 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lightsac.core.errors import UserError
+
+HOW_TO_GIVE = {
+    "env": "env=...",
+    "eval_env": 'eval={"env": ...}',
+    "wrappers": 'env={"wrappers": [...]}',
+    "train_wrappers": 'env={"train_wrappers": [...]}',
+    "callbacks": "callbacks=[...], which may be empty",
+}
+
 
 @dataclass(frozen=True)
 class Objects:
@@ -13,6 +23,16 @@ class Objects:
     data: Any = None  # a data frame, a dict of arrays or a Log
     callbacks: Sequence[Any] = ()
     loggers: Sequence[Any] = ()
+
+    def require(self, described: dict[str, str], run_dir: str) -> None:
+        """`described` is a config's `objects`. No file holds them, so a run must be given them again."""
+        held = self.given | ({"callbacks"} if self.callbacks else set())
+        for key in sorted(described.keys() - held):
+            if described[key]:
+                raise UserError(
+                    f"{run_dir} was given a Python object as its {key} ({described[key]}), which no file holds. Go on "
+                    f"in Python, and give it again: lightsac.load_run(...).train({HOW_TO_GIVE[key]})."
+                )
 
     @property
     def given(self) -> set[str]:

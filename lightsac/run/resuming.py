@@ -79,8 +79,8 @@ def _require_the_same_inputs(config: Config, launch: Launch, folder: RunFolder, 
         before = results.dataset.model_dump()
         now = build.dataset(config, None, before, build.spec_in(saved), launch.objects)
         require_same_data(folder, before, now.identity())
-    if config.objects and not launch.objects.given:
-        return
+    if any(config.objects.values()) and not (launch.objects.given or launch.objects.callbacks):
+        return  # its code is not at hand
     edited = code.changed_modules(results.code, code.code_of(config, launch.objects))
     if edited:
         raise OtherCode(

@@ -43,10 +43,11 @@ def require_resumable(stored: Config, wanted: Config, saved_step: int) -> None:
     changed = [key for key in before | now if before.get(key) != now.get(key) and not secrets.is_secret_name(key)]
     if changed:
         lines = "".join(f"  {key}: {before.get(key)} -> {now.get(key)}\n" for key in changed)
+        same = f" If it is the same task, pass objects={stored.objects}." if "objects.env" in changed else ""
         raise UserError(
             f"{wanted.run_dir} holds a run with other settings:\n{lines}"
-            "Only eval, log, logger, wandb, checkpoint, callbacks and compile may change, and steps may be anything "
-            "that the run has not passed. Use a new run_dir, with init_from to keep the weights."
+            "Only eval, log, logger, wandb, checkpoint, callbacks, compile and trainer.max_time may change, and steps "
+            f"may be anything that the run has not passed. Use a new run_dir, with init_from to keep the weights.{same}"
         )
 
 

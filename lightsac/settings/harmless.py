@@ -11,6 +11,7 @@ HARMLESS_KEYS = (
     "wandb",
     "checkpoint",
     "callbacks",
+    "objects.callbacks",
     "compile",
     "env.resume",
     "trainer.max_time",
@@ -35,5 +36,7 @@ FILE_KEYS = (
     "data.header_line",
     "data.encoding",
     "data.sheet",
+    "data.rules_off",
+    "data.cameras",
     "data.date_format",
 )

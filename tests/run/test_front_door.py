@@ -112,7 +112,10 @@ def test_a_users_class_and_callback_train_several_seeds():
     each = [x.results["return_mean"] for x in run.seeds.values()]
     assert run.results["return_mean"] == pytest.approx(np.mean(each)) and each[0] != each[1]
     assert run.metrics[["seed", "mine"]].to_numpy().tolist() == [[0, 1], [1, 1]] and counting.calls == 1
-    assert isinstance(run.seeds[1].model, Slow)
+    assert isinstance(run.seeds[1].load_model(), Slow)
+    assert run.seeds[1].evaluate()["return_mean"] == each[1]
+    with pytest.raises(lightsac.UserError, match="unexpected keyword argument 'g'"):
+        run.seeds[1].evaluate("env.kwargs.g=1")
     with pytest.raises(lightsac.UserError, match=r"run\.seeds\[0\]"):
         _ = run.policy
     with pytest.raises(lightsac.UserError, match="one of several seeds"):
@@ -150,3 +153,63 @@ def test_a_mistake_is_an_exception_and_writes_nothing(words, values, named):
     with pytest.raises(lightsac.UserError, match=named):
         lightsac.train("sac", *words, **{"env": "pendulum", "run_dir": "run"} | values)
     assert not list(Path().iterdir())
+
+
+class Bonus(gym.Wrapper):
+    def __init__(self, amounts):
+        super().__init__(gym.make("Pendulum-v1", max_episode_steps=3))
+        self.extra, self.calls, self.seen = amounts, 0, []
+
+    def step(self, action):
+        self.calls += 1
+        self.seen.append(action)
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward + np.sum(self.extra), *rest
+
+
+def scaled(factor):
+    return gym.wrappers.TransformReward(Bonus(0), lambda reward: factor * reward)
+
+
+def from_a_dict(amount):
+    settings = {"bonus": amount, "seed": np.random.default_rng().random()}
+    return lambda: Bonus(settings["bonus"])
+
+
+@pytest.mark.parametrize("make", [Bonus, lambda x: Bonus(np.array([x])), scaled, from_a_dict])
+def test_objects_that_differ_in_a_setting_are_different_tasks(make):
+    first = make(1)
+    run = lightsac.train("sac", *SHORT, env=first, steps=2)
+    run.train(env=first, steps=3).train(env=make(1))
+    with pytest.raises(lightsac.UserError, match=r"objects\.env"):
+        run.train(env=make(2))
+
+
+def test_wrappers_and_callbacks_that_no_file_holds_are_asked_for():
+    class Rate(lightning.Callback):
+        def __init__(self, rate):
+            self.rate = rate
+
+    task = {"id": "Pendulum-v1", "wrappers": [lambda env: gym.wrappers.TimeLimit(env, 3)]}
+    one, other = (lightsac.train("sac", *SHORT, env=task, steps=1, callbacks=[Rate(x)]) for x in (0.0, 0.1))
+    assert one.results["code"]["hash"] != other.results["code"]["hash"]
+    with pytest.raises(lightsac.UserError, match="wrappers that no file holds"):
+        lightsac.load_run(one).evaluate(env="Pendulum-v1")
+    assert lightsac.load_run(one).evaluate(env=task)["return_mean"] == one.results["return_mean"]
+    with pytest.raises(lightsac.UserError, match=r"callbacks \(Rate\)"):
+        lightsac.load_run(one).train(env=task, steps=2)
+    assert lightsac.load_run(one).train(env=task, steps=2, callbacks=[]).results["steps"] == 2
+
+
+def test_what_a_callback_has_frozen_stays_so_on_resuming():
+    class Freeze(lightning.Callback):
+        def on_train_batch_end(self, trainer, model, *_):
+            if trainer.global_step == 2:
+                model.policy.requires_grad_(False)
+                model.critic.eval()
+            self.modes = model.critic.training, model.policy.training
+
+    freeze, words = Freeze(), [*SHORT, "env=pendulum"]
+    resumed = lightsac.train("sac", *words, steps=25, callbacks=[freeze]).train(steps=28).train(steps=30)
+    assert freeze.modes == (False, True)
+    assert_same_training(resumed, lightsac.train("sac", *words, steps=30, callbacks=[Freeze()]))

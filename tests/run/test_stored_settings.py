@@ -11,6 +11,7 @@ import yaml
 
 import lightsac
 from lightsac.__main__ import main
+from lightsac.core import secrets
 from tests.helpers import SAC, TINY, assert_same_training, ends, results, train
 
 RIG = '''
@@ -153,3 +154,18 @@ def test_a_class_in_a_notebook_is_known_by_its_own_code(monkeypatch):
     with pytest.raises(lightsac.UserError, match=r"before __main__\.Mine changed"):
         lightsac.train(defined("{}"), *words)
     assert json.loads(Path("run/results.json").read_text())["steps"] == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("tcp://bob:hunter2@rig:502/a", "tcp://bob:???@rig:502/a"),
+        ("Server=rig;Password=hunter2;Port=1", "Server=rig;Password=???;Port=1"),
+        ("https://rig:8080/a@b?token=hunter2&n=1", "https://rig:8080/a@b?token=???&n=1"),
+    ],
+)
+def test_a_password_inside_an_address_is_withheld(typed, kept):
+    assert secrets.concealed({"address": typed}, []) == {"address": kept}
+    secrets.require_known({"address": typed})
+    with pytest.raises(lightsac.UserError, match="address is not stored"):
+        secrets.require_known({"address": kept})

@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from lightsac.core.keys import is_under
 from lightsac.core.migration.job_names import once_in_names
-from lightsac.core.secrets import is_secret_name
+from lightsac.core.secrets import is_secret_name, without_secrets
 from lightsac.run.compose.arguments import for_hydra, key_of
 from lightsac.settings.harmless import HARMLESS_KEYS
 
@@ -25,11 +25,11 @@ def job_folder(overrides: list[str], argv: list[str], sweep_folder: str) -> str:
         word.key_or_group for word in OverridesParser.create().parse_overrides(settings) if not word.is_sweep_override()
     }
     changeable = {key for key in fixed if is_under(key, (*HARMLESS_KEYS, "steps", "sweep")) or is_secret_name(key)}
-    naming = {key: value for key, value in values.items() if key not in changeable}
+    naming = {key: without_secrets(value) for key, value in values.items() if key not in changeable}
     root, name = Path(sweep_folder).expanduser(), _name(naming)
     if (root / name).exists():
         return name
-    left_out = {key: value for key, value in values.items() if key in changeable}
+    left_out = {key: value for key, value in values.items() if naming.get(key) != value}
     return _earlier_folder(root, naming, left_out) or name
 
 

@@ -13,3 +13,4 @@ def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> None:
     about["rewards"] = {"return_spread": None, "endings": [True, True]}
     if "training" in about:  # a user's code was compiled unasked, and a run keeps to its path
         about["training"]["opted_in"] = bool(about["training"]["compiled"])
+        about["training"]["switches"] = {}

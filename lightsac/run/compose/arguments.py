@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from lightsac.core.errors import UserError
-from lightsac.core.secrets import WITHHELD, is_secret_name
+from lightsac.core.secrets import WITHHELD, is_secret_name, without_secrets
 
 NEW_RUN_DIR = "LIGHTSAC_NEW_RUN_DIR"  # the default of run_dir, which child processes inherit
 PATH_KEYS = ("run_dir", "init_from", "data.path")
@@ -81,4 +81,4 @@ def _rewritten(argument: str, sweeping: bool) -> str:
 
 def without_secret(argument: str) -> str:
     left, _, value = argument.partition("=")
-    return f"{left}={WITHHELD}" if is_secret_name(key_of(argument)) and "${" not in value else argument
+    return f"{left}={WITHHELD}" if is_secret_name(key_of(argument)) and "${" not in value else without_secrets(argument)

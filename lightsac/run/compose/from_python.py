@@ -17,7 +17,7 @@ from lightsac.core.keys import merged
 from lightsac.core.paths import CONF, config_options
 from lightsac.core.targets import name_of
 from lightsac.datasets.sources.lookup import find_source
-from lightsac.run import code
+from lightsac.run import likeness
 from lightsac.run.compose import arguments, defaults, mistakes
 from lightsac.run.compose.request import config_of
 from lightsac.run.config import Config
@@ -44,6 +44,10 @@ def config_of_call(
     call = Call(list(words), {key: _plain(value) for key, value in values.items()}, held)
     if arguments.is_sweep(call.words):
         raise UserError("A sweep runs from the command line. In Python, call lightsac.train in a loop, or give seeds.")
+    if twice := {arguments.key_of(word) for word in words} & {
+        key for key, x in values.items() if not isinstance(x, Mapping)
+    }:
+        raise UserError(f"{min(twice)} is given as a word and as a keyword. Give it once.")
     _take_run_dir(call)
     _take_algorithm(call, algo)
     _take_environment(call)
@@ -142,20 +146,20 @@ def _take_environment(call: Call) -> None:
         keys = dict(env) if isinstance(env, Mapping) else {"id": env}
         if not isinstance(keys.get("id"), str | None):
             call.objects = replace(call.objects, env=keys.pop("id"))
-            described["env"] = code.described(call.objects.env)
+            described["env"] = likeness.described(call.objects.env)
         for key in WRAPPER_KEYS:
             if any(callable(x) and not isinstance(x, type) for x in keys.get(key, ())):
                 wrappers = keys.pop(key)
                 call.objects = replace(call.objects, wrappers=call.objects.wrappers | {key: wrappers})
-                described[key] = ", ".join(code.described(x) if callable(x) else str(x) for x in wrappers)
+                described[key] = ", ".join(likeness.described(x) if callable(x) else str(x) for x in wrappers)
         call.values["env"] = keys
     evaluation = call.values.get("eval")
     if isinstance(evaluation, Mapping) and not isinstance(evaluation.get("env"), Mapping | str | None):
         call.objects = replace(call.objects, eval_env=evaluation["env"])
         call.values["eval"] = {key: value for key, value in evaluation.items() if key != "env"}
-        described["eval_env"] = code.described(call.objects.eval_env)
+        described["eval_env"] = likeness.described(call.objects.eval_env)
     if described:
-        call.values["objects"] = described
+        call.values["objects"] = described | call.values.get("objects", {})
 
 
 def _take_data(call: Call) -> None:
@@ -185,6 +189,9 @@ def _take_lightning_objects(call: Call) -> None:
         made: Any = {held_as: [x for x in listed if not isinstance(x, Mapping | str)]}
         call.objects = replace(call.objects, **made)
         del call.values[key]
+        if key == "callbacks":
+            names = ", ".join(type(callback).__name__ for callback in call.objects.callbacks)
+            call.values["objects"] = {"callbacks": names} | call.values.get("objects", {})
         if named and key == "callbacks":
             call.words.append(f"callbacks=[{','.join(map(str, named))}]")
         elif named:
