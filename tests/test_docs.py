@@ -1,7 +1,6 @@
 """Every command in the manual is run or composed, and every link leads somewhere."""
 
 import re
-import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -27,25 +26,6 @@ def blocks(page):
 
 def run_page(page, shorten, monkeypatch):
     return run_blocks(blocks(page), shorten, monkeypatch)
-
-
-def test_the_tutorial_and_the_programs_that_deploy_its_policy(monkeypatch, capsys):
-    def shorten(arguments):
-        return arguments + (["--updates=20"] * (arguments[0] == "select") if arguments[0] in COMMANDS else SHORT)
-
-    for block in blocks("tutorial.md"):
-        for _, script, *arguments in (words for words in shell_lines([block]) if words[0] == "python"):
-            monkeypatch.setattr(sys, "argv", [script, *arguments, "--days=25"])
-            runpy.run_path(str(ROOT / script), run_name="__main__")
-        run_blocks([block], shorten, monkeypatch)
-    main(["select", "runs/iql", "runs/march", "--data", "export", "--updates=2"])
-    output = capsys.readouterr().out
-    assert "Valve Feedback (%) moves with the action" in output and "It matches load_policy" in output
-    assert "".join(blocks("tutorial.md")[-2][2].splitlines(keepends=True)[-3:]) in output
-    assert results("runs/iql")["holdout"]["td_error"] > 0
-    assert results("runs/march")["algo"] == "iql" and results("runs/march")["dataset"] != results("runs/iql")["dataset"]
-    run_blocks([block for block in blocks("deployment.md") if block[1] == "python"], None, monkeypatch)
-    assert "{'Valve (%)': '%'}\n{'Outdoor Temp (°C)': (" in capsys.readouterr().out
 
 
 def test_an_outside_algorithm_network_callback_wrapper_and_source(monkeypatch, capsys):

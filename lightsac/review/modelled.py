@@ -11,6 +11,7 @@ from lightsac.core.codec import Codec
 from lightsac.identification.plant import Plant
 from lightsac.identification.record import Record
 from lightsac.identification.simulation import Simulation
+from lightsac.identification.steady import steadied
 from lightsac.policy.actor import Actor
 from lightsac.policy.names import Signal, signals
 from lightsac.review.rows import Rows
@@ -39,6 +40,7 @@ class Modelled:
         self.spec = training.spec
         self.plant = Plant(Record(self.spec, [training.steps]))
         self.models = self.plant.models(MEMBERS)
+        self.steady_models = steadied(self.models)  # for what other actions would have done
         no_endings = torch.zeros_like(later.steps.terminated)  # a trip in the later log only ends a stretch
         self.later = Record(self.spec, [later.steps._replace(terminated=no_endings)], self.record)
         self.moved = [signal for signal in signals(self.spec, "observation") if self.plant.moved[signal.column]]
@@ -72,7 +74,7 @@ class Modelled:
         steps = int(np.clip(record.usual_length // 2, 1, RESPONSE))
         starts, paths = _starts(record, steps, self.plant.history.actions, 32), []
         for offset in (0, size / (radius or 1)):
-            simulation = Simulation(self.models, starts)
+            simulation = Simulation(self.steady_models, starts)
             for _ in range(steps):
                 simulation.step(simulation.logged_action + offset * np.eye(self.spec.action_size)[action])
             paths.append(simulation.observations().mean(2))
@@ -80,7 +82,7 @@ class Modelled:
 
     def in_charge(self, actor: Actor, state: Tensor, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """The readings and the actions [step, member, any], had the policy taken over at the first of `rows`."""
-        simulation, rng = Simulation(self.models, np.array([rows.start]), self.later), np.random.default_rng(0)
+        simulation, rng = Simulation(self.steady_models, np.array([rows.start]), self.later), np.random.default_rng(0)
         state, readings, actions = state.expand(1, MEMBERS, -1), [], []
         for _ in range(rows.start, rows.stop):
             readings.append(simulation.observation[:, 0])
