@@ -107,7 +107,7 @@ class Controller:
 
     def _readings(self, observation: Any, mask: Any, applied: Any, rows: int) -> list[Any]:
         if not self.spec.names:
-            return [observation] if self.batched else [take(observation, np.intp(row)) for row in range(rows)]
+            return [observation] if self.batched else [take(observation, np.array(row)) for row in range(rows)]
         columns = self._columns(observation, "observation")
         if applied is not None:
             columns |= self._columns(applied, "action")

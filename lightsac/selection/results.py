@@ -76,13 +76,10 @@ class Comparison:
         expected, logged = self.policies[name].violations, self.log_violations
         if expected is None or logged is None:
             return []
-        kinds = (("limit", expected.limits, logged.limits), ("rate", expected.rates, {}))
-        return [
-            f"the {kind} of {column} in {share:.1%} of steps"
-            for kind, shares, before in kinds
-            for column, share in shares.items()
-            if share > before.get(column, 0) + TOLERATED_SHARE
-        ]
+        limits = [(x, share) for x, share in expected.limits.items() if share > logged.limits[x] + TOLERATED_SHARE]
+        rates = [(x, share) for x, share in expected.rates.items() if share > TOLERATED_SHARE]
+        kinds = {"limit": limits, "rate": rates}
+        return [f"the {kind} of {x} in {share:.1%} of steps" for kind, broken in kinds.items() for x, share in broken]
 
     def rivals(self, name: str) -> list[str]:
         """The policies that could be chosen instead, and that the log cannot tell from this one."""

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import lightsac
+from lightsac.datasets.dataset import Dataset
+from lightsac.selection.candidates import Controller
 from lightsac.selection.fitted_q import fqe
 from lightsac.selection.output import Selection
 from tests.helpers import make_log
@@ -139,3 +141,9 @@ def test_images_and_mixed_actions_give_finite_numbers_and_no_verdict():
     found = compared(random_log(kwargs={"observation": "image", "action": "hybrid"}, size=250), {"it": act}, updates=10)
     json.dumps(Selection("", GAMMA, found).to_dict(), allow_nan=False)
     assert "holds images" in found.problems[0] and found.recommended is None
+
+
+def test_a_plain_function_gets_one_observation_at_a_time_from_a_log_without_names():
+    log = tank_log(noisy(0.5), steps=300)
+    controller = Controller(lambda state: 2 * float(state[0]), Dataset(log).spec, "it")
+    np.testing.assert_allclose(controller.act(log.observation), 2 * log.observation[:, :1])

@@ -34,7 +34,7 @@ def stressed(models: Models) -> Models:
     history, other = models.history, copy.copy(models)
     means = np.arange(history.means.stop - len(RATES) * history.acted, history.means.stop)
     places = np.append(np.arange(history.action.start, history.means.start), means).reshape(-1, history.acted)
-    factors = np.resize(np.float32(SUSTAINED_FACTORS), models.members)[:, None, None]
+    factors = np.resize(np.array(SUSTAINED_FACTORS, np.float32), models.members)[:, None, None]
     other.linear = models.linear.copy()
     other.linear[:, places[-1]] += (factors - 1) * models.linear[:, places].sum(1)
     other.residual = other.residuals(models.record)

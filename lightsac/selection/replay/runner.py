@@ -93,8 +93,8 @@ class Runner:
         rewards = np.stack([x.rewards(self.plant.reward) for x in simulations]) + np.swapaxes(corrections, 0, 1)
         beyond = np.stack([simulation.beyond_log() for simulation in simulations])
         violations = self._violations(np.stack([x.observations() for x in simulations]), np.stack(actions, 1))
-        shares = [self._means(x) for x in (beyond > OUTSIDE, beyond > FAR, np.stack(sustained, 1))]
-        return Outcome(self._rewards(rewards), *shares, violations)
+        outside, far, held = map(self._means, (beyond > OUTSIDE, beyond > FAR, np.stack(sustained, 1)))
+        return Outcome(self._rewards(rewards), outside, far, held, violations)
 
     def _means(self, values: Any) -> np.ndarray:
         """Of [form, step, member, chain]."""
