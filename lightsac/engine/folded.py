@@ -34,10 +34,12 @@ def serves(critic: nn.Module, count: int) -> bool:
         return False
     if torch.is_autocast_enabled("cpu") or not all(x.is_cpu and x.dtype == torch.float32 for x in weights_of(critic)):
         return False
-    *hidden, outputs = (layer.weight.shape[2] for layer in critic.mlp.layers)
-    if len(hidden) < 2 or len(set(hidden)) > 1 or hidden[0] % BLOCK or outputs != 1:
+    shapes, depth = [x.shape for x in weights_of(critic)], len(critic.mlp.layers) - 1
+    members, inputs, width = shapes[0]
+    expected = [(members, rows, width) for size in (inputs, *[width] * (depth - 1)) for rows in (size, 1)]
+    if depth < 2 or width % BLOCK or shapes != [*expected, (members, width, 1), (members, 1, 1)]:
         return False
-    return native.instructions() is not None and is_faster(hidden[0], len(hidden), critic.continuous, count)
+    return native.instructions() is not None and is_faster(width, depth, critic.continuous, count)
 
 
 def is_faster(width: int, depth: int, action_size: int, count: int) -> bool:
@@ -53,7 +55,7 @@ def weights_of(critic: Any) -> list[Tensor]:
 
 def q_of_each(features: Tensor, actions: Tensor, weights: Sequence[Tensor]) -> Tensor:
     """[run, state, feature], [run, state, count, action] -> [critic, run, state, count, 1]"""
-    if actions.requires_grad or actions.dtype != torch.float32:
+    if actions.requires_grad or actions.dtype != torch.float32 or features.shape[:-1] != actions.shape[:2]:
         return plain_q(features, actions, weights)
     return Folded.apply(actions.contiguous(), features, *weights)
 
