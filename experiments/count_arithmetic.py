@@ -17,7 +17,7 @@ from lightsac.nets import kernels
 OBSERVATIONS, ACTIONS = 11, 3
 SIMBA = {"trunk": lightsac.Simba, "policy_hidden": [128], "critic_hidden": [512, 512]}
 CASES = [
-    *((name, {}) for name in ("SAC", "TQC", "CrossQ", "FlashSAC", "DEMMESAC", "BC", "TD3BC", "IQL", "ReBRAC")),
+    *((name, {}) for name in ("SAC", "TD3", "TQC", "CrossQ", "FlashSAC", "DEMMESAC", "BC", "TD3BC", "IQL", "ReBRAC")),
     *(("CQL", {"bc_steps": 0}), ("CalQL", {}), ("EDAC", {}), ("FQL", {}), ("SAC", {"net": SIMBA})),
 ]
 

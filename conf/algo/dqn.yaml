@@ -37,11 +37,11 @@ algo:
   # The size of the Q ensemble.
   critics: 1
   # The rate at which target networks follow (Polyak averaging).
-  tau: 0.005
+  tau: 0.02
   # The updates between two such averagings.
   target_interval: 1
   # The rewards that a TD target sums before it bootstraps.
-  n_step: 1
+  n_step: 3
   # Environment steps per update. 0.25 is four updates a step.
   steps_per_update: 4.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
@@ -56,3 +56,6 @@ algo:
   final_epsilon: 0.05
   # The steps after `learning_starts` over which that share falls from 1.
   exploration_steps: 50000
+net:
+  # The widths of the hidden layers of every network.
+  hidden: [128, 128]

@@ -51,6 +51,7 @@ class Algorithm(UpdateModule):
             targets.allow(settings)
         self.spec = spec if isinstance(spec, Spec) else Spec.from_dict(spec)
         self.settings = parse(self.Settings, settings, "algo")
+        self._take_settings(job.for_spaces(self.settings, self.settings.model_fields_set, self.spec))
         self.features = set(self._features_in_use())
         self.require([])
         self.save_hyperparameters(

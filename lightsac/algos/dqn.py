@@ -1,8 +1,10 @@
 """Deep Q-networks, with switches for double Q-learning, a dueling head and quantile regression."""
 
+from typing import Annotated
+
 import torch
 import torch.nn.functional as F
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from lightsac.algos import losses
@@ -18,13 +20,20 @@ from lightsac.nets.ensemble import body
 from lightsac.nets.heads import target_of
 from lightsac.settings.algo import OffPolicySettings
 from lightsac.settings.net import Net
-from lightsac.settings.options import Count, Fraction, Positive
+from lightsac.settings.options import Count, Fraction, Layers, Positive
+
+
+class DQNNet(Net):
+    hidden: Layers = (128, 128)
 
 
 class DQNSettings(OffPolicySettings):
+    net: DQNNet = DQNNet()
     batch_size: Count = 128
     lr: Positive = 1e-3
     critics: Count = 1
+    tau: Annotated[Fraction, Field(gt=0)] = 0.02
+    n_step: Count = 3
     steps_per_update: Positive = 4.0
     double: bool = True
     """The network that learns picks the next action, and the target network values it (arXiv:1509.06461)."""

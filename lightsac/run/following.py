@@ -42,6 +42,8 @@ class Request:
             capacity = rules.replay_capacity(spec, config.replay.capacity)
             if capacity < config.replay.capacity:
                 chosen["replay.capacity"] = capacity
+        if config.init_from and "algo" not in config.choices:  # it has inherited the algorithm's settings
+            return chosen
         settings = parse(config.algorithm.Settings, config.settings, "algo")
         fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
         actions = steps / config.env.action_repeat if config.acts else steps

@@ -58,18 +58,30 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = _short_run_on_a_log(job.steps)
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
+    elif method == "SAC" and job.acts and job.spec and not job.spec.continuous and job.steps < LONG_RUN:
+        wanted = {"lr": 1e-3, "tau": 0.02}
     elif method == "DQN":
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
+    if job.spec:
+        wanted |= for_spaces(settings, fixed, job.spec)
     return {key: value for key, value in wanted.items() if key not in fixed and values.get(key, value) != value}
+
+
+def for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Spec) -> dict[str, Any]:
+    """The entropy of a choice is never negative, so in SAC's TD target it would pay for not ending the episode."""
+    if type(settings).__name__ != "SACSettings" or spec.continuous or {"alpha", "learn_alpha"} & {*fixed}:
+        return {}
+    wanted = {"alpha": 0.01, "backup_entropy": False, "discrete_entropy_scale": 0.7}
+    return {key: value for key, value in wanted.items() if key not in fixed}
 
 
 def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
     """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
     left_open = type(settings).model_fields.keys() - settings.model_fields_set
     keys = [*ALGORITHM_KEYS]
-    if "rollout" in saved and "lr" in left_open:
+    if type(settings).__name__ == "PPOSettings" and "lr" in left_open:
         keys += ["lr", "critic_lr", "epochs", "max_grad_norm"]
     return {key: saved[key] for key in keys if key in left_open and key in saved}
 

@@ -174,7 +174,7 @@ def test_the_hybrid_value_subtracts_both_log_probabilities():
 def test_a_branch_aims_at_a_share_of_its_legal_entropy():
     model, batch = model_and_batch("SAC", {"action": "discrete", "mask": "lenient"})
     model.temperature.loss(batch, torch.zeros(1, 32, 1))["loss"].backward()
-    assert -model.temperature.log_alpha.grad.item() == pytest.approx(0.2 * math.log(2))
+    assert -model.temperature.log_alpha.grad.item() == pytest.approx(0.7 * math.log(2))
 
 
 def test_importance_weights_scale_only_the_critics_error():

@@ -58,7 +58,7 @@ def config(algo, features):
     if {"offline", "mix"} & set(features):
         raw["data"] = {"_target_": "tests.tasks.random_log", "env": task, "kwargs": shape, "size": 24}
     if algo == "dqn":
-        raw["algo"]["steps_per_update"] = 1
+        raw["algo"] |= {"steps_per_update": 1, "n_step": 1}
     if algo == "ppo":
         raw["algo"]["rollout"] = 16
     elif "offline" not in features:

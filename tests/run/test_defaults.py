@@ -116,3 +116,12 @@ def test_a_model_goes_on_with_the_rollout_of_its_checkpoint():
     rollout, updates = trained(50)
     assert trained(400, ckpt_path="last.ckpt") == (rollout, 400 // rollout)
     assert updates == 50 // rollout > 0
+
+
+def test_sac_with_choices_gets_no_bonus_for_staying_alive():
+    spec = online("FrozenLake-v1").spec
+    config = config_of("algo=sac env.id=FrozenLake-v1")
+    config.follow_the_job(spec)
+    for settings in (config.algo, dict(lightsac.SAC(spec).settings)):
+        assert (settings["alpha"], settings["backup_entropy"]) == (0.01, False)
+    assert lightsac.SAC(spec, alpha=0.2).settings.backup_entropy
