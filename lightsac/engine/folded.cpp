@@ -76,17 +76,18 @@ void transpose(const float* from, long from_stride, float* to, long to_stride, l
 template <long ROWS>
 class Sparse {
  public:
-  struct Term { int column; float values[ROWS]; };
+  struct Term { int offset; float values[ROWS]; };  // the offset of the column's row in the other factor
   long groups = 0;
 
-  Sparse(long rows, long columns) : terms((rows / ROWS + 1) * columns), starts(rows / ROWS + 2, terms.data()) {}
+  Sparse(long rows, long columns, const Matrix& like)
+      : stride(like.stride), terms((rows / ROWS + 1) * columns + AT_ONCE), starts(rows / ROWS + 2, terms.data()) {}
   const Term* begin(long group) const { return starts[group]; }
   const Term* end(long group) const { return starts[group + 1]; }
   void clear() { groups = 0, next = terms.data(); }
   void end_group() { starts[++groups] = next; }
 
   void add(long column, float value) {
-    next->column = column;
+    next->offset = column * stride;
     UNROLL for (long r = 0; r < ROWS; r++) next->values[r] = value;
     next++;
   }
@@ -94,22 +95,28 @@ class Sparse {
   // Adds the columns of x's rows from `row` on in which `pattern`, which has one row or as many, is not zero.
   void add_where(Matrix& x, long row, const float* pattern, long pattern_rows) {
     const float* from = x[row];
-    const long stride = x.stride;
     Term* term = next;
     for (long block = 0; block < x.width; block += BLOCK) {
       uint64_t bits = 0;
       for (long r = 0; r < pattern_rows; r++) bits |= nonzero(pattern + r * stride + block);
-      for (; bits; bits &= bits - 1, term++) {
-        const long column = block + __builtin_ctzll(bits);
-        term->column = column;
-        UNROLL for (long r = 0; r < ROWS; r++) term->values[r] = from[r * stride + column];
-      }
+      // A fixed number at a time spares a mispredicted branch. Those past the end are written over later.
+      Term* const last = term + __builtin_popcountll(bits);
+      do {
+        UNROLL for (long k = 0; k < AT_ONCE; k++, term++, bits &= bits - 1) {
+          const long column = block + _tzcnt_u64(bits);  // with no bit left, one of the spare cache line
+          term->offset = column * stride;
+          UNROLL for (long r = 0; r < ROWS; r++) term->values[r] = from[r * stride + column];
+        }
+      } while (bits);
+      term = last;
     }
     next = term;
   }
   void add_nonzero(Matrix& x, long row) { add_where(x, row, x[row], ROWS); }
 
  private:
+  static constexpr long AT_ONCE = 6;
+  const long stride;
   std::vector<Term> terms;
   std::vector<Term*> starts;
   Term* next = terms.data();
@@ -130,7 +137,7 @@ void multiply(const Sparse<ROWS>& x, Matrix& weights, Matrix& out, long first = 
     for (long group = 0; group < x.groups; group++, to += ROWS * stride) {
       Vector sums[ROWS][VECTORS] = {};
       for (auto term = x.begin(group); term != x.end(group); term++) {
-        const float* row = from + term->column * stride;
+        const float* row = from + term->offset;
         UNROLL for (long r = 0; r < ROWS; r++)
           UNROLL for (long v = 0; v < VECTORS; v++) sums[r][v] += term->values[r] * at(row + v * LANES);
       }
@@ -155,7 +162,7 @@ void add_transposed_product(const Sparse<ROWS>& x, Matrix& y, Matrix& out) {
         UNROLL for (long v = 0; v < VECTORS; v++) held[r][v] = at(from + r * stride + v * LANES);
       for (auto next = x.begin(group); next != x.end(group); next++) {
         const auto term = *next;
-        float* row = to + term.column * stride;
+        float* row = to + term.offset;
         UNROLL for (long v = 0; v < VECTORS; v++) {
           Vector sum = at(row + v * LANES);
           UNROLL for (long r = 0; r < ROWS; r++) sum += term.values[r] * held[r][v];
@@ -219,8 +226,8 @@ void forward(const Sizes& n, const Forward& io, long member, long piece) {
   const float* last = io.last + member * width;
   Matrix linear(size + 1, width), at_mean(1, width), h(count, width);
   std::vector<float> mean(size);
-  Sparse<1> differences(count, width + size + 1);
-  Sparse<GROUP> dense(count + size + 1, width + 1);
+  Sparse<1> differences(count, width + size + 1, h);
+  Sparse<GROUP> dense(count + size + 1, width + 1, h);
 
   for (long state = n.start_of(piece); state < n.start_of(piece + 1); state++) {
     const long place = member * n.states + state;
@@ -319,8 +326,8 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
   float* dbiases = io.dbiases + task * n.squares * width;
   Matrix first(size, width), dfirst(size, width), h(CHUNK, width), gradient(CHUNK, width);
   first.read(0, size, io.first + member * size * width);
-  Sparse<1> inputs(CHUNK, size), flips(CHUNK, width);
-  Sparse<GROUP> dense(CHUNK, width);
+  Sparse<1> inputs(CHUNK, size, h), flips(CHUNK, width, h);
+  Sparse<GROUP> dense(CHUNK, width, h);
   const long from = member * n.states + n.start_of(piece), to = member * n.states + n.start_of(piece + 1);
   for (float* sums : {io.weighted, io.dbase}) memset(sums + from * width, 0, (to - from) * width * sizeof(float));
   memset(dbiases, 0, n.squares * width * sizeof(float));

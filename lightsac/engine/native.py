@@ -16,7 +16,7 @@ from lightsac.core.paths import atomic_write
 from lightsac.engine.inductor import cache_folder
 
 FLAGS = ("-std=c++17", "-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
-AVX2 = ("-mavx2", "-mfma", "-mbmi")
+AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mpopcnt")
 INSTRUCTIONS = {"AVX2": AVX2, "AVX512": (*AVX2, "-mavx512f")}
 DIGEST = hashlib.sha256().digest_size
 
