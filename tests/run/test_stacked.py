@@ -124,8 +124,9 @@ def test_jobs_that_cannot_stack_run_in_turn_and_say_why(capsys):
     output = said(capsys)
     assert "by itself, because algo.diversity_weight decides a branch in edac.py" in output
     assert "2 jobs train together" in output
-    train(*STACKED, *SAC, "algo.critics=1,2", "steps=22", run_dir="sizes")
-    assert "The jobs differ in algo.critics" in said(capsys)
+    with pytest.raises(SystemExit):
+        train(*STACKED, *SAC, "algo.critics=0,1,2", "steps=22", run_dir="sizes")
+    assert "The jobs differ in algo.critics" in (output := said(capsys)) and "was refused: algo.critics=0" in output
     assert {results(job)["status"] for job in jobs("run") + jobs("sizes")} == {"finished"}
 
 

@@ -36,8 +36,7 @@ class Job:
         if hydra_config.mode == RunMode.MULTIRUN:
             name = job_folder(list(hydra_config.overrides.task), self.argv, str(composed.run_dir))
             if hydra_config.launcher._target_ == stacked.TARGET:
-                config = config_of(composed, hydra_config, job_folder=name)
-                return stacked.Planned(name, config, self._launch(composed, in_sweep=True))
+                return self._plan(composed, hydra_config, name)
             with sweep.as_job(name, hydra_config):
                 return self._train(composed, hydra_config, name)
         try:
@@ -52,6 +51,13 @@ class Job:
             config = config_of(composed, hydra_config, job_folder=job_name)
             from lightsac.run import job  # with PyTorch, which a mistyped key need not wait for
         return job.run(config, self._launch(composed, in_sweep=bool(job_name)))
+
+    def _plan(self, composed: DictConfig, hydra_config: Any, job_name: str) -> stacked.Planned:
+        launch = self._launch(composed, in_sweep=True)
+        try:
+            return stacked.Planned(job_name, config_of(composed, hydra_config, job_folder=job_name), launch)
+        except Exception as error:
+            return stacked.Planned(job_name, error, launch)
 
     def _launch(self, composed: DictConfig, in_sweep: bool) -> Launch:
         words = ["lightsac", *map(arguments.without_secret, self.argv)]

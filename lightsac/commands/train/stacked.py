@@ -9,7 +9,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus, run_job, setup_globals
+from hydra.core.utils import JobReturn, run_job, setup_globals
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, open_dict
@@ -33,7 +33,7 @@ class Planned(NamedTuple):
     """What a job returns on its first pass."""
 
     name: str
-    config: Config
+    config: Config | Exception  # which is raised when the job's turn comes
     launch: Launch
 
 
@@ -56,19 +56,17 @@ class StackedLauncher(Launcher):
         unwatched = replace(self.context, callbacks=Callbacks())
         with activity("Reading the jobs' settings"):
             configs = [self._composed(words, number) for number, words in enumerate(job_overrides, initial_job_idx)]
-            first_pass = [_through_hydra(self.task_function, config, unwatched) for config in configs]
+            plans = [_through_hydra(self.task_function, config, unwatched).return_value for config in configs]
             from lightsac.run.stack.groups import Job  # with PyTorch
             from lightsac.run.stack.sweep import StackedSweep
 
-        plans = {index: x.return_value for index, x in enumerate(first_pass) if x.status == JobStatus.COMPLETED}
-        jobs = {index: Job(plan.config, plan.launch) for index, plan in plans.items()}
+        jobs = {index: Job(x.config, x.launch) for index, x in enumerate(plans) if isinstance(x.config, Config)}
         stacks = StackedSweep(list(jobs.values()), self.max_jobs)
 
         def train(index: int, _: DictConfig) -> float:
-            if index not in plans:  # it is refused again, and this time says why
-                with sweep.as_job(" ".join(first_pass[index].overrides or ()), HydraConfig.get()):
-                    return first_pass[index].return_value
             with sweep.as_job(plans[index].name, HydraConfig.get()):
+                if index not in jobs:
+                    raise plans[index].config
                 return stacks.run(jobs[index])
 
         return [_through_hydra(partial(train, index), config, self.context) for index, config in enumerate(configs)]

@@ -119,7 +119,7 @@ class StackCheckpointIO(AtomicCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         alive = dict(self.recorder.alive())
         places = [place | {"failed": run not in alive} for run, place in enumerate(self.places)]
-        staged = {run: record.folder.last.with_name(".next.ckpt") for run, record in alive.items()}
+        staged = {run: record.folder.last.with_name(".last.ckpt.next") for run, record in alive.items()}
         try:
             for run, record in alive.items():
                 own = record.stamp(self._of_job(checkpoint, run))

@@ -54,6 +54,7 @@ class Job:
 def why_alone(job: Job) -> str | None:
     config, trainer = job.config, job.config.trainer
     reasons = {
+        f"{config.algo['name']} cannot be stacked": "seeds" not in config.algorithm.supports,
         "seeds=[...] is a stack of its own. Sweep over seed instead": config.seeds,
         "a callback would act on the whole stack": any(config.callbacks.values()),
         "a Lightning logger would get the whole stack": any(not isinstance(x, str) for x in config.loggers),

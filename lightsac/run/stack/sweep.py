@@ -74,11 +74,13 @@ class StackedSweep:
         parts = groups.grouped(jobs, sides.get)
         if len(parts) == 1:
             parts = [[job] for job in jobs]
-        notice(f"These {len(jobs)} jobs cannot train together, because {error}. They go on in {len(parts)} groups.")
+        how = "in turn" if len(parts) == len(jobs) else f"in {len(parts)} groups"
+        notice(f"These {len(jobs)} jobs cannot train together, because {error}. They go on {how}.")
         _say_what_is_lost(jobs)
         for part in parts:
-            self.waiting += self._plan(part, str(error)) if len(part) > 1 else []
-            if len(part) == 1:
+            if len(part) > 1:
+                self.waiting += self._plan(part, str(error))
+            else:
                 self.alone[part[0]] = str(error)
 
 
