@@ -71,7 +71,7 @@ def dataset(
     secrets.require_known(config.data, "data")
     objects = objects or Objects()
     source, given = locate(config.data, "data")
-    settings = parse(source_arguments(source), given, "data")
+    settings: Any = parse(source_arguments(source), given, "data")
     arguments = {key: value for key, value in settings if key not in DataUse.model_fields}
     takes_spaces = objects.data is not None or "spaces" in inspect.signature(source).parameters
     if takes_spaces and task is None and (objects.env is not None or config.env.id):

@@ -68,14 +68,14 @@ def assert_close_checkpoints(one, other):
     "words",
     [
         [*SAC, "env.count=2", "algo.n_step=3", "replay.prioritized=true", "replay.capacity=24", "algo.gamma=0.5,0.9"],
-        [*SAC, "algo.lr=1e-3,1e-2", "algo.lr_decay=cosine", "algo.reward_scale=1,3"],
+        [*SAC, "algo.lr=1e-3,1e-2", "algo.lr_decay=cosine", "algo.reward_scale=${algo.lr}"],
         ["algo=sac", GOALS, *TINY, "learning_starts=20", "replay.hindsight=future", "seed=3,4"],
         ["algo=cql", RANDOM_LOG, *TINY, "algo.bc_steps=5", "algo.penalty_temperature=0.3,2"],
     ],
     ids=["replay", "rates", "hindsight", "offline"],
 )
 def test_each_job_has_the_folder_that_it_would_have_had_alone(words, capsys):
-    words = [*words, "steps=30", "log.every=5"]
+    words = [*words, "steps=30", "log.every=5", "eval.max_steps=10"]
     train(*STACKED, *words, run_dir="together")
     assert "jobs train together" in (output := said(capsys)) and "cannot" not in output
     train("-m", *words, run_dir="alone")

@@ -41,9 +41,9 @@ def fit_stack(stack: Sequence[Job | None]) -> None:
         parts = _checked_parts(configs, first)
         resuming.require_same_data(first.folder, saved and saved["run"]["dataset"], parts.about.dataset)
         records = []
-        for job, own in zip(stack, configs, strict=True):
+        for member, own in zip(stack, configs, strict=True):
             about = replace(parts.about, group=build.group_of(own, parts.data))
-            records.append(Record((job or first).folder, about, own, own.seed))
+            records.append(Record((member or first).folder, about, own, own.seed))
         recorder = fit.recorder_for(config, first.folder, records, saved)
         recorder.is_a_sweep, recorder.stand_ins = True, {place for place, job in enumerate(stack) if job is None}
         recorder.health.names = [record.folder.path.name for record in records]
