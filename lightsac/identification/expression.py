@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -103,6 +104,9 @@ class Expression:
     def _column(self, name: str, shift: int, within: tuple[str, ...]) -> Term:
         self.reach = max(self.reach, abs(shift))
         if name in self.observed:
+            if name in self.derived and not self.derived[name]["replaces"]:
+                with suppress(NotDifferentiable):  # its expression is exact, and a model of it is not
+                    return self._derived(name, shift, within)
             value = self._observed_value(self.observed[name])
             return lambda observation, _: value(_shifted(observation, shift))
         if name in self.acted:
@@ -111,6 +115,9 @@ class Expression:
             return lambda _, action: _shifted(action[..., at], shift + 1) * radius + middle
         if name not in self.derived or name in within:
             raise NotDifferentiable(f"reads {name}, which is neither observed nor an action")
+        return self._derived(name, shift, within)
+
+    def _derived(self, name: str, shift: int, within: tuple[str, ...]) -> Term:
         sql = f"SELECT {self.derived[name]['expression']}"
         statement = json.loads(scalar("json_serialize_sql(sql)", sql=sql))["statements"][0]
         return self._term(statement["node"]["select_list"][0], shift, (*within, name))

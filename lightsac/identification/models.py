@@ -16,6 +16,7 @@ WORTH_A_VALUE = 2e-5  # the share of the error that each value more in the state
 WORTH_UNITS = 0.03  # and the share that learned units must remove
 UNUSED = 1e3
 LINEAR_PENALTIES, NONLINEAR_PENALTIES = (1e-8, 1e-6, 1e-5, 1e-4), (1e-6, 1e-4, 1e-2, UNUSED)
+EXACT = 1e-7  # the variance by which a relation between standardised columns may miss
 FARTHEST = 30.0  # SDs, at which a reading that runs away is held
 
 
@@ -99,8 +100,16 @@ class Models:
             own = (penalties == penalty).all(1)
             weights[..., np.flatnonzero(moved)[own]] = drawn.solve(penalty)[..., own]
         weights[:, : len(moved)] += np.diag(moved)  # it was the change that was fitted
-        self.linear, self.nonlinear = (x.copy() for x in np.split(weights, [history.size], 1))
-        self.residual = self.residuals(record)
+        self.use(weights)
+
+    def use(self, weights: np.ndarray) -> None:
+        """[member, input, column]. A column that is a sum of others in every row, such as an error, stays that sum."""
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(self.record.observation.T)))
+        ties, strengths, _ = np.linalg.svd(axes[:, variances < EXACT] * self.moved[:, None], full_matrices=False)
+        ties = ties[:, strengths > 0.01] * self.moved[:, None]
+        weights = np.float32(weights - weights @ ties @ ties.T)
+        self.linear, self.nonlinear = (x.copy() for x in np.split(weights, [self.history.size], 1))
+        self.residual = self.residuals(self.record)
 
     def predict(self, state: np.ndarray, features: np.ndarray | None = None) -> np.ndarray:
         """[member, row, column], from states [row, size] or [member, row, size]. It is 0 for exogenous columns."""

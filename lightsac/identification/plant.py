@@ -50,7 +50,9 @@ class Plant:
         record = self.record
         miss = np.abs(self.models(1, linear=True).residual[0][:, self.moved])
         is_wild = (miss > np.maximum(WILD_RATIO * np.quantile(miss, 0.75, axis=0), WILD_SIZE)).any(1)
-        is_wild &= record.age >= self.history.actions
+        change = np.abs(record.following - record.observation)[:, ~self.moved]
+        has_cause = (change > WILD_RATIO * np.quantile(change, 0.75, axis=0)).any(1)  # such as a new set point
+        is_wild &= ~has_cause & (record.age >= self.history.actions)
         ordinary = np.ones(len(record), bool)
         for row in np.flatnonzero(is_wild):
             ordinary[row - min(BEFORE_WILD, record.age[row]) : row + min(AFTER_WILD, record.left[row])] = False

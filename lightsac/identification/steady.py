@@ -39,8 +39,7 @@ def steadied(models: Models) -> Models:
                 weights[:, used, column] = sums.combined(models.draws).solve(penalty)[:, : used.sum(), 0]
                 weights[:, column, column] += 1  # it was the change that was fitted
                 break
-    found.linear, found.nonlinear = (x.copy() for x in np.split(weights, [history.size], 1))
-    found.residual = found.residuals(record)
+    found.use(weights)
     return found
 
 

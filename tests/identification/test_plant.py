@@ -8,6 +8,7 @@ from lightsac.identification.plant import Plant
 from lightsac.identification.record import Unidentifiable
 from lightsac.identification.reward import reward_of
 from lightsac.identification.simulation import Simulation
+from lightsac.identification.steady import steadied
 from tests.identification.mixer import OBSERVED, frame, record_of
 
 
@@ -74,6 +75,19 @@ def test_a_sensors_spike_is_left_out_and_does_not_bend_the_fit():
     kept = plant.ordinary_rows()
     assert not kept[990:1040].any() and kept.mean() > 0.95
     assert step_response(plant.models(4, linear=True), 16)[-1, 0] == pytest.approx(0.13, abs=0.02)
+
+
+def test_an_observed_error_stays_the_difference_and_its_jumps_are_no_fault():
+    table = frame().assign(Target=np.repeat([1, 1.5, 0.6], 1000))
+    plant = Plant(record_of(table, observed=[*OBSERVED, "Error"], derive={"Error": "Level - Target"}))
+    assert plant.exogenous == ["Target", "Feed"] and plant.ordinary_rows().all()
+    response = step_response(steadied(plant.models(2, linear=True)), 100)
+    np.testing.assert_allclose(response[:, 3], response[:, 0], atol=1e-4)
+
+
+def test_steadied_models_have_the_plants_steady_gain():
+    models = steadied(Plant(record_of(frame(6000))).models(4, linear=True))
+    assert step_response(models, 150)[[60, -1], 0] == pytest.approx([0.2, 0.2], rel=0.1)
 
 
 @pytest.mark.parametrize(
