@@ -6,6 +6,7 @@ disturbance has a filter of its own, and the plant keeps as little of its past a
 """
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -15,8 +16,17 @@ from lightsac.identification.record import BLOCKS, RATES
 from lightsac.identification.regression import Sums, ridge
 
 READINGS = (0, 2)  # the earlier readings of moved columns that are tried, in turn
-TOLERANCE = 1.02  # the held-out error that is accepted, against that of the long history
-LAGS, ROUNDS = 6, 3  # of the disturbance's filter, and of Gauss-Newton steps
+# Held-out errors, against that of the long history. Noise is most of both, so a wrong form costs less than a percent.
+AS_GOOD, TOLERATED = 1.001, 1.005
+SMOOTHING = 1 / 8
+LAGS, ROUNDS = 6, 5  # of the disturbance's filter, and of Gauss-Newton steps
+
+
+class Fit(NamedTuple):
+    used: np.ndarray  # flags the models' inputs
+    sums: Sums  # of the filtered regression, whose first inputs are those
+    penalty: np.ndarray
+    error: float
 
 
 def steadied(models: Models) -> Models:
@@ -29,16 +39,22 @@ def steadied(models: Models) -> Models:
     choices = penalties_for(history, models.features)
     for place, column in enumerate(np.flatnonzero(moved)):
         others = np.concatenate([np.delete(x, place, 1) for x in surprises], 1)
+        fits: list[Fit] = []
         for readings in READINGS:
             used = _inputs_with(models, readings)
-            sums, penalty, error = _fit(
-                examples, inputs[:, used], examples.change[:, [place]], others, choices[:, used]
-            )
-            if error <= TOLERANCE * models.error[column]:
-                weights[..., column] = 0
-                weights[:, used, column] = sums.combined(models.draws).solve(penalty)[:, : used.sum(), 0]
-                weights[:, column, column] += 1  # it was the change that was fitted
+            table = np.column_stack([inputs[:, used], examples.change[:, place]])
+            fits += [
+                _fit(examples, table, used, others, choices, start) for start in _starts(table * examples.credence)
+            ]
+            best = min(fits, key=lambda fit: fit.error)
+            if best.error <= AS_GOOD * models.error[column]:
                 break
+        if best.error <= TOLERATED * models.error[column]:
+            weights[..., column] = 0
+            weights[:, best.used, column] = best.sums.combined(models.draws).solve(best.penalty)[
+                :, : best.used.sum(), 0
+            ]
+            weights[:, column, column] += 1  # it was the change that was fitted
     found.use(weights)
     return found
 
@@ -51,12 +67,26 @@ def _inputs_with(models: Models, readings: int) -> np.ndarray:
     return used
 
 
+def _starts(table: np.ndarray) -> list[np.ndarray]:
+    """The fit has two optima. A sensor's noise pulls plain rows to that of a fast plant, and drift pulls smoothed rows
+    to that of a slow one."""
+    smooth = table
+    for _ in range(2):
+        smooth = lfilter([SMOOTHING], [1, SMOOTHING - 1], smooth, axis=0)
+    return [ridge(rows[:, :-1], rows[:, -1:], 1e-5) for rows in (table, smooth)]
+
+
 def _fit(
-    examples: Examples, x: np.ndarray, y: np.ndarray, others: np.ndarray, choices: np.ndarray
-) -> tuple[Sums, np.ndarray, float]:
-    """The sums of the filtered regression, its best penalty and its held-out error. `others` foretell disturbances."""
+    examples: Examples,
+    table: np.ndarray,
+    used: np.ndarray,
+    others: np.ndarray,
+    choices: np.ndarray,
+    weights: np.ndarray,
+) -> Fit:
+    """Of the table's last column to the rest, from these `weights`. `others` help to foretell its disturbance."""
     factor = examples.credence * (examples.rows - np.roll(examples.rows, LAGS) == LAGS)[:, None]
-    weights, table = ridge(x * factor, y * factor, 1e-5), np.concatenate([x, y], 1)
+    x, y, choices = table[:, :-1], table[:, -1:], choices[:, used]
     past_table, blocks = _past(table), [examples.block == block for block in range(BLOCKS)]
     for _ in range(ROUNDS):
         disturbance = y - x @ weights
@@ -70,7 +100,7 @@ def _fit(
         errors = [folds.held_out_error(penalty)[0] for penalty in penalties]
         penalty = penalties[np.argmin(errors)]
         weights = np.float32(sums.combined(np.ones((1, BLOCKS))).solve(penalty)[0, : x.shape[1]])
-    return sums, penalty, min(errors) ** 0.5
+    return Fit(used, sums, penalty, min(errors) ** 0.5)
 
 
 def _past(values: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from lightsac.algos.sysid.controller import Law
 from lightsac.algos.sysid.rollout import Rollout
 from lightsac.algos.sysid.training import MEMBERS, Training
 from lightsac.core.errors import notice
+from lightsac.identification.models import Models
 from lightsac.identification.plant import Plant
 from lightsac.identification.steady import steadied
 
@@ -15,8 +16,9 @@ CHAINS, STEPS = 32, 300
 
 
 def trusted_share(plant: Plant, training: Training, laws: dict[float, Law]) -> float:
-    """That whose law does best in the quarter of the models in which it does worst."""
-    record, models = plant.record, steadied(plant.models(MEMBERS, training.seed + 1))
+    """That whose law does best in the worse steadied models, unless models with a long history expect it to lose."""
+    record, long_history = plant.record, plant.models(MEMBERS, training.seed + 1)
+    steady = steadied(long_history)
     steps = min(STEPS, record.usual_length)
     starts = np.flatnonzero((record.age % steps == 0) & (record.left >= steps))
     rows = np.stack([starts[:: 1 + len(starts) // CHAINS]] * MEMBERS)
@@ -27,15 +29,19 @@ def trusted_share(plant: Plant, training: Training, laws: dict[float, Law]) -> f
         path, cost = (torch.from_numpy(observation), torch.from_numpy(action)), training.cost
         return (cost.reward(*path) - cost.scale * cost.limits.cost(path[0][1:])).mean((0, 2)).numpy()
 
-    found = {}
-    for share, law in laws.items():
+    def replayed(models: Models, law: Law) -> np.ndarray:
         rollout = Rollout(models, law, training.actuators, rows, start, steps)
-        found[share] = worth(rollout.observation, rollout.action)
-    share = max(found, key=lambda share: np.nan_to_num(np.quantile(found[share], 0.25), nan=-np.inf))
-    observation = np.concatenate([rollout.observation[:1], record.following[rollout.rows]])
-    logged = worth(observation, np.concatenate([rollout.action[:1], record.action[rollout.rows]]))
+        return np.nan_to_num(worth(rollout.observation, rollout.action), nan=-1e30)
+
+    along = rows + np.arange(steps)[:, None, None]
+    observation = np.concatenate([record.observation[along[:1]], record.following[along]])
+    action = np.concatenate([start[:1, ..., plant.history.last_action], record.action[along]])
+    logged, found = worth(observation, action).mean(), {share: replayed(steady, law) for share, law in laws.items()}
+    for share in sorted(found, key=lambda share: -np.quantile(found[share], 0.25)):
+        if share == 0 or np.median(replayed(long_history, laws[share])) >= logged:
+            break
     if share < 1:
         notice(f"Only {share:.0%} of the change from the logged controller is kept: more did worse in other models.")
-    if not found[share].mean() > logged.mean():
-        notice("Even in the models, this controller does no better than the logged one. Keep that one.")
+    if share == 0 or found[share].mean() <= logged:
+        notice("The models promise no gain over the logged controller. Keep that one.")
     return share
