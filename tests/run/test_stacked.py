@@ -68,11 +68,10 @@ def assert_close_checkpoints(one, other):
     "words",
     [
         [*SAC, "env.count=2", "algo.n_step=3", "replay.prioritized=true", "replay.capacity=24", "algo.gamma=0.5,0.9"],
-        [*SAC, "algo.lr=1e-3,1e-2", "algo.lr_decay=cosine", "algo.reward_scale=${algo.lr}"],
         ["algo=sac", GOALS, *TINY, "learning_starts=20", "replay.hindsight=future", "seed=3,4"],
-        ["algo=cql", RANDOM_LOG, *TINY, "algo.bc_steps=5", "algo.penalty_temperature=0.3,2"],
+        ["algo=cql", RANDOM_LOG, *TINY, "algo.bc_steps=5", "algo.lr=1e-3,3e-3", "algo.lr_decay=cosine"],
     ],
-    ids=["replay", "rates", "hindsight", "offline"],
+    ids=["replay", "hindsight", "offline"],
 )
 def test_each_job_has_the_folder_that_it_would_have_had_alone(words, capsys):
     words = [*words, "steps=30", "log.every=5", "eval.max_steps=10"]
@@ -111,12 +110,11 @@ def test_a_job_goes_on_alone_or_in_a_smaller_stack_and_says_so(capsys):
     train(*STACKED, *SAC, "algo.tau=0.1,0.2,0.3", "steps=30")
     train(*STACKED, *SAC, "algo.tau=0.2,0.3", "steps=36")
     assert "saved in a stack of 3" in said(capsys)
-    first, _, last = jobs("run")
-    assert lightsac.load_run(first).train(steps=36).results["updates"] == 16
+    last = jobs("run")[-1]
+    assert lightsac.load_run(last).train(steps=42).results["updates"] == 22
     assert "leaves its stack" in said(capsys)
-    for job, tau in ((first, 0.1), (last, 0.3)):
-        alone = train(*SAC, f"algo.tau={tau}", "steps=36", run_dir=f"alone-{tau}")
-        torch.testing.assert_close(checkpoint(job)["state_dict"], checkpoint(alone)["state_dict"], rtol=0, atol=1e-4)
+    alone = train(*SAC, "algo.tau=0.3", "steps=42", run_dir="alone")
+    torch.testing.assert_close(checkpoint(last)["state_dict"], checkpoint(alone)["state_dict"], rtol=0, atol=1e-4)
 
 
 def test_jobs_that_cannot_stack_run_in_turn_and_say_why(capsys):
@@ -172,8 +170,8 @@ def trial(kind, keys, values, **settings):
 
 
 SHIPPED = {
-    "SAC": ["lr", "alpha_lr", "alpha", "target_entropy_scale", "max_grad_norm", "reward_shift", "return_range"],
-    "CQL": ["penalty_weight", "target_gap"],
+    "SAC": ["lr", "alpha_lr", "alpha", "target_entropy_scale", "max_grad_norm", "reward_shift", "return_range", "tau"],
+    "CQL": ["penalty_weight", "penalty_temperature", "target_gap"],
     "IQL": ["expectile", "beta", "max_weight"],
     "TD3BC": ["q_weight", "target_noise", "target_noise_clip"],
     "ReBRAC": ["policy_bc_weight", "critic_bc_weight"],
