@@ -9,6 +9,7 @@ from typing import Any
 
 import development
 import held_out
+import held_out_later
 import numpy as np
 import simulation
 import summary
@@ -19,8 +20,14 @@ from lightsac.__main__ import dispatch
 from lightsac.core.errors import UserError
 
 HERE = Path(__file__).parent
-PLANTS = development.NARROW | held_out.NARROW | development.OTHERS
-GROUPS = {"development": development.NARROW, "held-out": held_out.NARROW, "others": development.OTHERS, "all": PLANTS}
+PLANTS = development.NARROW | held_out.NARROW | held_out_later.NARROW | development.OTHERS
+GROUPS = {
+    "development": development.NARROW,
+    "held-out": held_out.NARROW,
+    "later": held_out_later.NARROW,
+    "others": development.OTHERS,
+    "all": PLANTS,
+}
 # A learned policy for `select` to judge. It is not IQL at its best.
 BRIEF_IQL = ["algo=iql", "steps=600", "algo.lr=3e-3", "algo.tau=0.05", "algo.batch_size=128", "net.hidden=[32,32]"]
 
@@ -98,7 +105,7 @@ def run_case(name: str, seed: int, options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", nargs="+", choices=[*GROUPS, *PLANTS], default=["all"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11], help="lower ones served development")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[11], help="lower ones served development")
     parser.add_argument("--parts", nargs="*", choices=["sysid", "select"], default=["sysid", "select"])
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for algo=sysid")
     parser.add_argument("--method", default="auto", help="of select")
