@@ -80,7 +80,7 @@ def objection(critic: Any, runs: int, count: int) -> str | None:
     with torch.enable_grad():
         found, right = (function(features, actions, weights) for function in (q_of_each, plain_q))
         gradients = zip(*(torch.autograd.grad(q, weights, dq) for q in (found, right)), strict=True)
-    if _agree(found, right, Q_TOLERANCE) and all(_agree(*pair, GRADIENT_TOLERANCE) for pair in gradients):
+    if _agree(found, right, Q_TOLERANCE) and all(_agree(x, y, GRADIENT_TOLERANCE) for x, y in gradients):
         return None
     return "its result differed from PyTorch's"
 
