@@ -35,7 +35,8 @@ assert torch.load("compiled/checkpoints/last.ckpt", weights_only=True)["lightsac
 WRITE_LOGS = """
 import numpy as np, pyarrow as pa, pyarrow.csv, pyarrow.parquet
 draw = np.random.default_rng(0).uniform
-log = pa.table({name: draw(size=200) for name in ("obs", "action", "reward")} | {"truncated": np.arange(200) % 20 == 19})
+ends = {"truncated": np.arange(200) % 20 == 19}
+log = pa.table({name: draw(size=200) for name in ("obs", "action", "reward")} | ends)
 pyarrow.csv.write_csv(log, "log.csv")
 pyarrow.parquet.write_table(log, "log.parquet")
 """

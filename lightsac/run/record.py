@@ -45,7 +45,7 @@ class RunDescription:
 class Record:
     def __init__(self, folder: RunFolder, about: RunDescription, config: Config, seed: int) -> None:
         self.folder, self.about, self.seed, self.concealed = folder, about, seed, config.concealed
-        self.config = config.plain() | {"seed": seed, "run_dir": str(folder.path)}
+        self.config: dict[str, Any] = config.plain() | {"seed": seed, "run_dir": str(folder.path)}
         self.state: dict[str, Any] = {
             "rows": 0,
             "scores": {},
