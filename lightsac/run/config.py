@@ -167,8 +167,8 @@ class Config(Options):
 
 def documented_keys() -> list[Key]:
     """All but an algorithm's own, and those of data sources other than a file."""
-    sections = [(Config, ""), (Net, "net."), (Rewards, "rewards."), (FileSettings, "data."), (DataUse, "data.")]
-    return [key for model, prefix in sections for key in keys_of(model, prefix)]
+    data = [*keys_of(FileSettings, "data."), *keys_of(DataUse, "data.")]
+    return [*keys_of(Config), *keys_of(Net, "net."), *keys_of(Rewards, "rewards."), *data]
 
 
 def unresolved(raw: dict[str, Any]) -> Config:

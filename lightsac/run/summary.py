@@ -22,8 +22,9 @@ def say_opening(config: Config, parts: Parts, trainer: Trainer, saved: dict[str,
     data, task, device = parts.data, parts.about.task, trainer.strategy.root_device
     threads = f", threads: {torch.get_num_threads()}" if device.type == "cpu" else ""
     processes = f" × {trainer.world_size}" if trainer.world_size > 1 else ""
+    seeds = ", ".join(map(str, dict.fromkeys(data.seeds)))  # the jobs of a stack may share one
     lines = {
-        "algorithm": f"{parts.about.algo}, {config.steps:,} {data.unit}, seed {', '.join(map(str, data.seeds))}",
+        "algorithm": f"{parts.about.algo}, {config.steps:,} {data.unit}, seed {seeds}",
         "task": task.name if task else "no environment",
         "images": data.spec.describe_observations() if data.spec.images else "",
         "dataset": _dataset(parts),
