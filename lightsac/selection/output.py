@@ -8,6 +8,11 @@ from lightsac.core.text import printable, text_table
 from lightsac.selection.results import Comparison, Interval, Violations
 
 METHODS = {"replay": "replay in identified models", "fqe": "fitted Q evaluation"}
+RESTLESS = 3  # times the logged controller's mean move
+NOISE = (
+    "The log's row includes the noise that was on its actions. To compare with the controller without that noise, "
+    "give it too, as MODULE:NAME."
+)
 STARTS = {"first": "the first states of the episodes", "all": "drawn from the whole log"}
 
 
@@ -52,7 +57,14 @@ class Selection:
                 warnings.append(f"{name} {x.doubt}, so this log cannot judge it.")
             if breaches := found.breaches(name):
                 warnings.append(f"{name} is expected to break {' and '.join(breaches)}.")
-        return _conclusion(found) + pairs + [f"Warning: {text}" for text in warnings]
+            warnings += [
+                f"{name} moves {column} by {move:.2g} a step, and the logged controller without its noise by about "
+                f"{found.quiet_moves[column]:.2g}. If wear matters, charge for moves in the reward."
+                for column, move in x.moves.items()
+                if x.gain.verdict == "better" and move > RESTLESS * found.quiet_moves[column]
+            ]
+        notes = [NOISE] if any(x.gain.verdict == "better" for x in found.policies.values()) else []
+        return _conclusion(found) + pairs + notes + [f"Warning: {text}" for text in warnings]
 
     def to_dict(self) -> dict[str, Any]:
         """What --json prints."""
@@ -60,7 +72,7 @@ class Selection:
         policies = [
             {"run": name, **asdict(x.returns), "gain": asdict(x.gain), "verdict": x.gain.verdict}
             | asdict(x.coverage)
-            | {"violations": x.violations and asdict(x.violations)}
+            | {"violations": x.violations and asdict(x.violations), "mean_moves": x.moves}
             for name, x in found.policies.items()
         ]
         return {

@@ -52,6 +52,7 @@ class PolicyResult:
     coverage: Coverage
     doubt: str | None = None  # why it gets no interval, as a sentence without its subject
     violations: Violations | None = None
+    moves: dict[str, float] = field(default_factory=dict)  # each action's mean move in a step, in its units
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Comparison:
     pairs: dict[tuple[str, str], Interval]  # the first's return less the second's, in the order of `policies`
     problems: list[str] = field(default_factory=list)  # of the log. Any of them withholds every interval
     log_violations: Violations | None = None
+    quiet_moves: dict[str, float] = field(default_factory=dict)  # of the logged controller without its noise
 
     @property
     def recommended(self) -> str | None:
@@ -72,14 +74,14 @@ class Comparison:
         return next((name for name in better if not self.breaches(name)), None)
 
     def breaches(self, name: str) -> list[str]:
-        """The rates that this policy is expected to break, and the limits that it breaks more often than the log."""
-        expected, logged = self.policies[name].violations, self.log_violations
-        if expected is None or logged is None:
-            return []
-        limits = [(x, share) for x, share in expected.limits.items() if share > logged.limits[x] + TOLERATED_SHARE]
-        rates = [(x, share) for x, share in expected.rates.items() if share > TOLERATED_SHARE]
-        kinds = {"limit": limits, "rate": rates}
-        return [f"the {kind} of {x} in {share:.1%} of steps" for kind, broken in kinds.items() for x, share in broken]
+        """The limits and rates that this policy is expected to break, whether or not the log does."""
+        expected = self.policies[name].violations or Violations()
+        return [
+            f"the {kind} of {column} in {share:.1%} of steps"
+            for kind, shares in (("limit", expected.limits), ("rate", expected.rates))
+            for column, share in shares.items()
+            if share > TOLERATED_SHARE
+        ]
 
     def rivals(self, name: str) -> list[str]:
         """The policies that could be chosen instead, and that the log cannot tell from this one."""

@@ -100,7 +100,22 @@ def test_a_better_controller_that_breaks_a_rate_is_not_recommended():
     strict = from_memory(frame(noise=1.0), **READING | {"action_rate": 7})
     found = lightsac.select(PI(10), data=strict)
     assert found.comparison.policies["PI"].gain.verdict == "better" and found.recommended is None
-    assert "PI is expected to break the rate of Valve (%)" in found.remarks[-1]
+    assert "PI is expected to break the rate of Valve (%)" in str(found)
+
+
+def test_a_broken_limit_is_named_although_the_log_breaks_it_more():
+    found = lightsac.select(PI(8, -0.1), data=from_memory(frame(), **READING | {"limits": {"Level": [None, 5.0]}}))
+    assert found.comparison.policies["PI"].gain.verdict == "better" and found.recommended is None
+    assert "PI is expected to break the limit of Level (m)" in str(found)
+
+
+def test_the_logs_noise_and_a_restless_actuator_are_told_of(compared):
+    found, policies = compared
+    valve = {name: plant(controller)[2, 200:, 0] for name, controller in (("brisk", policies["brisk"]), ("own", PI()))}
+    moves = {name: np.abs(np.diff(values)).mean() for name, values in valve.items()}
+    assert found.comparison.policies["brisk"].moves["Valve (%)"] == pytest.approx(moves["brisk"], rel=0.2)
+    assert found.comparison.quiet_moves["Valve (%)"] == pytest.approx(moves["own"], rel=1.5)
+    assert "The log's row includes the noise" in str(found)
 
 
 def test_a_log_without_noise_gives_no_interval_and_says_how_much_would_do():

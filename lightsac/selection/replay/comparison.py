@@ -67,12 +67,12 @@ def compare(
         values[name] = float(np.average(gains[name].mean(1), weights=1 / (gains[name].var(1) + bias**2)))
         returns = interval(log_value + values[name], log_members[0] + gain(name), name)
         own = interval(values[name], gain(name), name)
-        results[name] = PolicyResult(returns, own, _coverage(outcome), doubts[name], outcome.violations)
+        results[name] = PolicyResult(returns, own, _coverage(outcome), doubts[name], outcome.violations, outcome.moves)
     order = sorted(results, key=lambda name: (results[name].coverage.outside_log, -values[name]))
     pairs = {(a, b): interval(values[a] - values[b], gain(a) - gain(b), a, b) for a, b in combinations(order, 2)}
     counted = len(chains.first) if starts == "first" else int(np.count_nonzero(chains.weights))
     ordered, log = {name: results[name] for name in order}, interval(log_value, log_members)
-    return Comparison("replay", starts, counted, log, ordered, pairs, problems, logged.violations)
+    return Comparison("replay", starts, counted, log, ordered, pairs, problems, logged.violations, runner.quiet_moves())
 
 
 def _ends(members: np.ndarray) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from lightsac.datasets.dataset import Dataset
 from lightsac.identification.models import FARTHEST, Models
 from lightsac.identification.plant import Plant
 from lightsac.identification.record import BLOCKS, RATES
-from lightsac.identification.regression import Sums
+from lightsac.identification.regression import Sums, ridge
 from lightsac.identification.simulation import Simulation
 from lightsac.policy.names import parts_of, signals
 from lightsac.selection.candidates import Candidate, Controller
@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     far: np.ndarray
     sustained: np.ndarray  # a slow mean is outside its logged range
     violations: Violations
+    moves: dict[str, float]
 
 
 class Runner:
@@ -69,7 +70,7 @@ class Runner:
             rewards.append(modelled + (after @ correction).reshape(-1, *self.rows.shape).swapaxes(0, 1))
         actions = np.concatenate([self.before[None], record.acted.raw(record.action[self.rows])])
         violations = self._violations(self.exact[self.rows][None, :, None], actions[None, :, None])
-        return Outcome(self._rewards(rewards), np.zeros(1), np.zeros(1), np.zeros(1), violations)
+        return Outcome(self._rewards(rewards), np.zeros(1), np.zeros(1), np.zeros(1), violations, {})
 
     def run(self, candidate: Candidate) -> Outcome:
         simulations = [Simulation(form, self.chains.first) for form in self.forms]
@@ -94,7 +95,21 @@ class Runner:
         beyond = np.stack([simulation.beyond_log() for simulation in simulations])
         violations = self._violations(np.stack([x.observations() for x in simulations]), np.stack(actions, 1))
         outside, far, held = map(self._means, (beyond > OUTSIDE, beyond > FAR, np.stack(sustained, 1)))
-        return Outcome(self._rewards(rewards), outside, far, held, violations)
+        return Outcome(self._rewards(rewards), outside, far, held, violations, self._moves(np.stack(actions)))
+
+    def quiet_moves(self) -> dict[str, float]:
+        """Of the part of the logged actions that the past explains, which is about the controller without its noise."""
+        record, history = self.plant.record, self.forms[0].history
+        state = history.at(record, self.rows)
+        state[..., history.action] = 0
+        counts = self.chains.weights > 0
+        explained = record.acted.raw(state @ ridge(state[counts], record.action[self.rows][counts]))
+        return self._moves(np.concatenate([explained[:1], explained])[:, None, None])
+
+    def _moves(self, actions: np.ndarray) -> dict[str, float]:
+        """Of [1 + step, form, member, chain, action]."""
+        moves = np.abs(np.diff(actions, axis=0)).mean((1, 2))[self.chains.weights > 0].mean(0) * self.codec.radius
+        return {signal.name: float(move) for signal, move in zip(signals(self.spec, "action"), moves, strict=True)}
 
     def _means(self, values: Any) -> np.ndarray:
         """Of [form, step, member, chain]."""
