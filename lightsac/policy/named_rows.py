@@ -10,12 +10,13 @@ import pyarrow as pa
 from lightsac.core.errors import BadReading, UserError, did_you_mean
 from lightsac.core.spec import MASK_KEY, Spec
 from lightsac.core.text import listed
-from lightsac.policy.names import parts_of, signals
+from lightsac.policy.names import Signal, parts_of, signals
 from lightsac.tables import derive
 from lightsac.tables.cells import Expected, Piece, read_column
 from lightsac.tables.column import CellError, Column, category_key
 from lightsac.tables.column_names import ColumnIndex
 from lightsac.tables.number_text import EITHER_WAY
+from lightsac.tables.sentinels import is_sentinel
 
 
 class RowReader:
@@ -26,6 +27,8 @@ class RowReader:
         self.parts, self.observed = parts_of(spec, "observation"), signals(spec, "observation")
         self.columns, self.derived = spec.names["columns"], spec.names["derive"]
         self.flags = [entry["name"] for entry in spec.names["observation"] if entry["tensor"] == MASK_KEY]
+        # Earlier releases recorded no reward, and their policies act on a fault code as on any number.
+        self.logged_range = spec.logged_range if "reward" in spec.names else None
         self.index = ColumnIndex([*self.columns, *self.derived, *self.flags], "The policy")
 
     def knows(self, key: Any) -> bool:
@@ -67,9 +70,18 @@ class RowReader:
         arrays = {tensor: np.empty((count, int(np.prod(part.shape)))) for tensor, part in self.parts.items()}
         for signal in self.observed:
             arrays[signal.tensor][:, signal.index] = self._alive(signal.name, columns, signal.name in computed)
+            self._refuse_fault_codes(signal, columns[signal.name].values)
         rows = () if single else (count,)
         mask = np.column_stack([self._alive(name, columns) for name in flags]).reshape(*rows, -1) if flags else None
         return [arrays[tensor].reshape((*rows, *part.shape)) for tensor, part in self.parts.items()], mask
+
+    def _refuse_fault_codes(self, signal: Signal, values: np.ndarray) -> None:
+        if self.logged_range is None or signal.choices:
+            return
+        low, high = (ends[signal.column] for ends in self.logged_range)
+        for value in np.unique(values[(values < low) | (values > high)]).tolist():
+            if is_sentinel(value, low, high):
+                raise BadReading(f"{signal.name} is {value:g}, which is a fault code. Give the last good reading.")
 
     def _by_whole_name(self, row: Mapping[Any, Any]) -> dict[str, Any]:
         """Other keys are passed over, so that a whole row of the plant's readings will do."""

@@ -30,6 +30,13 @@ def sentinels(values: np.ndarray) -> dict[float, int]:
     return found
 
 
+def is_sentinel(value: float, low: float, high: float) -> bool:
+    """Of one reading, beside the range that a log held."""
+    if low <= value <= high or not _SENTINEL.fullmatch(f"{value:.7g}"):
+        return False
+    return _stands_apart(value, np.array([low, high]))
+
+
 def _stands_apart(code: float, rest: np.ndarray) -> bool:
     least, low, high, most = np.quantile(rest.astype(np.float64), [0, 0.01, 0.99, 1])
     if abs(code) >= 1e9:  # any number is taken for a code here, so it must be beyond a long tail too

@@ -223,3 +223,10 @@ def test_labels_that_do_not_match_are_never_taken_by_place():
             policy.act(table)
     with pytest.raises(lightsac.UserError, match="to_numpy"):
         saved_with_own_state(Accumulating).act(other[["CO2"]])
+
+
+def test_a_fault_code_by_name_gets_no_action(policy):
+    reading = {"Level": 30, "Set Point": -9999, "Mode": "Day"}
+    assert policy.supports(reading) is False
+    with pytest.raises(lightsac.UserError, match="Set Point is -9999, which is a fault code"):
+        policy.act(reading)

@@ -167,6 +167,12 @@ class Joining:
                 return np.zeros(len(rows), bool)
             every = shown_duration(period) if rows.has_times else f"{period:g}"
             rows.notes.append(f"{name} is written every {every}, and each step takes its last value.")
+        just_missed = (found >= 0) & (until_next[found] - age < 0.1 * step)
+        if period <= 1.5 * step and 0.05 < just_missed.mean() < 0.95:
+            rows.warnings.append(
+                f"In {just_missed.mean():.0%} of the steps, {name} is stamped just after the action, and so the step "
+                "takes the reading before. If they belong to one scan, round the times to the scan's."
+            )
         too_old = (found >= 0) & (until_next[found] > 1.5 * period) & (age >= period - 0.1 * step)
         if too_old.any() and self.plan.settings.missing == "refuse":
             raise Undecided(

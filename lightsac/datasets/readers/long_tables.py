@@ -18,9 +18,10 @@ from lightsac.tables.cells import as_arrow, id_codes
 from lightsac.tables.column import CellError
 from lightsac.tables.column_names import ColumnIndex, plain
 from lightsac.tables.sentinels import error_words
-from lightsac.tables.table import SAMPLE_ROWS, Cells, Table, is_text, reading
+from lightsac.tables.table import SAMPLE_ROWS, Cells, Table, reading
 
 MOST_TAGS = 10_000
+OPC_GOOD, OPC_UNCERTAIN = 192, 64  # the first code of each kind. Those below are bad
 _QUALITY = re.compile(r"(.*_)?(quality|qualit[aä]e?t|status|state|flags?|marker)(_.*)?")
 _BESIDE_A_VALUE = re.compile(r"(.*_)?(units?|uom|einheit|description|id|index|millitm)(_.*)?")
 
@@ -117,8 +118,10 @@ def _split(table: Table, times: list[str], settings: ReadingSettings) -> dict[st
         raise UserError(f"{table.path}: {tag[0]} holds more than {MOST_TAGS:,} tags, the limit. Check data.long.tag.")
     if clash := set(labels) & set(keys):
         raise UserError(f"{table.path}: {clash.pop()} is both a tag and a column. Rename the column.")
+    is_marker = np.array([not label[:1].isalnum() for label in labels], bool)[codes] & (np.bincount(codes) == 1)[codes]
     for name in quality:
-        cells[value] = _without_bad_values(cells[value], cells[name], settings)
+        of_readings = pc.if_else(pa.array(is_marker), None, cells[name])
+        cells[value] = _without_bad_values(cells[value], of_readings, name, settings)
     order = np.argsort(codes, kind="stable")
     starts = np.searchsorted(codes[order], np.arange(len(labels) + 1))
     in_order = {name: cells.pop(name).take(order) for name in dict.fromkeys([*keys, value])}
@@ -130,13 +133,21 @@ def _split(table: Table, times: list[str], settings: ReadingSettings) -> dict[st
 
 
 def _without_bad_values(
-    values: pa.ChunkedArray, quality: pa.ChunkedArray, settings: ReadingSettings
+    values: pa.ChunkedArray, quality: pa.ChunkedArray, name: str, settings: ReadingSettings
 ) -> pa.ChunkedArray:
-    """A value whose quality is a word such as Bad is a dead cell."""
-    if not is_text(quality) or not settings.follows("sentinels"):
+    """A value whose quality is a word such as Bad, or one of OPC's codes for that, is a dead cell."""
+    if not settings.follows("sentinels"):
         return values
-    quality = pc.utf8_trim_whitespace(quality)
-    words = error_words(quality.unique().drop_null()[:1000].to_pylist())
-    if not words:
+    quality = pc.utf8_trim_whitespace(quality.cast(pa.string()))
+    marks = [mark for mark in quality.unique().drop_null()[:1000].to_pylist() if mark]
+    bad = error_words(marks)
+    if "qualit" in plain(name) and len(marks) > 1 and all(mark.isdecimal() for mark in marks):
+        if OPC_GOOD not in map(int, marks) or max(map(int, marks)) > 255:
+            raise UserError(
+                f"{name} holds the codes {listed(marks, 6)}, which are not OPC's, so the bad readings cannot be told. "
+                "Write Bad for their codes, or set data.rules_off=[sentinels] if every value is a reading."
+            )
+        bad = [mark for mark in marks if int(mark) < OPC_UNCERTAIN]
+    if not bad:
         return values
-    return pc.if_else(pc.is_in(quality, pa.array(words)), quality, values.cast(pa.string()))
+    return pc.if_else(pc.is_in(quality, pa.array(bad)), "Bad", values.cast(pa.string()))

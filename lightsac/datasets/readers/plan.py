@@ -56,8 +56,9 @@ class Plan:
             ) from None
         used = ColumnIndex([*columns_of(self.layout, *VECTORS), *self.operands], f"What is used of {self.where}")
         self.categories = self._categories(used)
-        in_files = ColumnIndex([name for stack in self.stacks for name in stack.wanted], used.where)
-        self.held = [in_files.one(name, "data.hold") for name in settings.hold or ()]
+        in_files, wanted = ColumnIndex(self.names, self.where), {x for stack in self.stacks for x in stack.wanted}
+        held = [in_files.one(name, "data.hold") for name in settings.hold or ()]
+        self.held = [name for name in held if name in wanted]
 
     @property
     def kind(self) -> str:

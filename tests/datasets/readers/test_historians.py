@@ -225,3 +225,30 @@ def test_excels_serial_dates(read):
 def test_a_name_keeps_its_own_quotes(read):
     log = read('"it\'s ""q""",action,reward\n1,0.5,1\n2,0.5,1\n', columns={"observation": "it*"})
     assert log.columns["observation"] == ['it\'s "q"']
+
+
+def scans(quality=192, late=0.0):
+    stamps = times(60, "1min")
+    level = {"tag": "level", "time": stamps + pd.to_timedelta(late, "s"), "value": 5 + np.arange(60) / 100}
+    valve = {"tag": "valve", "time": stamps + pd.Timedelta(0.5, "s"), "value": np.arange(60) % 7 + 0.5}
+    tags = [pd.DataFrame(level | {"Quality": quality}), pd.DataFrame(valve | {"Quality": 192})]
+    pd.concat(tags).to_csv("scans.csv", index=False)
+    return Path("scans.csv"), "level", "valve"
+
+
+def test_a_value_with_a_bad_opc_code_is_dead():
+    long = {"tag": "tag", "value": "value"}
+    log = load(*scans(np.where(np.arange(60) == 30, 0, 192)), long=long, missing="previous")
+    assert log.observation[29:32, 0].tolist() == pytest.approx([5.29, 5.29, 5.31])
+    with pytest.raises(UserError, match="not OPC's"):
+        load(*scans(np.where(np.arange(60) == 30, 1000, 192)), long=long)
+
+
+def test_readings_that_just_miss_their_step_are_named():
+    log = load(*scans(late=np.arange(60) % 2), long={"tag": "tag", "value": "value"})
+    assert log.observation[:3, 0].tolist() == pytest.approx([5, 5, 5.02])
+    assert "In 50% of the steps, level is stamped just after" in " ".join(log.warnings)
+
+
+def test_a_held_tag_need_not_be_used():
+    assert len(load("long_tags.csv", "Kiln_T", "Gas_Cmd", long=LONG, hold=["Kiln_SP"])) == 120
