@@ -2,5 +2,4 @@
 
 from lightsac.datasets.sources.lookup import from_memory, load_log
 
-resolve = load_log
-__all__ = ["from_memory", "load_log", "resolve"]
+__all__ = ["from_memory", "load_log"]
