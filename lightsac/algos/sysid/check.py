@@ -12,11 +12,13 @@ from lightsac.identification.plant import Plant
 from lightsac.identification.steady import steadied
 
 SHARES = (1.0, 0.75, 0.5, 0.25, 0.0)  # of the correction
+# The share of a gain that the other form must confirm. Where two forms differ by more, the truth can lie beyond both.
+CONFIRMED = 0.5
 CHAINS, STEPS = 32, 300
 
 
 def trusted_share(plant: Plant, training: Training, laws: dict[float, Law]) -> float:
-    """That whose law does best in the worse steadied models, unless models with a long history expect it to lose."""
+    """That whose law does best in the worse steadied models, of those whose gain the long history confirms."""
     record, long_history = plant.record, plant.models(MEMBERS, training.seed + 1)
     steady = steadied(long_history)
     steps = min(STEPS, record.usual_length)
@@ -38,7 +40,8 @@ def trusted_share(plant: Plant, training: Training, laws: dict[float, Law]) -> f
     action = np.concatenate([start[:1, ..., plant.history.last_action], record.action[along]])
     logged, found = worth(observation, action).mean(), {share: replayed(steady, law) for share, law in laws.items()}
     for share in sorted(found, key=lambda share: -np.quantile(found[share], 0.25)):
-        if share == 0 or np.median(replayed(long_history, laws[share])) >= logged:
+        promised = max(np.median(found[share]) - logged, 0)
+        if share == 0 or np.median(replayed(long_history, laws[share])) - logged >= CONFIRMED * promised:
             break
     if share < 1:
         notice(f"Only {share:.0%} of the change from the logged controller is kept: more did worse in other models.")
