@@ -107,7 +107,7 @@ class Models:
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(self.record.observation.T)))
         ties, strengths, _ = np.linalg.svd(axes[:, variances < EXACT] * self.moved[:, None], full_matrices=False)
         ties = ties[:, strengths > 0.01] * self.moved[:, None]
-        weights = np.float32(weights - weights @ ties @ ties.T)
+        weights = (weights - weights @ ties @ ties.T).astype(np.float32)
         self.linear, self.nonlinear = (x.copy() for x in np.split(weights, [self.history.size], 1))
         self.residual = self.residuals(self.record)
 

@@ -78,7 +78,7 @@ class Plant:
     @cached_property
     def limits(self) -> np.ndarray:
         """[2, column]: the lowest and the highest raw value that `data.limits` allows."""
-        found = np.repeat(np.float32([[-np.inf], [np.inf]]), self.record.spec.vector_size, 1)
+        found = np.repeat(np.array([[-np.inf], [np.inf]], np.float32), self.record.spec.vector_size, 1)
         for signal in signals(self.record.spec, "observation"):
             for end, limit in enumerate((self.names.get("limits") or {}).get(signal.name, ())):
                 if limit is not None:
@@ -89,12 +89,23 @@ class Plant:
     def rate(self) -> np.ndarray:
         """[action]: the largest move in a step that `data.action_rate` allows, where an action spans [-1, 1]."""
         spec, rates = self.record.spec, self.names.get("action_rate") or {}
-        return np.float32([rates.get(x.name, np.inf) for x in signals(spec, "action")]) / Codec(spec).radius
+        return np.array([rates.get(x.name, np.inf) for x in signals(spec, "action")], np.float32) / Codec(spec).radius
+
+    def _derived_from(self, moved: np.ndarray) -> np.ndarray:
+        """Flags what is computed from moved columns or actions. A noise test misses such as abs(Level - Target)."""
+        spec, flags = self.record.spec, np.zeros_like(moved)
+        sources = {*self.record.names(moved), *(signal.name for signal in signals(spec, "action"))}
+        for name, derived in self.names.get("derive", {}).items():
+            if sources & set(derived["reads"].values()):
+                sources.add(name)
+        flags[[x.column for x in signals(spec, "observation") if x.name in sources and not x.choices]] = True
+        return flags
 
     def _moved(self) -> np.ndarray:
         record = self.record
         if (exogenous := self.names.get("exogenous")) is None:
             moved = self.excitation.moved() | np.isfinite(self.limits).any(0)  # a limit is set on what is controlled
+            moved |= self._derived_from(moved)
         else:
             moved = np.ones(record.observation.shape[1], bool)
             moved[[x.column for x in signals(record.spec, "observation") if x.name in exogenous]] = False

@@ -99,12 +99,12 @@ def _fit(
         folds, penalties = sums.folds(), np.pad(choices, [(0, 0), (0, foresight.shape[1])], constant_values=1e-6)
         errors = [folds.held_out_error(penalty)[0] for penalty in penalties]
         penalty = penalties[np.argmin(errors)]
-        weights = np.float32(sums.combined(np.ones((1, BLOCKS))).solve(penalty)[0, : x.shape[1]])
+        weights = sums.combined(np.ones((1, BLOCKS))).solve(penalty)[0, : x.shape[1]].astype(np.float32)
     return Fit(used, sums, penalty, min(errors) ** 0.5)
 
 
 def _past(values: np.ndarray) -> list[np.ndarray]:
     """The earlier rows at each lag, and their running means."""
     padded = np.pad(values, [(LAGS, 0), (0, 0)])
-    means = [np.float32(lfilter([0, rate], [1, rate - 1], values, axis=0)) for rate in RATES]
+    means = [lfilter([0, rate], [1, rate - 1], values, axis=0).astype(np.float32) for rate in RATES]
     return [*(padded[LAGS - lag : -lag] for lag in range(1, LAGS + 1)), *means]

@@ -10,19 +10,19 @@ TRACKING = "-abs(lead(Level) - Target)"
 OBSERVED = ["Level", "Target", "Feed"]
 
 
-def simulate(steps, copies=1, noise=0.05, dead_time=6, policy=None, seed=0):
+def simulate(steps, copies=1, noise=0.05, dead_time=6, lag=10, sensor=0.005, policy=None, seed=0):
     """Each column as [step, copy]."""
     rng, pipe, rows = np.random.default_rng(seed), [np.full(copies, 0.5)] * dead_time, []
     level, target, feed, integral = np.ones(copies), np.ones(copies), np.zeros(copies), 0.5
     for _ in range(steps):
-        reading = {"Level": level + rng.normal(0, 0.005, copies), "Target": target, "Feed": feed}
+        reading = {"Level": level + rng.normal(0, sensor, copies), "Target": target, "Feed": feed}
         error = target - reading["Level"]
         integral = np.clip(integral + 0.015 * error, 0, 1)
         valve = np.clip(0.2 * error + integral + rng.normal(0, noise, copies), 0, 1)
         valve = np.array(policy.act(reading)["Valve"]) if policy else valve
         rows.append(reading | {"Valve": valve})
         pipe.append(valve)
-        level = level + (2 * pipe.pop(0) + feed - level) / 10
+        level = level + (2 * pipe.pop(0) + feed - level) / lag
         feed = 0.98 * feed + rng.normal(0, 0.02, copies)
         target = np.where(rng.random(copies) < 0.01, rng.uniform(0.7, 1.3, copies), target)
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}

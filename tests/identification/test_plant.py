@@ -85,6 +85,16 @@ def test_an_observed_error_stays_the_difference_and_its_jumps_are_no_fault():
     np.testing.assert_allclose(response[:, 3], response[:, 0], atol=1e-4)
 
 
+def test_a_column_derived_from_a_moved_one_is_moved():
+    record = record_of(frame(), observed=[*OBSERVED, "Miss"], derive={"Miss": "abs(Level - Target)"})
+    assert Plant(record).exogenous == ["Target", "Feed"]
+
+
+def test_a_noisy_sensor_does_not_make_a_slow_plant_look_fast():
+    models = steadied(Plant(record_of(frame(10_000, lag=30, sensor=0.03))).models(4, linear=True))
+    assert models.linear[:, 0, 0].mean() == pytest.approx(1 - 1 / 30, abs=0.02)
+
+
 def test_steadied_models_have_the_plants_steady_gain():
     models = steadied(Plant(record_of(frame(6000))).models(4, linear=True))
     assert step_response(models, 150)[[60, -1], 0] == pytest.approx([0.2, 0.2], rel=0.1)

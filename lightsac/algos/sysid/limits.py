@@ -22,7 +22,7 @@ class Limits:
     def __init__(self, plant: Plant) -> None:
         limits = plant.record.observed.standard(plant.limits)
         ends, self.column = np.nonzero(np.isfinite(limits) & plant.moved)
-        self.side, self.limit = np.float32(2 * ends - 1), limits[ends, self.column]
+        self.side, self.limit = (2 * ends - 1).astype(np.float32), limits[ends, self.column]
         room = (limits[1] - limits[0])[self.column]
         self.upset = np.minimum(_upsets(plant)[self.column], room / 8)
         self.widest = np.minimum(MOST_MARGIN, 0.4 * room / self.upset)

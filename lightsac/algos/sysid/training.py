@@ -25,7 +25,8 @@ class Training:
         self.seed, self.window = seed, min(window, record.usual_length)
         self.models = steadied(plant.models(MEMBERS, seed))
         self.cost = Cost(plant, self.models)
-        self.actuators = Actuators(*record.acted.standard(np.float32([[-1], [1]])), plant.rate / record.acted.scale)
+        low, high = record.acted.standard(np.array([[-1], [1]], np.float32))
+        self.actuators = Actuators(low, high, plant.rate / record.acted.scale)
         self.resting = ridge(record.observation, record.action, 1e-4)
         self.rows = np.random.default_rng(seed).integers(len(record), size=(MEMBERS, chains // MEMBERS))
         self.states = np.stack([history.before_acting(record, self.rows)] * 2)
@@ -37,15 +38,17 @@ class Training:
         low, high = self.cost.observed.numpy()
         is_far = ((rollout.observation < low - RAN_AWAY) | (rollout.observation > high + RAN_AWAY)).any(-1)
         ran_away = np.logical_or.accumulate(is_far)  # from there on, steps mean nothing and gradients explode
-        weight = np.float32((rollout.running & ~ran_away[:-1]) / np.minimum(left, self.window).sum())
+        weight = ((rollout.running & ~ran_away[:-1]) / np.minimum(left, self.window).sum()).astype(np.float32)
 
         path = [torch.from_numpy(x).requires_grad_() for x in (rollout.observation, rollout.action, rollout.wish)]
         cost, reward = self.cost(*path)
-        direct = torch.autograd.grad(cost, path, torch.from_numpy(weight))
+        to_observation, to_action, to_wish = (
+            x.numpy() for x in torch.autograd.grad(cost, path, torch.from_numpy(weight))
+        )
         some = slice(DOUBT_EVERY - 1, None, DOUBT_EVERY)
         doubt, slope = self.cost.doubt(np.concatenate([rollout.plant[some], rollout.features[some]], -1))
         to_inputs = dict(zip(range(self.window)[some], slope * (DOUBT_EVERY * weight[some, ..., None]), strict=True))
-        to_wish = rollout.pull_back(*(x.numpy() for x in direct), to_inputs)
+        to_wish = rollout.pull_back(to_observation, to_action, to_wish, to_inputs)
         to_wish *= ((steps < (1 - TAIL) * self.window) | (left <= self.window))[..., None]
 
         means = {name: float((x.detach().numpy() * weight).sum()) for name, x in (("loss", cost), ("reward", reward))}
