@@ -105,7 +105,7 @@ def run_case(name: str, seed: int, options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plants", nargs="+", choices=[*GROUPS, *PLANTS], default=["all"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[11], help="lower ones served development")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[20], help="lower ones served development")
     parser.add_argument("--parts", nargs="*", choices=["sysid", "select"], default=["sysid", "select"])
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for algo=sysid")
     parser.add_argument("--method", default="auto", help="of select")

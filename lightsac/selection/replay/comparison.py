@@ -21,6 +21,8 @@ SUSTAINED_LIMIT = 0.1  # past this share of steps, a policy is replayed in stres
 OUTSIDE_LIMIT, FAR_LIMIT = 0.5, 0.1  # past either, it gets no interval
 MOSTLY_FAR = 0.5
 WIDEST = 10  # SDs of the logged reward
+# Every gain grows with how much the plant was disturbed, which a few blocks of the log show only roughly.
+SCALE_ERROR = 0.1
 
 
 def compare(
@@ -60,16 +62,22 @@ def compare(
         low, high = _ends(members)
         return Interval(value, min(low, value) - bias, max(high, value) + bias)
 
+    def difference(value: float, members: np.ndarray, *names: str) -> Interval:
+        x = interval(value, members, *names)
+        if x.low is None or x.high is None:
+            return x
+        return Interval(value, x.low - SCALE_ERROR * abs(x.low), x.high + SCALE_ERROR * abs(x.high))
+
     log_members = runner.logged_reward() * horizon
     log_value, values, results = float(log_members.mean()), {}, {}
     for name, outcome in outcomes.items():
         # A form that runs away spreads its members widely, and so has little say.
         values[name] = float(np.average(gains[name].mean(1), weights=1 / (gains[name].var(1) + bias**2)))
         returns = interval(log_value + values[name], log_members[0] + gain(name), name)
-        own = interval(values[name], gain(name), name)
+        own = difference(values[name], gain(name), name)
         results[name] = PolicyResult(returns, own, _coverage(outcome), doubts[name], outcome.violations, outcome.moves)
     order = sorted(results, key=lambda name: (results[name].coverage.outside_log, -values[name]))
-    pairs = {(a, b): interval(values[a] - values[b], gain(a) - gain(b), a, b) for a, b in combinations(order, 2)}
+    pairs = {(a, b): difference(values[a] - values[b], gain(a) - gain(b), a, b) for a, b in combinations(order, 2)}
     counted = len(chains.first) if starts == "first" else int(np.count_nonzero(chains.weights))
     ordered, log = {name: results[name] for name in order}, interval(log_value, log_members)
     return Comparison("replay", starts, counted, log, ordered, pairs, problems, logged.violations, runner.quiet_moves())
