@@ -28,7 +28,7 @@ class Request:
         config, is_recipe = self.config, _is_recipe(self.config)
         chosen: dict[str, Any] = {}
         if not config.acts and self._is_open("steps") and not is_recipe and not _is_published(config.data or {}):
-            chosen["steps"] = rules.updates_on_own_log(rows or 0)
+            chosen["steps"] = rules.updates_on_own_log(rows or 0, config.algo.get("bc_steps", 0))
         steps = chosen.get("steps", config.steps)
         has_replay = config.acts and "rollout" not in config.algo
         if has_replay and config.learning_starts is None:

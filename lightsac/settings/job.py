@@ -15,7 +15,7 @@ LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
 PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
 REPLAY_BYTES = 4 << 30
 # Those that the rules may choose.
-ALGORITHM_KEYS = ("tau", "bc_steps", "batch_size", "rollout", "lr_decay_updates", "exploration_steps")
+ALGORITHM_KEYS = ("tau", "batch_size", "rollout", "lr_decay_updates", "exploration_steps")
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,10 @@ def warm_up(steps: float, suggested: int | None = None) -> int:
     return 1_000 if steps >= 10_000 else 100
 
 
-def updates_on_own_log(rows: int) -> int:
-    """About 50 passes with batches of 256. However small the log is, Q needs 20,000 to settle."""
-    return min(max(round(rows / 5_000) * 1_000, 20_000), PAPERS_STEPS)
+def updates_on_own_log(rows: int, cloning: int = 0) -> int:
+    """About 50 passes with batches of 256. However small the log is, Q needs 20,000 to settle. CQL, which begins with
+    `cloning` updates, is no better than its clone until several times as many have been made."""
+    return min(max(round(rows / 5_000) * 1_000, 20_000, 5 * cloning), PAPERS_STEPS)
 
 
 def replay_capacity(spec: Spec, most: int) -> int:
@@ -54,7 +55,7 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
     method, values = type(settings).__name__.removesuffix("Settings"), dict(settings)
     fixed = {*fixed, *settings.changed()}
     wanted: dict[str, Any] = {}
-    if method in ("IQL", "TD3BC", "ReBRAC", "CQL", "CalQL") and not job.acts and job.steps < LONG_RUN:
+    if method in ("IQL", "TD3BC", "ReBRAC") and not job.acts and job.steps < LONG_RUN:
         wanted = _short_run_on_a_log(job.steps)
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
@@ -88,7 +89,7 @@ def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str
 
 def _short_run_on_a_log(updates: float) -> dict[str, Any]:
     """A reward travels back about one step in 1 / tau updates, and should travel a thousand within the run."""
-    return {"tau": round(1_000 / max(updates, 20_000), 3), "bc_steps": 0, "batch_size": 256}
+    return {"tau": round(1_000 / max(updates, 20_000), 3)}
 
 
 def _on_policy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def test_the_time_left_leaves_out_the_wait_for_the_compiler(monkeypatch, capsys)
         monkeypatch.setattr(f"lightsac.{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
     train("algo=bc", RANDOM_LOG, *TINY, "steps=6", "compile=true")
     first = next(line for line in capsys.readouterr().out.splitlines() if " left" in line)
-    assert first.startswith("3/6 updates") and first.endswith("00:40 left")
+    assert first.startswith("2/6 updates") and first.endswith("01:20 left")
 
 
 def test_real_machine_code_matches_eager_updates_and_resumes_bit_for_bit(capsys):

@@ -65,7 +65,7 @@ def test_a_setting_that_was_changed_from_its_default_splits_from_older_runs(writ
 
 @pytest.mark.parametrize(("normalised", "groups"), [(False, 1), (True, 2)])
 def test_a_corrected_default_splits_only_where_it_has_an_effect(write_run, report, normalised, groups):
-    config = {"algo.normalize_observations": normalised}
+    config = {"algo.normalize_observations": normalised, "learning_starts": 1000}
     write_run(config=config)
     write_run(seed=1, config=config | {"algo.observation_clip": "range"}, format_version=FORMAT_VERSION)
     assert len(report().groups) == groups

@@ -65,7 +65,9 @@ def named_data(name: str) -> NamedData:
     settings = {key: value for key, value in data.items() if key not in _OF_TRAINING and value != "???"}
     source = settings.pop("path", None) or settings.pop("id", None)
     if not isinstance(source, str):
-        raise UserError(f"{name} names no one log. It needs one data.path, or data.id for a Minari dataset.")
+        raise UserError(
+            f"{name} names no one log. It needs one data.path, with any several files in one folder, or a data.id."
+        )
     return NamedData(source, settings, env.get("id"))
 
 
