@@ -17,6 +17,7 @@ from lightsac.run.fit import fit
 from lightsac.run.folder import RunFolder
 from lightsac.run.launch import Launch
 from lightsac.run.loggers import require_one_run_under_an_agent
+from lightsac.run.stored_settings import as_on_the_first_node
 from lightsac.run.trainer import build_trainer, dev_run_updates
 
 
@@ -42,6 +43,9 @@ def _run(config: Config, launch: Launch) -> float:
         trainer = build_trainer(config, AtomicCheckpointIO())
         check_launch(config, launch, trainer.world_size)
         ddp.meet(trainer)
+        resumed = ranks.from_first(lambda: config.plain() if folder.config.exists() else None)
+        if resumed and ranks.index() > 0:
+            config = as_on_the_first_node(config, resumed, (*ddp.OF_EACH_NODE, "trainer"))
         ranks.from_first(lambda: held.enter_context(folder.locked()) if trainer.is_global_zero else None)
         try:
             is_finished = ranks.from_first(lambda: resuming.is_finished(config, launch, folder, [*members.values()]))

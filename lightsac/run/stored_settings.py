@@ -34,6 +34,17 @@ def going_on(stored: dict[str, Any], asked: dict[str, Any], typed: Collection[Ke
     return config
 
 
+def as_on_the_first_node(config: Config, first: dict[str, Any], own_keys: Collection[str]) -> Config:
+    """Only the first process of a DDP run has its folder, and so the settings that a resumed run keeps."""
+    settings, own = config.model_dump(mode="json"), config.plain()
+    for path in leaf_paths(first):
+        if _at(first, path) != _at(own, path) and not is_under(".".join(path), own_keys):
+            _put(settings, path, _at(first, path))
+    adopted = resolve(settings)
+    adopted._secrets += config._secrets
+    return adopted
+
+
 def require_resumable(stored: Config, wanted: Config, saved_step: int) -> None:
     before, now = essentials(stored.plain(), *FILE_KEYS), essentials(wanted.plain(), *FILE_KEYS)
     if wanted.steps >= saved_step:
