@@ -148,6 +148,7 @@ def test_online_updates_follow_those_of_stable_baselines(name, monkeypatch):
     log = as_recorded(trace, "cpu", monkeypatch, last=trace["batch"]["terminated"]).dataset.log
     if "chosen" in trace:
         log = replace(log, action_space=Discrete(3), action=np.array(trace["chosen"]))
+        trace["settings"]["n_step"] = 1  # as in Stable-Baselines3
     data, updates = lightsac.OfflineDataModule(log), trace["settings"].pop("updates")
     kind = getattr(lightsac, name.removeprefix("qr_").upper())
     model = kind(data.spec, optimizer=torch.optim.SGD, normalize_observations=False, **trace["settings"])

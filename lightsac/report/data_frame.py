@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import yaml
 
-from lightsac.core.errors import notice, require
+from lightsac.core.errors import notice
 from lightsac.core.keys import flatten
 from lightsac.core.migration.reports import BEFORE_THE_SETTING_EXISTED
 from lightsac.core.text import printable
@@ -27,7 +27,8 @@ def load_runs(*folders: Folders, metrics: str | Sequence[str] | None = None) -> 
     The columns are run, task, method, algo, env, dataset, seed, status, step_unit, step, updates, seconds, metric and
     value, and then config.KEY for each setting that differs between the methods.
     """
-    pd = require("pandas", "pandas")
+    import pandas as pd  # slow to import
+
     chosen = None if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
     notes: list[str] = []
     columns = None if chosen is None else [*chosen, *X_COLUMNS.values()]

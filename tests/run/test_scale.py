@@ -159,7 +159,7 @@ def train_on_fixed_rows():
 
 
 def train_online_on_this_rank():
-    for name, settings, starts in [("SAC", {}, 32), ("PPO", {"rollout": 32}, None)]:
+    for name, settings, starts in [("SAC", {}, 32), ("PPO", {"rollout": 32, "epochs": 3}, None)]:
         data = lightsac.ReplayDataModule("Pendulum-v1", learning_starts=starts, seed=0)
         model = getattr(lightsac, name)(
             data.spec, batch_size=16, net={"hidden": [8]}, normalize_observations=True, **settings

@@ -1,0 +1,160 @@
+algo:
+  name: iql
+  _target_: lightsac.IQL
+  gamma: 0.99
+  batch_size: 16
+  lr: 0.0003
+  lr_decay: none
+  final_lr_scale: 0.0
+  lr_decay_updates: null
+  max_grad_norm: null
+  optimizer:
+    _target_: torch.optim.Adam
+    eps: 0.001
+  normalize_observations: true
+  observation_clip: range
+  policy_lr: null
+  critic_lr: null
+  reward_scale: 1.0
+  reward_shift: 0.0
+  critics: 2
+  tau: 0.05
+  target_interval: 1
+  n_step: 1
+  steps_per_update: 1.0
+  return_range: null
+  expectile: 0.7
+  beta: 3.0
+  max_weight: 100.0
+net:
+  hidden:
+  - 8
+  policy_hidden: null
+  critic_hidden: null
+  activation: relu
+  init: fan_in
+  critic_init: null
+  policy_output_gain: null
+  log_std: clamp
+  log_std_range:
+  - -20.0
+  - 2.0
+  critic_layer_norm: false
+  critic_dropout: 0.0
+  trunk: null
+  encoder: null
+  frames: 1
+  memory: null
+  memory_size: 64
+  burn_in: 8
+  unroll: 8
+  critic_burn_in: null
+  critic_unroll: null
+rewards:
+  extrinsic:
+    strength: 1.0
+    gamma: null
+    ignore_done: false
+  curiosity: null
+  gail: null
+env:
+  id: null
+  kwargs: {}
+  wrappers: []
+  train_wrappers: []
+  count: 1
+  batched: false
+  action_repeat: 1
+  resume: replay
+data:
+  _target_: lightsac.datasets.sources.file.load
+  mix: null
+  holdout: null
+  columns:
+    step: Timestamp
+    observation:
+    - Temp
+    - Smoke
+    - Setpoint
+    - Mode
+    - hour
+    action:
+    - Valve
+    - Fan
+  derive:
+    hour: hour(Timestamp) + minute(Timestamp) / 60
+    reward: -abs(lead(Temp) - 21)
+  kind: null
+  missing: cut
+  max_gap: null
+  date_format: null
+  decimal: null
+  categories: null
+  long: null
+  hold: null
+  time_limit: 24
+  unflagged_ends: truncated
+  action_kind: null
+  action_low: null
+  action_high: null
+  rescale_actions: false
+  action_rate: null
+  exogenous: null
+  limits: null
+  rules_off: []
+  path: plant.csv
+  delimiter: null
+  header_line: null
+  header: null
+  encoding: null
+  sheet: null
+  cameras: null
+replay:
+  capacity: 1000000
+  prioritized: false
+  priority_exponent: 0.6
+  beta: 0.4
+  final_beta: 1.0
+  hindsight: null
+steps: 46
+learning_starts: null
+seed: 0
+seeds: null
+init_from: null
+run_dir: plant
+eval:
+  every: 5000
+  episodes: 10
+  max_steps: 100000
+  reference: null
+  env: null
+log:
+  every: 10
+checkpoint:
+  seconds: 300.0
+  every: null
+  keep: 0
+callbacks: {}
+logger: csv
+wandb:
+  project: lightsac
+  entity: null
+  group: null
+  tags: []
+  artifact: false
+  video: false
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32-true
+compile: auto
+workers: 0
+apex:
+  remote: 0
+  address: 127.0.0.1:0
+  chunk: 50
+  timeout: 120.0
+choices:
+  algo: iql
+  data: file
+objects: {}
