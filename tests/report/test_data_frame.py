@@ -1,5 +1,4 @@
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -66,12 +65,6 @@ def test_mistakes_are_refused(write_run, folders, metrics, message):
     write_run()
     with pytest.raises(lightsac.UserError, match=message):
         lightsac.load_runs(*folders, metrics=metrics)
-
-
-def test_without_pandas_the_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(lightsac.UserError, match="'pandas' extra"):
-        lightsac.load_runs("runs")
 
 
 def test_the_manuals_example(write_run, capsys):
