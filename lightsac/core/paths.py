@@ -1,4 +1,4 @@
-"""Where the shipped configs are, and how files are written safely."""
+"""Where the shipped configs and the cache are, and how files are written safely."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +11,10 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "conf" / "config.yaml").exists() else _PACKAGE.parent
 CONF = _ROOT / "conf"
 SWEEPS = _ROOT / "sweeps"
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("LIGHTSAC_CACHE") or "~/.cache/lightsac").expanduser()
 
 
 def config_options() -> dict[str, list[str]]:

@@ -21,6 +21,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from lightsac.core.errors import UserError
+from lightsac.core.paths import cache_root
 
 MODULES_VARIABLE = "LIGHTSAC_MODULES"
 
@@ -156,8 +157,7 @@ def _allow_module(module: str) -> None:
 
 def _marker(file: Path) -> Path:
     """By its place and not by its content, since people edit their own modules."""
-    cache = Path(os.environ.get("LIGHTSAC_CACHE") or "~/.cache/lightsac").expanduser()
-    return cache / "named-modules" / hashlib.sha256(os.fsencode(file)).hexdigest()
+    return cache_root() / "named-modules" / hashlib.sha256(os.fsencode(file)).hexdigest()
 
 
 def _loose_file(module: str) -> tuple[str, Path] | None:

@@ -20,7 +20,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from lightsac.core.paths import atomic_write
+from lightsac.core.paths import atomic_write, cache_root
 
 CPU_INFO = Path("/proc/cpuinfo")
 SIZES = "sizes.json"  # of the cache's files, after the last compilation
@@ -50,7 +50,7 @@ def cache_folder() -> Path:
     lines = CPU_INFO.read_text().splitlines() if CPU_INFO.exists() else []
     flags = next((line for line in lines if line.startswith(("flags", "Features"))), platform.processor())
     processor = f"{torch.backends.cpu.get_cpu_capability()}-{hashlib.sha256(flags.encode()).hexdigest()[:8]}"
-    return Path(os.environ.get("LIGHTSAC_CACHE") or "~/.cache/lightsac").expanduser() / "compiled" / processor
+    return cache_root() / "compiled" / processor
 
 
 def compiled(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Any]:

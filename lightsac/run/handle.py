@@ -206,7 +206,9 @@ class Run:
     @property
     def _has_several_seeds(self) -> bool:
         folder = self._folder
-        return self.path.is_dir() and folder.config.exists() and folder not in folder.members(self.config).values()
+        if not self.path.is_dir() or folder.results.exists():  # first, since `policy` asks at every step of a loop
+            return False
+        return folder.config.exists() and bool(self.config.get("seeds"))
 
     def _require_one_seed(self) -> None:
         if self._has_several_seeds and len(self.seeds) > 1:

@@ -1,11 +1,11 @@
 """`data=d4rl/...`: the original D4RL v2 locomotion files, which papers report on."""
 
 import hashlib
-import os
 from dataclasses import replace
 from pathlib import Path
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.paths import cache_root
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources import file
 from lightsac.datasets.sources.d4rl_files import CHECKSUMS, SERVERS, TASKS
@@ -24,8 +24,7 @@ def load(name: str) -> Log:
 
 
 def _cached(name: str) -> Path:
-    cache = Path(os.environ.get("LIGHTSAC_CACHE") or "~/.cache/lightsac").expanduser()
-    path = cache / "d4rl" / f"{name.removesuffix('-v2').replace('-', '_')}-v2.hdf5"
+    path = cache_root() / "d4rl" / f"{name.removesuffix('-v2').replace('-', '_')}-v2.hdf5"
     if not path.exists():  # a cache that holds the file may be read-only
         with exclusive(path.with_suffix(".lock"), f"d4rl/{name}"):
             if not path.exists():

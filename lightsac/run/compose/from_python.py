@@ -17,14 +17,13 @@ from lightsac.core.keys import merged
 from lightsac.core.paths import CONF, config_options
 from lightsac.core.targets import name_of
 from lightsac.datasets.sources.lookup import find_source
+from lightsac.envs.factory import WRAPPER_KEYS
 from lightsac.run import likeness
 from lightsac.run.compose import arguments, defaults, mistakes
 from lightsac.run.compose.request import config_of
 from lightsac.run.config import Config
 from lightsac.run.folder import KEPT_SOURCE, RunFolder
 from lightsac.run.launch import Objects
-
-WRAPPER_KEYS = ("wrappers", "train_wrappers")
 
 
 @dataclass

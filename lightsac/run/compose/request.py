@@ -11,7 +11,7 @@ from lightsac.core import targets
 from lightsac.core.errors import UserError
 from lightsac.core.keys import leaf_paths, merged
 from lightsac.core.migration import current_name
-from lightsac.run.compose.arguments import key_of
+from lightsac.run.compose.arguments import ONE_OPTION_EACH, key_of
 from lightsac.run.compose.references import with_references
 from lightsac.run.compose.typed import typed_keys
 from lightsac.run.compose.typos import refuse_typos
@@ -20,7 +20,6 @@ from lightsac.run.folder import RunFolder
 from lightsac.run.stored_settings import going_on
 
 IDENTITIES = (("algo", "_target_"), ("env", "id"), ("data", "_target_"))
-GROUPS = ("algo", "env", "data", "net", "experiment")
 
 
 def config_of(
@@ -61,7 +60,7 @@ def config_of(
 
 def _choices(hydra_config: Any) -> dict[str, str]:
     chosen = hydra_config.runtime.choices
-    return {group: chosen[group] for group in GROUPS if chosen.get(group)}
+    return {group: chosen[group] for group in ONE_OPTION_EACH if chosen.get(group)}
 
 
 def _refuse_overruled_choices(raw: dict[str, Any], hydra_config: Any) -> None:
