@@ -40,6 +40,10 @@ class Table(ABC):
     @abstractmethod
     def read(self, wanted: list[str]) -> dict[str, Cells]: ...
 
+    def blocks(self, name: str) -> Iterator[Cells]:
+        """A column's rows in order, a few at a time. A format whose columns can outgrow memory overrides this."""
+        yield self.read([name])[name]
+
     @abstractmethod
     def sample(self, name: str) -> Cells:
         """The first cells of a column."""
