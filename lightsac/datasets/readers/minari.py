@@ -1,6 +1,6 @@
 """A Minari dataset's folder, read into flat arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,14 @@ from lightsac.datasets.readers.minari_metadata import environment_of, unmet_requ
 from lightsac.datasets.readers.nested import first_non_finite, named_arrays, take_rows
 
 
-def read_minari(folder: Path, id: str | None = None, env_spaces: tuple[Space, Space] | None = None) -> Log:
-    """Nothing that the metadata names is imported or called. `env_spaces` serve where it has no spaces."""
+def read_minari(
+    folder: Path,
+    id: str | None = None,
+    env_spaces: tuple[Space, Space] | None = None,
+    episodes: Sequence[int] | None = None,
+) -> Log:
+    """Nothing that the metadata names is imported or called. `env_spaces` serve where it has no spaces, and
+    `episodes` are the numbers of the stored ones that are wanted."""
     try:
         metadata = MinariStorage.read_raw_metadata(folder)
         id = id or metadata.get("dataset_id") or folder.resolve().parent.name
@@ -29,7 +35,7 @@ def read_minari(folder: Path, id: str | None = None, env_spaces: tuple[Space, Sp
                 f"{id} was written by Minari {metadata['minari_version']}, which the installed Minari "
                 f"{minari.__version__} does not read. Run: pip install --upgrade minari"
             )
-        log = _read_steps(_storage(folder, id, metadata, env_spaces), id)
+        log = _read_steps(_storage(folder, id, metadata, env_spaces), id, episodes)
     except UserError:
         raise
     except (OSError, KeyError, ValueError, TypeError, AssertionError, ImportError) as error:
@@ -61,10 +67,14 @@ def _storage(folder: Path, id: str, metadata: dict, env_spaces: tuple[Space, Spa
     return storage(folder, *env_spaces, jpeg_encoding=bool(metadata.get("jpeg_encoding", True)))
 
 
-def _read_steps(storage: MinariStorage, id: str) -> Log:
-    if not storage.total_steps:
+def _read_steps(storage: MinariStorage, id: str, chosen: Sequence[int] | None) -> Log:
+    numbers = range(storage.total_episodes) if chosen is None else list(map(int, chosen))
+    steps = storage.total_steps
+    if chosen is not None:
+        steps = sum(int(about["total_steps"]) for about in storage.get_episode_metadata(numbers))
+    if not steps:
         raise UserError(f"{id} holds no steps.")
-    episodes: Iterator[dict] = iter(storage.get_episodes(range(storage.total_episodes)))
+    episodes: Iterator[dict] = iter(storage.get_episodes(numbers))
     first = next(episodes)
     notes: list[str] = []
     observation_space = _without_text(storage.observation_space, "observation", notes)
@@ -79,7 +89,7 @@ def _read_steps(storage: MinariStorage, id: str) -> Log:
         flags = spaces.MultiBinary(mask.shape[1])
         observation_space = spaces.Dict({"observation": observation_space, MASK_KEY: flags})
 
-    log = _allocate(id, observation_space, storage.action_space, storage.total_steps)
+    log = _allocate(id, observation_space, storage.action_space, steps)
     log.notes = notes
     start = inner_ends = 0
     for episode in chain([first], episodes):
