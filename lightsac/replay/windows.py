@@ -37,6 +37,8 @@ class Windows:
         )
         if "next_action" in self.sampling.extras:
             first = first._replace(extras=self._next_actions(rows))
+        if "taken" in self.sampling.extras:
+            first = self._with_chunks(first, rows)
         return first._replace(second=others[0]) if others else first
 
     def single_steps(self, rows: Tensor) -> Batch:
@@ -50,6 +52,14 @@ class Windows:
         path, exists = self.walk(rows, self.replay.following, self.sampling.n_steps[0])
         action = self.replay.column("action", path[..., -1])
         return {"next_action": action, "has_next_action": exists[..., -1].to(action.dtype)}
+
+    def _with_chunks(self, batch: Batch, rows: Tensor) -> Batch:
+        """All actions of the n-step window as one vector, and for each entry 1 if it was taken. Beyond an episode's
+        end, its last action repeats."""
+        path, exists = self.walk(rows, self.replay.following, self.sampling.n_steps[0] - 1)
+        actions = self.replay.column("action", path)
+        taken = exists[..., None].expand_as(actions).to(actions.dtype)
+        return batch._replace(action=actions.flatten(-2), extras={"taken": taken.flatten(-2)})
 
     def walk(self, rows: Tensor, links: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """`rows` and the next `count` along `links` on a new last axis, and which of them exist.
