@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from lightsac.algos import querying, support
 from lightsac.algos.rewards.streams import RewardStreams
+from lightsac.algos.tether import Tether
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core import per_run, targets
 from lightsac.core.batch import Batch, Metrics, Observation, Steps, each
@@ -65,6 +66,8 @@ class Algorithm(UpdateModule):
         self._live_policies = querying.LivePolicies()
         self._rows_checked: set[str] = set()
         self.build()
+        updates = round(getattr(self.settings, "tether", 0) / getattr(self.settings, "steps_per_update", 1))
+        self.tether = Tether(self.spec, self.policy, updates) if updates else None
 
     # What a user calls. With several seeds, `run` says which, counting from 0.
 
@@ -131,7 +134,8 @@ class Algorithm(UpdateModule):
 
     def observe(self, steps: Steps) -> None:
         """Sees each step that is collected. Environment `i` belongs to run `i % runs`."""
-        if self.normaliser.enabled:
+        is_tethered = self.tether is not None and self.clock.updates < self.tether.updates
+        if self.normaliser.enabled and not is_tethered:  # new statistics would change the actions too
             vectors = torch.as_tensor(steps.observation.vector)
             self.normaliser.update(vectors.unflatten(0, (-1, self.runs)).transpose(0, 1))
 
@@ -343,6 +347,8 @@ class Algorithm(UpdateModule):
         batch = self.prepare(batch)
         with self._checking_rows("update", batch):
             metrics = self.update(batch) or {}
+        if self.tether is not None and self.before(self.clock.inherited + self.tether.updates):
+            metrics |= self.tether.pull(self.policy, batch)
         for model in self.rewards.learned.values():
             if self.every(model.settings.update_interval, first=True):
                 metrics |= self.descend(model, model.loss, batch.experience, batch.demonstrations)  # type: ignore[arg-type]
