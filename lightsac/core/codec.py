@@ -1,5 +1,6 @@
 """The only place where a task's own units and layout meet lightsac's flat tensors."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightsac.core import tree
+from lightsac.core import images, tree
 from lightsac.core.arrays import Array, cast, join, like, namespace
 from lightsac.core.batch import Observation
 from lightsac.core.errors import UserError
@@ -28,15 +29,19 @@ class Codec:
         self.mask_order = _mask_order(spec)
 
     def pack(self, leaves: Sequence[Array], legal: Array | None) -> Observation:
-        vectors, images, xp = [], [], namespace(leaves[0])
+        vectors, planes = [], {}
         for part, leaf in zip(self.spec.observations, leaves, strict=True):
             if part.kind == "image":
-                leaf = xp.moveaxis(leaf, leaf.ndim - 1, leaf.ndim - 3) if part.channels_last else leaf
-                images.append(cast(leaf.reshape(-1, *part.image_shape), "uint8"))
+                planes[part.path] = _planes(part, leaf)
             else:
                 vectors.append(_one_hot(part, leaf) if part.sizes else cast(leaf.reshape(-1, part.width), "float32"))
-        vector = join(vectors) if vectors else cast(images[0][:, :0, 0, 0], "float32")
-        return Observation(vector, join(images) if images else None, legal)
+        if not planes:
+            return Observation(join(vectors), None, legal)
+        blocks = [join([planes[part.path] for part in parts]) for parts in self.spec.images_by_size.values()]
+        if len(blocks) > 1:
+            blocks = [block.reshape(-1, 1, 1, math.prod(block.shape[1:])) for block in blocks]
+        image = join(blocks, 3)
+        return Observation(join(vectors) if vectors else cast(image[:, :0, 0, 0], "float32"), image, legal)
 
     def unpack(self, action: Array) -> list[Array]:
         """One array for each part of the action, in the task's units and inside its space."""
@@ -132,6 +137,16 @@ def _clipped_as(part: Part) -> str:
 
 def _tensor(array: Array) -> Tensor:
     return array.cpu() if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements=("C", "W")))
+
+
+def _planes(part: Part, leaf: Array) -> Array:
+    """[row, plane, height, width], from either of the part's shapes."""
+    if part.channels_last:
+        leaf = namespace(leaf).moveaxis(leaf, leaf.ndim - 1, leaf.ndim - 3)
+    channels, *size = part.image_shape
+    frames = cast(leaf.reshape(-1, channels, *leaf.shape[-2:]), "float32" if part.metre else "uint8")
+    frames = images.resized(frames, tuple(size))
+    return images.depth_as_bytes(frames, part.metre) if part.metre else frames
 
 
 def _one_hot(part: Part, leaf: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,8 @@ class Part:
     high: tuple[float, ...] = ()
     dtype: str | None = None  # of an action; None: float32, or int64 for choices
     brightest: int = 255  # the highest value that an image can hold
+    metre: float = 0.0  # of a depth image: one metre in its units
+    resized: tuple[int, ...] = ()  # the height and width that networks see, if they are not the camera's
 
     @property
     def width(self) -> int:
@@ -41,10 +44,31 @@ class Part:
         return len(self.shape) >= 3 and self.shape[-1] < self.shape[-3]
 
     @property
+    def sides(self) -> tuple[int, ...]:
+        return self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+
+    @property
     def image_shape(self) -> tuple[int, ...]:
-        """Stacked frames become channels."""
-        sides = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
-        return math.prod(self.shape) // math.prod(sides), *sides
+        """As networks see it. Stacked frames become channels."""
+        return math.prod(self.shape) // math.prod(self.sides), *(self.resized or self.sides)
+
+    @property
+    def planes(self) -> int:
+        """The bytes of each pixel."""
+        return self.image_shape[0] * (2 if self.metre else 1)
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """Those in which it can be given."""
+        return (self.shape, self.as_seen.shape) if self.resized else (self.shape,)
+
+    @property
+    def as_seen(self) -> "Part":
+        return replace(self.with_sides(self.resized), resized=()) if self.resized else self
+
+    def with_sides(self, sides: tuple[int, ...]) -> "Part":
+        shape = (*self.shape[:-3], *sides, self.shape[-1]) if self.channels_last else (*self.shape[:-2], *sides)
+        return replace(self, shape=shape)
 
     def name(self, whole: str) -> str:
         return ".".join([whole, *map(str, self.path)])
@@ -81,8 +105,6 @@ class Spec:
         )
         if not spec.observations or not spec.actions:
             raise UserError("The observation or the action holds no numbers. Convert it with a wrapper.")
-        if len({part.image_shape[1:] for part in spec.images}) > 1:
-            raise UserError("The observation holds images of different sizes. Resize them in env.wrappers.")
         order = {}
         for side, leaves in declared.items():
             paths = [part.path for part in getattr(spec, side)]
@@ -106,10 +128,20 @@ class Spec:
         return tuple(part for part in self.observations if part.kind == "image")
 
     @cached_property
+    def images_by_size(self) -> dict[tuple[int, ...], list[Part]]:
+        found: dict[tuple[int, ...], list[Part]] = {}
+        for part in self.images:
+            found.setdefault(part.image_shape[1:], []).append(part)
+        return found
+
+    @cached_property
     def image_shape(self) -> tuple[int, ...]:
-        """Channels, height and width of all images together; empty when there is none."""
-        shapes = [part.image_shape for part in self.images]
-        return (sum(shape[0] for shape in shapes), *shapes[0][1:]) if shapes else ()
+        """The bytes of all images together: planes, height and width. With several sizes, those of each size follow
+        each other in one row. It is empty when there is no image."""
+        blocks = [(sum(part.planes for part in parts), *size) for size, parts in self.images_by_size.items()]
+        if len(blocks) > 1:
+            return 1, 1, sum(map(math.prod, blocks))
+        return blocks[0] if blocks else ()
 
     @cached_property
     def vector_size(self) -> int:
@@ -135,23 +167,35 @@ class Spec:
 
     def read_as(self, trained: "Spec") -> "Spec":
         """This task, with its observations read the way in which a policy was trained on them."""
-        return replace(self.with_images_of(trained), observations=trained.observations, normalize=trained.normalize)
+        task = self.with_images_of(trained)
+        cameras = {part.path: part for part in task.images}  # at the size in which this task gives them
+        observations = tuple(cameras.get(part.path, part) for part in trained.observations)
+        return replace(task, observations=observations, normalize=trained.normalize)
 
     def with_images_of(self, trained: "Spec | None") -> "Spec":
         """A run keeps to what it took for an image, and to reading positions in sorted order if it began so."""
         if trained is None:
             return self
-        before = {(part.path, part.shape): part for part in trained.observations}
-        pairs = ((now, before.get((now.path, now.shape), now)) for now in self.observations)
-        observations = tuple(old if "image" in (old.kind, now.kind) else now for now, old in pairs)
+        before = {part.path: part for part in trained.observations}
+        observations = tuple(_as_before(now, before.get(now.path, now)) for now in self.observations)
         return replace(self, observations=observations, declared_order=trained.declared_order and self.declared_order)
+
+    def resized_from(self, full_sizes: Mapping[KeyPath, tuple[int, ...]]) -> "Spec":
+        """Of a log that holds smaller frames than its cameras give, whose heights and widths these are."""
+        observations = []
+        for part in self.observations:
+            full = tuple(full_sizes.get(part.path, part.sides))
+            if full != part.sides and part.kind != "image":
+                raise UserError(f"{part.name('observation')} is too small for an image. Raise data.resize.")
+            observations.append(part if full == part.sides else replace(part.with_sides(full), resized=part.sides))
+        return replace(self, observations=tuple(observations))
 
     def with_record_of(self, log: "Spec") -> "Spec":
         """This task, with all that is known about a log of it."""
         return replace(self, names=log.names, logged_range=log.logged_range, logged_clusters=log.logged_clusters)
 
     def describe_observations(self) -> str:
-        parts = [f"{part} divided by {part.brightest}, through a CNN" for part in self.images]
+        parts = [_describe_image(part) for part in self.images]
         if self.vector_size:
             parts.append(f"a vector of {self.vector_size}")
         return "; ".join(parts)
@@ -187,8 +231,29 @@ def without_mask(observation: Any) -> Any:
     return rest["observation"] if list(rest) == ["observation"] else rest
 
 
+def _as_before(now: Part, old: Part) -> Part:
+    """A camera that was resized may now give either size, and depth may come in other units."""
+    if "image" not in (old.kind, now.kind) or not {*old.shapes} & {*now.shapes}:
+        return now
+    if now.resized and old.kind == "image" and now.image_shape != old.image_shape:
+        return now  # the small frames of a log cannot serve for larger ones
+    kept = now if now.resized or now.shape != old.shape else old
+    if now.metre and old.metre:
+        return replace(kept, metre=now.metre)
+    return replace(kept, brightest=old.brightest)
+
+
+def _describe_image(part: Part) -> str:
+    resized = " resized to {} × {},".format(*part.resized) if part.resized else ""
+    unit = "metres" if part.metre == 1 else "millimetres"
+    values = f"as depth in {unit}" if part.metre else f"divided by {part.brightest}"
+    return f"{part}{resized} {values}, through a CNN"
+
+
 def _alike(a: Part, b: Part, bounds: bool) -> bool:
-    same_layout = (a.path, a.shape, a.sizes) == (b.path, b.shape, b.sizes)
+    same_layout = (a.path, a.sizes) == (b.path, b.sizes) and (a.shape == b.shape or a.as_seen.shape == b.as_seen.shape)
+    if a.resized and b.resized:
+        same_layout &= a.resized == b.resized
     if not same_layout or not (bounds or a.sizes):
         return same_layout
     tolerance = 1e-5 * np.tile(np.subtract(a.high, a.low), 2) if a.high else 0
@@ -255,6 +320,11 @@ def _observation_part(path: KeyPath, space: spaces.Space) -> Part:
         # A small board of a few values is read cell by cell, which a CNN's strides would blur.
         if brightest == 255 or sorted(shape)[-2] >= SMALLEST_IMAGE:
             return Part(path, "image", shape, brightest=brightest)
+    elif isinstance(space, spaces.Box) and len(shape) >= 2 and sorted(shape)[-2] >= SMALLEST_IMAGE:
+        if space.dtype == np.uint16 or any("depth" in str(key).lower() for key in path):
+            # As in ROS: whole numbers are millimetres, and fractions are metres.
+            in_millimetres = space.dtype.kind in "iu" or 1000 < float(space.high.max()) < 1e6
+            return Part(path, "image", shape, metre=1000.0 if in_millimetres else 1.0)
     return Part(path, "box", shape)
 
 
