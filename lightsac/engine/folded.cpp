@@ -6,11 +6,14 @@
 //
 // The first term is linear in the action, so it passes through the second layer once for the whole state. The second
 // is zero wherever an action's mask equals m, so its product is sparse. Likewise, in the backward pass, the last hidden
-// layer's mask differs in few units from that of the state's first action. Nothing is approximated.
+// layer's mask differs in few units from that of the state's first action, and that in few from what most states have.
+// Nothing is approximated.
 #include <immintrin.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #define UNROLL _Pragma("GCC unroll 16")
@@ -31,6 +34,7 @@ constexpr long LANES = sizeof(Vector) / sizeof(float);
 constexpr long BLOCK = 64;  // columns, with one bit each in a word of a mask. The width is a multiple of this
 constexpr long GROUP = 4;   // rows that share each load of a weight, where they are too dense to go alone
 constexpr long CHUNK = 32;  // rows that the backward pass takes at a time
+constexpr long FOLDS = 8;   // states that are folded at a time, so that each finds the weights in the nearest cache
 
 typedef float Unaligned __attribute__((vector_size(sizeof(Vector)), aligned(4)));
 Unaligned& at(float* address) { return *reinterpret_cast<Unaligned*>(address); }
@@ -115,7 +119,7 @@ class Sparse {
   void add_nonzero(Matrix& x, long row) { add_where(x, row, x[row], ROWS); }
 
  private:
-  static constexpr long AT_ONCE = 6;
+  static constexpr long AT_ONCE = 8;
   const long stride;
   std::vector<Term> terms;
   std::vector<Term*> starts;
@@ -209,63 +213,71 @@ struct Forward : Shared {
   const float* biases;   // [member, square, width]
   const float* last;     // [member, width]
   float* q;              // [member, state, count], without the output's bias
-  float* first_mask;     // [member, state, width]: `masks` of each state's first action, as 0 and 1
 };
 
 void forward(const Sizes& n, const Forward& io, long member, long piece) {
   const long width = n.width, size = n.action_size, count = n.count;
-  // Rows after a layer's weights hold its bias. The second layer has the folded rows there: a slope for each of the
-  // action's entries, and a constant.
+  // Rows after a layer's weights hold its bias. The second layer has each state's folded rows there: a slope for each
+  // of the action's entries, and a constant.
+  const long folded_rows = (size / GROUP + 1) * GROUP;
   std::vector<Matrix> layers;
+  layers.reserve(n.squares);
   for (long l = 0; l < n.squares; l++) {
-    layers.emplace_back(width + size + 1, width);
+    layers.emplace_back(width + FOLDS * folded_rows, width);
     layers[l].read(0, width, io.weights + (member * n.squares + l) * width * width);
     layers[l].read(width, 1, io.biases + (member * n.squares + l) * width);
   }
-  const float* first = io.first + member * size * width;
   const float* last = io.last + member * width;
-  Matrix linear(size + 1, width), at_mean(1, width), h(count, width);
+  Matrix linear(size + 1, width), at_mean(FOLDS, width), h(count, width);
   std::vector<float> mean(size);
   Sparse<1> differences(count, width + size + 1, h);
-  Sparse<GROUP> dense(count + size + 1, width + 1, h);
+  Sparse<GROUP> dense(count + FOLDS * folded_rows, width + 1, h);
+  const long from = n.start_of(piece), to = n.start_of(piece + 1);
 
-  for (long state = n.start_of(piece); state < n.start_of(piece + 1); state++) {
-    const long place = member * n.states + state;
-    const float* actions = io.actions + (member % n.runs * n.states + state) * count * size;
-    linear.read(0, size, first);  // z = [action, 1] @ linear
-    linear.read(size, 1, io.base + place * width);
+  // Makes z = [action, 1] @ linear, and returns the state's actions.
+  const auto go_to = [&](long state) {
+    linear.read(0, size, io.first + member * size * width);
+    linear.read(size, 1, io.base + (member * n.states + state) * width);
+    return io.actions + (member % n.runs * n.states + state) * count * size;
+  };
 
-    // The mask m, at the mean action.
-    for (long i = 0; i < size; i++) {
-      float sum = 0;
-      for (long row = 0; row < count; row++) sum += actions[row * size + i];
-      mean[i] = sum / count;
+  for (long state = from; state < to; state++) {
+    const long place = member * n.states + state, fold = (state - from) % FOLDS, folded = width + fold * folded_rows;
+
+    // The mask m at the mean action, and m z through the second layer.
+    if (fold == 0) {
+      dense.clear();
+      for (long ahead = 0; ahead < std::min(FOLDS, to - state); ahead++) {
+        const float* actions = go_to(state + ahead);
+        for (long i = 0; i < size; i++) {
+          float sum = 0;
+          for (long row = 0; row < count; row++) sum += actions[row * size + i];
+          mean[i] = sum / count;
+        }
+        apply_first_layer(mean.data(), size, linear, linear[size], at_mean[ahead]);
+        for (long row = 0; row <= size; row += GROUP) {
+          dense.add_where(linear, row, at_mean[ahead], 1);
+          dense.end_group();
+        }
+      }
+      multiply<false>(dense, layers[0], layers[0], width);
     }
-    apply_first_layer(mean.data(), size, linear, linear[size], at_mean[0]);
-
-    // m z, through the second layer.
-    dense.clear();
-    for (long row = 0; row <= size; row += GROUP) {
-      dense.add_where(linear, row, at_mean[0], 1);
-      dense.end_group();
-    }
-    multiply<false>(dense, layers[0], layers[0], width);
-    add_scaled(layers[0][width + size], 1, io.biases + member * n.squares * width, width);
+    add_scaled(layers[0][folded + size], 1, io.biases + member * n.squares * width, width);
 
     // The second layer of each action, from relu(±z) and the folded rows.
+    const float* actions = go_to(state);
     for (long i = 0; i <= size; i++) {
       for (long j = 0; j < width; j += LANES) {
         const Vector z = at(linear[i] + j);
-        at(linear[i] + j) = at(at_mean[0] + j) != 0 ? -z : z;
+        at(linear[i] + j) = at(at_mean[fold] + j) != 0 ? -z : z;
       }
     }
+    for (long row = 0; row < count; row++) apply_first_layer(actions + row * size, size, linear, linear[size], h[row]);
     differences.clear();
     for (long row = 0; row < count; row++) {
-      const float* action = actions + row * size;
-      apply_first_layer(action, size, linear, linear[size], h[0]);
-      differences.add_nonzero(h, 0);
-      for (long i = 0; i < size; i++) differences.add(width + i, action[i]);
-      differences.add(width + size, 1);
+      differences.add_nonzero(h, row);
+      for (long i = 0; i < size; i++) differences.add(folded + i, actions[row * size + i]);
+      differences.add(folded + size, 1);
       differences.end_group();
     }
     multiply<true>(differences, layers[0], h);
@@ -297,22 +309,44 @@ void forward(const Sizes& n, const Forward& io, long member, long piece) {
       UNROLL for (long lane = 0; lane < LANES; lane++) q += (sums[0] + sums[1])[lane];
       io.q[place * count + row] = q;
     }
-    float* first_mask = io.first_mask + place * width;
-    for (long j = 0; j < width; j += LANES) at(first_mask + j) = at(h[0] + j) != 0 ? Vector{} + 1 : 0;
   }
 }
 
-// Here the output's weights are part of the top square layer, so the slope of Q at that layer is just its mask.
-// The caller does the dense share, in which every action has its state's `first_mask`. This adds the differences.
+// Here the output's weights are part of the top square layer, so the slope of Q at that layer is just its mask. That is
+// the sum of three: the usual mask, the change from it to that of the state's first action, and the change from there.
 struct Backward : Shared {
-  const float* first_slope;  // [member, state, width]: first_mask @ the top layer's weights, transposed
   const float* dq;           // [member, state, count]. A row with 0 costs nothing
-  float* weighted;           // [member, state, width]: the top layer's inputs times dq, summed over the actions
   float* dbase;              // [member, state, width]
   float* dfirst;             // [member, piece, action_size, width]
   float* dweights;           // [member, piece, square, width, width]
   float* dbiases;            // [member, piece, square, width]
 };
+
+// The units that are on in most of a few masks, which lie `stride` words apart.
+std::vector<uint64_t> usual_mask(const uint64_t* masks, long count, long stride, long words) {
+  std::vector<uint64_t> usual(words);
+  for (long unit = 0; unit < words * BLOCK; unit++) {
+    long on = 0;
+    for (long i = 0; i < count; i++) on += masks[i * stride + unit / BLOCK] >> unit % BLOCK & 1;
+    usual[unit / BLOCK] |= uint64_t{2 * on > count} << unit % BLOCK;
+  }
+  return usual;
+}
+
+// Adds the row (mask - reference) * factor to `flips`, and (mask - reference) * dq to `dbias`.
+void add_flips(const uint64_t* mask, const uint64_t* reference, long words, Sparse<1>& flips, float factor,
+               float* dbias, float dq) {
+  constexpr float SIGNS[2] = {-1, 1};  // of a unit that is off in `mask`, and of one that is on
+  for (long word = 0; word < words; word++) {
+    for (uint64_t bits = mask[word] ^ reference[word]; bits; bits &= bits - 1) {
+      const long bit = __builtin_ctzll(bits);
+      const float sign = SIGNS[mask[word] >> bit & 1];
+      flips.add(word * BLOCK + bit, sign * factor);
+      dbias[word * BLOCK + bit] += sign * dq;
+    }
+  }
+  flips.end_group();
+}
 
 void backward(const Sizes& n, const Backward& io, long member, long piece) {
   const long width = n.width, size = n.action_size, count = n.count, top = n.squares - 1, words = width / BLOCK;
@@ -323,14 +357,21 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
     dlayers.emplace_back(width, width);
     transpose(io.weights + (member * n.squares + l) * width * width, width, layers[l][0], layers[l].stride, width);
   }
-  float* dbiases = io.dbiases + task * n.squares * width;
-  Matrix first(size, width), dfirst(size, width), h(CHUNK, width), gradient(CHUNK, width);
+  float *dbiases = io.dbiases + task * n.squares * width, *dtop_bias = dbiases + top * width;
+  Matrix first(size, width), dfirst(size, width), h(2 * CHUNK, width), gradient(2 * CHUNK, width);
   first.read(0, size, io.first + member * size * width);
-  Sparse<1> inputs(CHUNK, size, h), flips(CHUNK, width, h);
+  Sparse<1> inputs(CHUNK, size, h), flips(2 * CHUNK, width, h), usual_row(1, width, h);
   Sparse<GROUP> dense(CHUNK, width, h);
   const long from = member * n.states + n.start_of(piece), to = member * n.states + n.start_of(piece + 1);
-  for (float* sums : {io.weighted, io.dbase}) memset(sums + from * width, 0, (to - from) * width * sizeof(float));
+  memset(io.dbase + from * width, 0, (to - from) * width * sizeof(float));
   memset(dbiases, 0, n.squares * width * sizeof(float));
+
+  const auto first_mask = [&](long place) { return io.masks + place * count * words; };
+  const auto usual = usual_mask(first_mask(from), std::min(to - from, CHUNK), count * words, words);
+  const float all_dq = std::accumulate(io.dq + from * count, io.dq + to * count, 0.0);
+  add_flips(usual.data(), std::vector<uint64_t>(words).data(), words, usual_row, 1, dtop_bias, all_dq);
+  Matrix usual_slope(1, width), usual_input(1, width);  // the latter sums the top layer's inputs, times dq
+  multiply<false>(usual_row, layers[top], usual_slope);
 
   for (long next = from * count; next < to * count;) {
     long rows[CHUNK], places[CHUNK], used = 0;  // places count states, as rows count actions
@@ -340,6 +381,7 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
       used += io.dq[next] != 0;
     }
 
+    // `flips` has a row for each action, and then one for each of their states.
     inputs.clear();
     flips.clear();
     for (long r = 0; r < used; r++) {
@@ -347,16 +389,18 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
       actions[r] = io.actions + rows[r] % (n.runs * n.states * count) * size;
       for (long i = 0; i < size; i++) inputs.add(i, actions[r][i]);
       inputs.end_group();
-      const float changes[2] = {-io.dq[rows[r]], io.dq[rows[r]]};  // of a unit that is off here, and of one that is on
-      for (long word = 0; word < words; word++) {
-        const uint64_t own = io.masks[rows[r] * words + word];
-        for (uint64_t bits = own ^ io.masks[places[r] * count * words + word]; bits; bits &= bits - 1) {
-          const long bit = __builtin_ctzll(bits);
-          flips.add(word * BLOCK + bit, changes[own >> bit & 1]);
-          dbiases[top * width + word * BLOCK + bit] += changes[own >> bit & 1];
-        }
+      const float dq = io.dq[rows[r]];
+      add_flips(io.masks + rows[r] * words, first_mask(places[r]), words, flips, dq, dtop_bias, dq);
+    }
+    long state_rows[CHUNK];
+    for (long r = 0; r < used;) {
+      const long place = places[r];
+      float dq = 0;
+      for (; r < used && places[r] == place; r++) {
+        dq += io.dq[rows[r]];
+        state_rows[r] = flips.groups;
       }
-      flips.end_group();
+      add_flips(first_mask(place), usual.data(), words, flips, 1, dtop_bias, dq);
     }
 
     for (long l = top; l >= 0; l--) {
@@ -368,12 +412,15 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
 
       // The gradient of its weights, and that of h.
       if (l == top) {
+        memset(h[used], 0, (flips.groups - used) * h.stride * sizeof(float));
+        for (long r = 0; r < used; r++) add_scaled(h[state_rows[r]], io.dq[rows[r]], h[r], width);
         add_transposed_product(flips, h, dlayers[l]);
         multiply<false>(flips, layers[l], gradient);
-        for (long r = 0; r < used; r++) {
-          add_scaled(io.weighted + places[r] * width, io.dq[rows[r]], h[r], width);
-          add_scaled(gradient[r], io.dq[rows[r]], io.first_slope + places[r] * width, width);
+        for (long r = used; r < flips.groups; r++) {
+          add_scaled(usual_input[0], 1, h[r], width);
+          add_scaled(gradient[r], 1, usual_slope[0], width);
         }
+        for (long r = 0; r < used; r++) add_scaled(gradient[r], io.dq[rows[r]], gradient[state_rows[r]], width);
       } else {
         memset(gradient[used], 0, GROUP * gradient.stride * sizeof(float));
         dense.clear();
@@ -398,6 +445,7 @@ void backward(const Sizes& n, const Backward& io, long member, long piece) {
     }
     add_transposed_product(inputs, gradient, dfirst);
   }
+  add_transposed_product(usual_row, usual_input, dlayers[top]);
   dfirst.write(size, io.dfirst + task * size * width);
   for (long l = 0; l <= top; l++) {
     transpose(dlayers[l][0], dlayers[l].stride, io.dweights + (task * n.squares + l) * width * width, width, width);

@@ -91,7 +91,7 @@ def library() -> ctypes.CDLL:
 
 
 class Folded(torch.autograd.Function):
-    """What is dense, once for each state, is left to PyTorch. The names are those of folded.cpp."""
+    """The first layer's share of each state is left to PyTorch. The names are those of folded.cpp."""
 
     @staticmethod
     def forward(ctx: Any, actions: Tensor, features: Tensor, *weights: Tensor) -> Tensor:
@@ -107,7 +107,7 @@ class Folded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dq: Tensor) -> tuple[Tensor | None, ...]:
-        features, states, base, actions, first, middle, masks, first_mask, *weights = ctx.saved_tensors
+        features, states, base, actions, first, middle, masks, *weights = ctx.saved_tensors
         if torch.is_grad_enabled():  # a second derivative will follow
             wanted = [x for x in (features, *weights) if x.requires_grad]
             found = iter(torch.autograd.grad(plain_q(features, actions, weights), wanted, dq, create_graph=True))
@@ -115,18 +115,15 @@ class Folded(torch.autograd.Function):
         bottom, _, *lower, top, top_bias, last, _ = weights
         dq = dq.reshape(masks.shape[:3])
         squares = torch.stack([*lower[::2], top * last.mT], 1)
-        first_slope = product(first_mask, squares[:, -1].mT)
-        weighted, dbase, *pieces = torch.ops.lightsac.folded_backward.default(
-            base, actions, first, squares, middle, masks, first_slope, dq, _pieces(len(base))
+        dbase, *pieces = torch.ops.lightsac.folded_backward.default(
+            base, actions, first, squares, middle, masks, dq, _pieces(len(base))
         )
         dfirst, dsquares, dbiases = (x.sum(1) for x in pieces)
         dbottom = torch.cat([product(states.mT, dbase), dfirst], 1), dbase.sum(1, keepdim=True)
         dlower = [x for k in range(len(lower) // 2) for x in (dsquares[:, k], dbiases[:, k, None])]
         # These two are gradients of the top layer times `last`, and give one of each factor.
-        dq_of_state = dq.sum(2, keepdim=True)
-        dtop = dsquares[:, -1] + product(weighted.mT, first_mask)
-        dtop_bias = dbiases[:, -1:] + (dq_of_state * first_mask).sum(1, keepdim=True)
-        dlast = ((dtop * top).sum(1, keepdim=True) + dtop_bias * top_bias).mT, dq_of_state.sum(1, keepdim=True)
+        dtop, dtop_bias = dsquares[:, -1], dbiases[:, -1:]
+        dlast = ((dtop * top).sum(1, keepdim=True) + dtop_bias * top_bias).mT, dq.sum((1, 2), keepdim=True)
         dfeatures = None
         if ctx.needs_input_grad[1]:
             dfeatures = product(dbase, bottom[:, : features.shape[-1]].mT).view(-1, *features.shape).sum(0)
@@ -160,20 +157,20 @@ def _call(function: Any, pieces: int, *tensors: Tensor) -> None:
 def _forward_outputs(base: Tensor, actions: Tensor, first: Tensor, weights: Tensor, *_: Tensor) -> list[Tensor]:
     rows, width = (len(base), *actions.shape[1:3]), base.shape[2]
     masks = base.new_empty(*rows, width // BLOCK, dtype=torch.int64)
-    return [base.new_empty(rows), base.new_empty(*rows, weights.shape[1] - 1, width), masks, base.new_empty(base.shape)]
+    return [base.new_empty(rows), base.new_empty(*rows, weights.shape[1] - 1, width), masks]
 
 
 def _forward(base: Tensor, actions: Tensor, first: Tensor, weights: Tensor, *rest: Tensor) -> list[Tensor]:
-    q, middle, masks, first_mask = _forward_outputs(base, actions, first, weights)
-    tensors = base, actions, first, weights, middle, masks, *rest, q, first_mask
+    q, middle, masks = _forward_outputs(base, actions, first, weights)
+    tensors = base, actions, first, weights, middle, masks, *rest, q
     _call(library().folded_forward, _pieces(len(base)), *tensors)
-    return [q, middle, masks, first_mask]
+    return [q, middle, masks]
 
 
 def _backward_outputs(*arguments: Any) -> list[Tensor]:
     base, _, first, weights, *_, pieces = arguments
     summed = [(len(base), pieces, *shape) for shape in (first.shape[1:], weights.shape[1:], weights.shape[1:3])]
-    return [base.new_empty(shape) for shape in (base.shape, base.shape, *summed)]
+    return [base.new_empty(shape) for shape in (base.shape, *summed)]
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
@@ -190,7 +187,7 @@ torch.library.impl("lightsac::folded_forward", "cpu", _forward)
 torch.library.register_fake("lightsac::folded_forward", _forward_outputs)
 torch.library.define(
     "lightsac::folded_backward",
-    f"({_SHARED}, Tensor middle, Tensor masks, Tensor first_slope, Tensor dq, int pieces) -> Tensor[]",
+    f"({_SHARED}, Tensor middle, Tensor masks, Tensor dq, int pieces) -> Tensor[]",
 )
 torch.library.impl("lightsac::folded_backward", "cpu", _backward)
 torch.library.register_fake("lightsac::folded_backward", _backward_outputs)
