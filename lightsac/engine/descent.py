@@ -1,6 +1,6 @@
 """Gradient steps and Polyak averaging. DDP, clipping and precision are here, so that no algorithm mentions them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -66,16 +66,21 @@ class Descent:
             self.step = usual
 
     @torch.no_grad()
-    def track(self, target: nn.Module, source: nn.Module, tau: float, buffers: str) -> None:
+    def track(
+        self, target: nn.Module, source: nn.Module, tau: float, buffers: str, shared: Collection[int] = ()
+    ) -> None:
+        """`shared` holds the ids of the source's tensors that have no copy in the target."""
         if (target, source) not in self._pairs:
-            self._pairs[target, source] = _paired(dict(target.named_parameters()), dict(source.named_parameters()))
+            followed = {name: x for name, x in source.named_parameters() if id(x) not in shared}
+            self._pairs[target, source] = _paired(dict(target.named_parameters()), followed)
         if isinstance(tau, PerRun):
             for own, theirs in zip(*self._pairs[target, source], strict=True):
                 own.lerp_(theirs, along_first_axis(tau, own))
         else:
             torch._foreach_lerp_(*self._pairs[target, source], tau)
         if buffers != "leave":
-            for own, theirs in zip(target.buffers(), source.buffers(), strict=True):
+            sources = [x for x in source.buffers() if id(x) not in shared]
+            for own, theirs in zip(target.buffers(), sources, strict=True):
                 is_averaged = buffers == "average" and own.is_floating_point()
                 own.copy_(own.lerp(theirs, along_first_axis(tau, own)) if is_averaged else theirs)
 

@@ -68,6 +68,8 @@ class Boundary:
 
     def check(self, leaves: list[Array], where: Where) -> None:
         for index, leaf in enumerate(leaves):
+            if self.spec.observations[index].metre:  # a depth may be any number, and NaN where there is no reading
+                continue
             low, high = self.limits[index]
             if isinstance(leaf, Tensor) and not isinstance(low, Tensor):
                 low, high = self.limits[index] = like(low, leaf), like(high, leaf)

@@ -60,7 +60,7 @@ class ReplayDataModule(DataModule):
         self.task, self.spec, self.repeat = task, task.spec, task.settings.action_repeat
         self.dataset = None if data is None else as_dataset(data, task.spaces)
         if self.dataset is not None:
-            self.spec = self.spec.with_record_of(self.dataset.spec)
+            self.spec = self.spec.with_images_of(self.dataset.spec).with_record_of(self.dataset.spec)
         self.env_steps = 0  # actions taken
         self.collector: Collector | None = None
         self._resting: dict[str, Any] | None = None  # the collector's state while its environments are closed
