@@ -35,6 +35,9 @@ class Log:
     period: float | None = None  # the usual seconds between rows, when the log has times
     names: dict | None = None  # for observations from named columns: each value's name, unit and place, as JSON data
     kind: str | None = None  # whether it was read as a running record or as episodes, and why
+    full_sizes: dict[tuple, tuple[int, int]] = field(default_factory=dict)  # of resized images, by their keys
+    origin: np.ndarray | None = None  # of joined logs: for each row, the number of its log, which never falls
+    weights: list[float] | None = None  # of joined logs: each one's share of a batch. None: every row is as likely
 
     def __len__(self) -> int:
         return len(self.reward)

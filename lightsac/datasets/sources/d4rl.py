@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from lightsac.core.errors import UserError, did_you_mean
+from lightsac.core.locking import exclusive
 from lightsac.core.paths import cache_root
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources import file
 from lightsac.datasets.sources.d4rl_files import CHECKSUMS, SERVERS, TASKS
 from lightsac.datasets.sources.download import fetch
-from lightsac.datasets.sources.locking import exclusive
 from lightsac.settings.data import PUBLISHED
 
 

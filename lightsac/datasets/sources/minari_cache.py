@@ -8,10 +8,10 @@ from gymnasium import Space
 from minari.storage import get_dataset_path
 
 from lightsac.core.errors import UserError
+from lightsac.core.locking import exclusive
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari import read_minari
 from lightsac.datasets.readers.minari_metadata import data_folder
-from lightsac.datasets.sources.locking import exclusive
 
 # Minari's own rule, which includes two or more characters for the namespace.
 ID = re.compile(r"(?:(?=[-\w/]{2,}/)(?:[-\w]+/)+)?[-\w]+-v\d+")

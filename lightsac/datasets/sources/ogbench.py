@@ -5,10 +5,10 @@ from zipfile import BadZipFile, is_zipfile
 
 from lightsac.core import randomness
 from lightsac.core.errors import UserError, require
+from lightsac.core.locking import exclusive
 from lightsac.core.messages import activity
 from lightsac.datasets.log import Log
 from lightsac.datasets.sources.download import fetch
-from lightsac.datasets.sources.locking import exclusive
 from lightsac.envs.factory import EnvFactory
 
 EXAMPLE = "cube-single-play-singletask-task2-v0"
