@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from lightsac.core.errors import UserError
+
 
 @dataclass
 class Log:
@@ -36,6 +38,8 @@ class Log:
     names: dict | None = None  # for observations from named columns: each value's name, unit and place, as JSON data
     kind: str | None = None  # whether it was read as a running record or as episodes, and why
     full_sizes: dict[tuple, tuple[int, int]] = field(default_factory=dict)  # of resized images, by their keys
+    has_reward: bool = True  # False for demonstrations without any, whose `reward` is all zeros
+    value_names: dict[str, list[str]] = field(default_factory=dict)  # of a vector column's entries, such as joints
     origin: np.ndarray | None = None  # of joined logs: for each row, the number of its log, which never falls
     weights: list[float] | None = None  # of joined logs: each one's share of a batch. None: every row is as likely
 
@@ -51,3 +55,11 @@ class Log:
     def usable(self) -> np.ndarray:
         """The rows to learn from: those with a successor, and true endings, which need none."""
         return np.ones(len(self), bool) if self.has_next is None else self.has_next | self.terminated
+
+    def require_reward(self, by: str) -> None:
+        if not self.has_reward:
+            raise UserError(
+                f"{by} needs rewards, and {self.id} has none. Clone it with algo=bc, name a column with "
+                "data.columns.reward, or compute one with data.derive.reward. If each episode ends in success, set "
+                "\"data.derive.reward='lead(frame_index) IS NULL'\" data.unflagged_ends=terminated."
+            )
