@@ -136,3 +136,4 @@ class Reach(gym.Env):
 def register() -> None:
     for name, limit in {"MaskedHybrid": 10, "Recall": None, "PixelDrift": 10, "Lock": 30, "Reach": 15}.items():
         gym.register(f"lightsac/{name}-v0", f"{__name__}:{name}", max_episode_steps=limit)
+    gym.register("lightsac/Touch-v0", "lightsac.envs.touch:Touch", max_episode_steps=10)
