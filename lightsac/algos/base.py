@@ -14,9 +14,10 @@ from torch import Tensor, nn
 
 from lightsac.algos import querying, support
 from lightsac.algos.rewards.streams import RewardStreams
+from lightsac.algos.sharing import Sharing
 from lightsac.algos.tether import Tether
 from lightsac.core import checkpoint as checkpoints
-from lightsac.core import per_run, targets
+from lightsac.core import per_run, randomness, targets
 from lightsac.core.batch import Batch, Metrics, Observation, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Sampling
@@ -29,6 +30,8 @@ from lightsac.loop.module import NO_END, UpdateModule
 from lightsac.nets.batch_norm import BatchNorm, in_mode
 from lightsac.nets.heads import Policy, target_of
 from lightsac.nets.layers import one_run, stack_runs
+from lightsac.nets.pictures import shifted
+from lightsac.nets.pretrained import Pretrained
 from lightsac.nets.temperature import Temperature
 from lightsac.policy import stored
 from lightsac.policy.actor import Actor
@@ -43,7 +46,7 @@ class Algorithm(UpdateModule):
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     supports: ClassVar[frozenset[str]] = frozenset({"online", "offline"})
     needs_data: ClassVar[bool] = False  # it acts only after, or beside, training on a log
-    bookkeeping = UpdateModule.bookkeeping | {"features", "spec", "_live_policies", "_rows_checked"}
+    bookkeeping = UpdateModule.bookkeeping | {"features", "spec", "_live_policies", "_rows_checked", "_left_open"}
     policy: Any  # the network that acts, is evaluated and is exported
 
     def __init__(self, spec: Spec | dict[str, Any], compile: bool | Literal["auto"] = "auto", **settings: Any) -> None:
@@ -53,6 +56,10 @@ class Algorithm(UpdateModule):
         self.spec = spec if isinstance(spec, Spec) else Spec.from_dict(spec)
         self.settings = parse(self.Settings, settings, "algo")
         self._take_settings(job.for_spaces(self.settings, self.settings.model_fields_set, self.spec))
+        on_policy = hasattr(self.settings, "rollout")
+        self.settings.net.require_effect(self.spec, on_policy)
+        self._left_open = self.settings.net.for_images(self.spec, on_policy)
+        self._take_net(self._left_open)
         self.features = set(self._features_in_use())
         self.require([])
         self.save_hyperparameters(
@@ -65,9 +72,7 @@ class Algorithm(UpdateModule):
         )
         self._live_policies = querying.LivePolicies()
         self._rows_checked: set[str] = set()
-        self.build()
-        updates = round(getattr(self.settings, "tether", 0) / getattr(self.settings, "steps_per_update", 1))
-        self.tether = Tether(self.spec, self.policy, updates) if updates else None
+        self._make_networks()
 
     # What a user calls. With several seeds, `run` says which, counting from 0.
 
@@ -160,8 +165,9 @@ class Algorithm(UpdateModule):
         if batch.mask is not None:
             acts = network is self.policy or isinstance(network, Policy | Temperature)
             batch = batch.first(self.settings.net.span(acts)[1])
-        with self._checking_rows(f"{type(network).__name__} {getattr(loss, '__qualname__', '')}", batch):
-            return self.descent.descend(network, lambda: loss(batch, *given))
+        step = self._sharing.step_of(network) if self._sharing else nullcontext(network)
+        with self._checking_rows(f"{type(network).__name__} {getattr(loss, '__qualname__', '')}", batch), step as parts:
+            return self.descent.descend(parts, lambda: loss(batch, *given))
 
     def track(
         self,
@@ -173,7 +179,8 @@ class Algorithm(UpdateModule):
         """Polyak averaging, on every `target_interval`-th call of one made once in `every` updates."""
         interval = self.settings.target_interval
         if interval == 1 or any(self.clock.ask(Question("every", interval * every, k + 1)) for k in range(every)):
-            self.descent.track(target, source, self.settings.tau, buffers)
+            shared = set(map(id, self._sharing.encoder.tensors())) if self._sharing else set()
+            self.descent.track(target, source, self.settings.tau, buffers, shared)
 
     def every(self, updates: int, first: bool = False) -> bool:
         """True on the last of every so many updates, or on the `first` of them."""
@@ -303,13 +310,20 @@ class Algorithm(UpdateModule):
         parts |= dict(self.rewards.learned) | dict(self.named_parameters(recurse=False))
         optimizers = []
         for name, part in parts.items():
-            if weights := [
-                x for x in (part.parameters() if isinstance(part, nn.Module) else [part]) if x.requires_grad
-            ]:
+            weights = [x for x in (part.parameters() if isinstance(part, nn.Module) else [part]) if x.requires_grad]
+            if self._sharing:
+                weights = self._sharing.trained_with(part, weights)
+            if weights:
                 own = getattr(self.settings, "alpha_optimizer", None) if isinstance(part, Temperature) else None
                 kind = own or self.settings.optimizer
                 optimizers.append(optimizer_for(name, weights, kind, self.learning_rate(name, part)))
         return optimizers
+
+    def on_fit_start(self) -> None:
+        for layer in self.modules():  # a checkpoint's weights have been loaded by now
+            if isinstance(layer, Pretrained):
+                layer.fetch()
+        super().on_fit_start()
 
     def on_train_start(self) -> None:
         if not self.training:  # eval() on the whole model, as before a look at it, is no wish to freeze these
@@ -331,6 +345,7 @@ class Algorithm(UpdateModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._take_settings(job.kept_from(checkpoint["hyper_parameters"], self.settings))
+        self._keep_image_settings(checkpoint["hyper_parameters"]["net"])
         self._keep_chosen_alpha(checkpoint)
         if "observation_clip" not in self.settings.model_fields_set:  # the weights were learned behind the stored one
             self.normaliser.clip = checkpoint["hyper_parameters"]["observation_clip"]
@@ -344,8 +359,11 @@ class Algorithm(UpdateModule):
         self.rewards.note_endings(batch)
 
     def whole_update(self, batch: Batch) -> Metrics:
-        batch = self.prepare(batch)
-        with self._checking_rows("update", batch):
+        batch, net = self.prepare(batch), self.settings.net
+        if net.augment == "shift":
+            batch = shifted(self.spec, batch, net.shift_pixels)
+        encoding = self._sharing.encoder.updating(batch.observation) if self._sharing else nullcontext()
+        with encoding, self._checking_rows("update", batch):
             metrics = self.update(batch) or {}
         if self.tether is not None and self.before(self.clock.inherited + self.tether.updates):
             metrics |= self.tether.pull(self.policy, batch)
@@ -365,6 +383,28 @@ class Algorithm(UpdateModule):
             self._parameters[name] = value
         super().__setattr__(name, value)
         self.__dict__[name] = value
+
+    def _make_networks(self) -> None:
+        self.build()
+        self._sharing = None
+        if self.settings.net.share_encoder and isinstance(getattr(self, "policy", None), nn.Module):
+            networks = {name: child for name, child in self.named_children() if name not in ("rewards", "tether")}
+            self._sharing = Sharing.among(self.policy, networks)
+        updates = round(getattr(self.settings, "tether", 0) / getattr(self.settings, "steps_per_update", 1))
+        self.tether = Tether(self.spec, self.policy, updates) if updates else None
+
+    def _keep_image_settings(self, saved: dict[str, Any]) -> None:
+        """Where this model's maker has left them open, it goes on as its checkpoint began."""
+        self._take_net({key: saved[key] for key in self._left_open if key in saved})
+        if self._sharing and not self.settings.net.share_encoder:
+            with randomness.isolated(0):  # the checkpoint's weights follow
+                self._make_networks()
+            if self.dtype == torch.float64:
+                self.double()
+
+    def _take_net(self, values: dict[str, Any]) -> None:
+        changed = dict(self.settings) | {"net": self.settings.net.model_copy(update=values)}
+        self.settings = self.Settings.model_construct(self.settings.model_fields_set, **changed)
 
     def _take_settings(self, values: dict[str, Any]) -> None:
         """In place of defaults. They still do not count as the user's."""

@@ -320,11 +320,11 @@ def _observation_part(path: KeyPath, space: spaces.Space) -> Part:
         # A small board of a few values is read cell by cell, which a CNN's strides would blur.
         if brightest == 255 or sorted(shape)[-2] >= SMALLEST_IMAGE:
             return Part(path, "image", shape, brightest=brightest)
-    elif isinstance(space, spaces.Box) and len(shape) >= 2 and sorted(shape)[-2] >= SMALLEST_IMAGE:
-        if space.dtype == np.uint16 or any("depth" in str(key).lower() for key in path):
-            # As in ROS: whole numbers are millimetres, and fractions are metres.
-            in_millimetres = space.dtype.kind in "iu" or 1000 < float(space.high.max()) < 1e6
-            return Part(path, "image", shape, metre=1000.0 if in_millimetres else 1.0)
+    is_depth = space.dtype == np.uint16 or any("depth" in str(key).lower() for key in path)
+    if isinstance(space, spaces.Box) and is_depth and len(shape) >= 2 and sorted(shape)[-2] >= SMALLEST_IMAGE:
+        # As in ROS, whole numbers are millimetres and fractions are metres. No camera sees for a kilometre.
+        in_millimetres = space.dtype.kind in "iu" or 1000 < float(space.high.max()) < 1e6
+        return Part(path, "image", shape, metre=1000.0 if in_millimetres else 1.0)
     return Part(path, "box", shape)
 
 

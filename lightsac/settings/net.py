@@ -1,14 +1,28 @@
 """The `net.` keys."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from lightsac.core.errors import UserError
 from lightsac.settings.options import Count, Layers, Number, Options, Positive, Target, Whole
+
+if TYPE_CHECKING:
+    from lightsac.core.spec import Spec
 
 Activation = Literal["relu", "leaky_relu", "elu", "silu", "tanh", "gelu"]
 Init = Literal["fan_in", "glorot", "orthogonal", "edac"]
 LogStd = Literal["clamp", "tanh", "affine", "shared"]
+SMALLEST_SHIFTED = 16  # pixels a side. Below that, a pixel is usually a cell of a board
+
+
+def as_target(encoder: Any) -> Any:
+    """In Python, a module can stand where a config has a `_target_`."""
+    if isinstance(encoder, type) or not hasattr(encoder, "named_modules"):
+        return encoder
+    from lightsac.core.blueprint import target_for  # with PyTorch, which a config need not wait for
+
+    return target_for(encoder)
 
 
 class Net(Options):
@@ -37,8 +51,18 @@ class Net(Options):
     """The dropout rate in the Q and V networks."""
     trunk: Target | None = None
     """Another body in place of the MLP, named by `net.trunk._target_`."""
-    encoder: Target | None = None
+    encoder: Annotated[Target | None, BeforeValidator(as_target)] = None
     """A module in front of the body, named by `net.encoder._target_`. Images get a CNN by default."""
+    pretrained: str | None = None
+    """A pretrained model of timm that reads the images, such as `resnet18.a1_in1k`."""
+    freeze_encoder: bool | None = None
+    """Whether the encoder keeps its first weights. By default, only that of `pretrained` does."""
+    share_encoder: bool | None = None
+    """One encoder that the critics train and the policy reads. It is the default for images, except in PPO."""
+    augment: Literal["shift", "none"] | None = None
+    """`shift` moves the images of each batch at random. It is the default for cameras, except in PPO."""
+    shift_pixels: Count | None = None
+    """The largest shift. By default it is 4 for every 84 pixels of the shorter side."""
     frames: Count = 1
     """How many consecutive images the networks see."""
     memory: Literal["gru", "lstm"] | None = None
@@ -63,6 +87,10 @@ class Net(Options):
             self._unused("activation", "critic_layer_norm", "critic_dropout", because="in a trunk, which has its own")
         if self.policy_hidden and self.critic_hidden:
             self._unused("hidden", because="beside policy_hidden and critic_hidden")
+        if self.encoder:
+            self.refuse("pretrained", because="beside net.encoder")
+        if self.augment == "none":
+            self.refuse("shift_pixels", because="with net.augment=none")
         if self.log_std_range[0] >= self.log_std_range[1]:
             raise ValueError("log_std_range must be [lowest, highest], with lowest below highest")
         return self
@@ -73,6 +101,33 @@ class Net(Options):
             if getattr(self, name) != (plain := Net.model_fields[name].default):
                 self.refuse(name, because=because)
                 self.__dict__[name] = plain
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.pretrained is not None if self.freeze_encoder is None else self.freeze_encoder
+
+    def for_images(self, spec: "Spec", on_policy: bool) -> dict[str, Any]:
+        """The values of the keys that were left open. A shift could change what a board of cells means."""
+        if not spec.images:
+            return {}
+        are_cameras = all(x.brightest == 255 and min(x.image_shape[1:]) >= SMALLEST_SHIFTED for x in spec.images)
+        shifts = (are_cameras or self.shift_pixels is not None) and not on_policy
+        wanted = {"augment": "shift" if shifts else "none", "share_encoder": not on_policy}
+        return {key: value for key, value in wanted.items() if getattr(self, key) is None}
+
+    def require_effect(self, spec: "Spec", on_policy: bool) -> None:
+        shifts = ["augment"] if self.augment == "shift" else self.changed("shift_pixels")
+        shares = ["share_encoder"] if self.share_encoder else []
+        if on_policy and (shifts or shares):
+            raise UserError(
+                f"net.{[*shifts, *shares][0]} would change the probabilities that an on-policy algorithm compares "
+                "with those of its rollout. Leave it out."
+            )
+        idle = [*shifts, *self.changed("pretrained")]
+        if not self.encoder:
+            idle += shares + (["freeze_encoder"] if self.freeze_encoder else [])
+        if idle and not spec.images:
+            raise UserError(f"net.{idle[0]} has no effect, because this task has no images. Leave it out.")
 
     def layers(self, acts: bool) -> tuple[int, ...]:
         """Of a policy (`acts`) or of a critic."""

@@ -24,6 +24,7 @@ from lightsac.run.compose.request import config_of
 from lightsac.run.config import Config
 from lightsac.run.folder import KEPT_SOURCE, RunFolder
 from lightsac.run.launch import Objects
+from lightsac.settings.net import as_target
 
 
 @dataclass
@@ -51,6 +52,7 @@ def config_of_call(
     _take_algorithm(call, algo)
     _take_environment(call)
     _take_data(call)
+    _take_encoder(call)
     _take_lightning_objects(call)
     for group in config_options():
         if isinstance(call.values.get(group), str):
@@ -175,6 +177,12 @@ def _take_data(call: Call) -> None:
         reading |= {"_target_": KEPT_SOURCE, "path": str(RunFolder(call.values["run_dir"]).log)}
     if reading:
         call.values["data"] = reading
+
+
+def _take_encoder(call: Call) -> None:
+    net = call.values.get("net")
+    if isinstance(net, Mapping) and "encoder" in net:
+        call.values["net"] = {**net, "encoder": as_target(net["encoder"])}
 
 
 def _take_lightning_objects(call: Call) -> None:
