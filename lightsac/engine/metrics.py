@@ -41,6 +41,9 @@ class MetricWindow:
         if len(self.waiting) >= FOLD_EVERY:
             self.fold()
 
+    def is_about_to_fold(self) -> bool:
+        return len(self.waiting) + 1 >= FOLD_EVERY
+
     def fold(self) -> None:
         waiting, self.waiting = self.waiting, []
         for names in dict.fromkeys(result.names for result in waiting):

@@ -57,6 +57,7 @@ class DataModule(LightningDataModule):
         # Callbacks add to these. They run between two updates, and between two environment steps.
         self.between_steps: list[Callable[[], None]] = []
         self.wants_pause: Callable[[], bool] | None = None
+        self.shortcut: Callable[[Batch], bool] | None = None  # makes the update itself, if Lightning need not see it
         self._changing, self._handed_at = False, -1
 
     @property
@@ -166,7 +167,7 @@ class DataModule(LightningDataModule):
         if not learner.updates:
             learner.follow_the_job(self.job())  # type: ignore[operator]
         self.check(learner, ranks.count())  # type: ignore[arg-type]
-        self.between_steps, self.wants_pause, self.progress = [], None, 0.0
+        self.between_steps, self.wants_pause, self.shortcut, self.progress = [], None, None, 0.0
         self._changing, self._handed_at = False, -1
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
         if self.evaluates_by_step and not any(isinstance(x, StepSchedule) for x in callbacks):
@@ -242,7 +243,7 @@ class Loader:
                 return
             else:
                 batch = data.next_batch()
-            if batch is None:
+            if batch is None or (batch and data.shortcut and data.shortcut(batch)):
                 continue
             trainer.should_stop |= data.finished
             yield batch

@@ -23,12 +23,12 @@ from lightsac.engine.metrics import MetricWindow, UpdateResult
 from lightsac.engine.optimizers import why_untraceable
 from lightsac.loop import lightning_loop
 from lightsac.loop.datamodule import DataModule
+from lightsac.loop.lightning_loop import GRADIENT_HOOKS
 from lightsac.loop.optimization import Optimization
 from lightsac.loop.switches import Switches
 
 WORTH_COMPILING = 10_000  # updates
 NO_END = "needs to know when the run ends. Give the Trainer max_steps, or the DataModule steps."
-GRADIENT_HOOKS = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
 
 
 class UpdateModule(LightningModule):
@@ -184,30 +184,33 @@ class UpdateModule(LightningModule):
         self._scored = None
 
     def training_step(self, batch: Batch | tuple[()], batch_idx: int) -> None:
-        trainer, data, clock = self.trainer, self._data, self.clock
+        trainer = self.trainer
         if self._published:
             lightning_loop.forget_logged(trainer, self._published)
             self._published.clear()
-        if batch:
-            step, optimization = trainer.global_step, self._optimization
-            assert optimization is not None
-            self._unaveraged = None
-            clock.progress.fill_(data.progress)
-            optimization.set_rates(data.progress, clock.updates)
-            self.before_update(batch)
-            with randomness.noise_from(self.noise):
-                self.last_update = result = self._run_update(batch)
-            if result.td_error is not None:
-                data.update_priorities(result.td_error)
-            self.window.add(result)
-            lightning_loop.set_global_step(trainer, step + 1)
-            clock.updates += 1
-            if optimization.schedulers:
-                optimization.step_schedulers(clock.updates)
+        names = self.make_update(batch).names if batch else ()
         if lightning_loop.is_logging_step(trainer) or trainer.global_step == trainer.max_steps:
             self._log_window()
-        elif batch and not self._monitored.isdisjoint(result.names):  # a callback may look at any update
+        elif not self._monitored.isdisjoint(names):  # a callback may look at any update
             self._publish({name: x for name, x in self.window.means().items() if name in self._monitored})
+
+    def make_update(self, batch: Batch) -> UpdateResult:
+        trainer, data, clock, optimization = self.trainer, self._data, self.clock, self._optimization
+        assert optimization is not None
+        step, self._unaveraged = trainer.global_step, None
+        clock.progress.fill_(data.progress)
+        optimization.set_rates(data.progress, clock.updates)
+        self.before_update(batch)
+        with randomness.noise_from(self.noise):
+            self.last_update = result = self._run_update(batch)
+        if result.td_error is not None:
+            data.update_priorities(result.td_error)
+        self.window.add(result)
+        lightning_loop.set_global_step(trainer, step + 1)
+        clock.updates += 1
+        if optimization.schedulers:
+            optimization.step_schedulers(clock.updates)
+        return result
 
     def validation_step(self, score: Callable[[Any], list[dict[str, float]]], batch_idx: int) -> None:
         if self.trainer.sanity_checking:
@@ -261,7 +264,7 @@ class UpdateModule(LightningModule):
             lightning_loop.resume_in_mid_epoch(checkpoint)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("_current_fx_name", "last_update"):  # set twenty times in each batch, and nn.Module's way is slow
+        if name in ("_current_fx_name", "last_update", "_unaveraged"):  # set in each batch, and nn.Module's way is slow
             self.__dict__[name] = value
         else:
             super().__setattr__(name, value)

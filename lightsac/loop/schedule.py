@@ -1,10 +1,12 @@
 """Logging and evaluating by environment steps, where Lightning counts batches."""
 
 import math
+from functools import partial
 from typing import Any
 
 from lightning import Callback, Trainer
 
+from lightsac.core.batch import Batch
 from lightsac.loop import lightning_loop
 
 
@@ -12,7 +14,8 @@ class StepSchedule(Callback):
     """Evaluates every `eval_every` steps and at the end, and logs every `log_every` and at each evaluation.
 
     A step is an environment step, or an update offline. It also becomes the step of every logger. When something
-    falls due while the run only collects, Lightning gets the empty batch `()`.
+    falls due while the run only collects, Lightning gets the empty batch `()`. While nothing is due, updates go
+    past its loop, which costs as much as a fifth of a small one, unless a hook or a callback could miss them.
     """
 
     def __init__(self, eval_every: int, log_every: int | None = None) -> None:
@@ -29,6 +32,8 @@ class StepSchedule(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         trainer.val_check_batch = math.inf
+        if self.log_every is not None and not lightning_loop.needs_every_batch(trainer):
+            self.data.shortcut = partial(self._update_directly, trainer, pl_module)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
         log, evaluate = self._due()
@@ -56,6 +61,15 @@ class StepSchedule(Callback):
 
     def is_due(self) -> bool:
         return any(self._due())
+
+    def _update_directly(self, trainer: Trainer, model: Any, batch: Batch) -> bool:
+        if self.is_due() or model.window.is_about_to_fold():  # which the health check looks at
+            return False
+        if self.data.settled:
+            self.handled = self.data.step
+        model.make_update(batch)
+        lightning_loop.count_batch(trainer)
+        return True
 
     def _due(self) -> tuple[bool, bool]:
         """Whether to log, and whether to evaluate."""
