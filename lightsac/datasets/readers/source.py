@@ -1,5 +1,6 @@
 """The tables of a log, and what their format says about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,10 @@ class Source:
     period: float | None = None
     whole_episodes: bool = False  # episodes are stored one by one, so a flag before the end ends nothing
     done_at_limits: bool = False  # its writer sets `done` at a time limit too
-    cameras: list[str] = field(default_factory=list)  # without which a policy would be blind
+    cameras: list[str] = field(default_factory=list)  # the columns of pictures that are observed by default
+    videos_of: Callable[[str], list[Path]] = lambda camera: []  # checks them too
+    value_names: dict[str, list[str]] = field(default_factory=dict)  # of a vector column's entries
+    other_files: list[Path] = field(default_factory=list)  # that are read beside the tables
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
