@@ -8,7 +8,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from lightsac.core.arrays import Array, cast, copied, like, namespace, on_host_if_cpu
+from lightsac.core.arrays import HOST, Array, cast, copied, like, namespace, on_host_if_cpu
 from lightsac.core.codec import nest
 from lightsac.core.errors import BadReading, UserError
 from lightsac.core.randomness import PrivateGlobals
@@ -124,7 +124,8 @@ class BatchedEnvs:
             if expected is not None and self.checksum.item() != expected[step].item():
                 return False
             self.step(list(actions))
-        return all((a == like(b, a)).all() for a, b in zip(self.observe().leaves, state["seen"], strict=True))
+        pairs = zip(self.observe().leaves, state["seen"], strict=True)
+        return all(np.array_equal(like(a, HOST), like(b, HOST), equal_nan=True) for a, b in pairs)  # a depth may be NaN
 
     def _step(self, actions: Any) -> tuple[Any, ...]:
         with self.globals:

@@ -46,4 +46,9 @@ def checksum(leaves: list[np.ndarray], reward: float | None = None) -> np.int64:
 def total(arrays: list[Array]) -> Array:
     """A batch's checksum, which stays on its device."""
     xp = namespace(arrays[0])
-    return sum(x.sum(dtype=xp.float64) for x in arrays)
+    return sum(_finite(x).sum(dtype=xp.float64) for x in arrays)
+
+
+def _finite(x: Array) -> Array:
+    """Only a depth image, which has at least two axes for each copy, may hold NaN or infinity."""
+    return x if x.ndim < 3 else namespace(x).nan_to_num(x, posinf=0, neginf=0)

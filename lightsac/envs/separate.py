@@ -111,7 +111,8 @@ class EpisodicEnv:
             error.add_note("This was while replaying the saved episode. To start a new one, add env.resume=restart.")
             raise
         assert self.reading is not None
-        same = (np.array_equal(a.ravel(), b.ravel()) for a, b in zip(self.reading.leaves, state["seen"], strict=True))
+        pairs = zip(self.reading.leaves, state["seen"], strict=True)
+        same = (np.array_equal(a.ravel(), b.ravel(), equal_nan=True) for a, b in pairs)  # a depth may be NaN
         return all(same) and (expected is None or found == expected[-1].item())
 
     def _read(self, observation: Any, info: Any, terminated: bool) -> Reading:

@@ -105,6 +105,8 @@ class ReplayDataModule(DataModule):
         else:
             name = self.dataset.log.id
             self.dataset.spec.require_same(self.spec, name, self.task.name, "Pick the environment that made the data.")
+            if self.mix is not None:
+                self.dataset.log.require_reward("Mixing a log into online batches")
             if self.mix is not None and self.dataset.spec.masked != self.spec.masked:
                 raise UserError(f"Only one of {name} and {self.task.name} has action masks. Mixing needs both.")
         if sampling.rollout and (self.learning_starts or self.settings.changed()):

@@ -1,8 +1,10 @@
 """The stock policy's exploring action for a few rows, in NumPy, which starts small operations several times faster.
 
-It reads the live weights, and steps aside for any policy that is not exactly the stock one.
+It reads the live weights, and steps aside for any policy that is not exactly the stock one, or one of lightsac's with
+the method `logits_on_host(output, legal)`, which does in NumPy what its `forward` does after the MLP.
 """
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from lightsac.nets.layers import Affine
 from lightsac.policy.actor import Actor
 
 MOST_ROWS = 64
+STATISTICS = itemgetter("shift", "scale", "low", "high")
 ACTIVATIONS: dict[Any, Any] = {torch.relu: lambda x: np.maximum(x, 0), torch.tanh: np.tanh}
 
 
@@ -29,12 +32,13 @@ class HostActor:
     def __init__(self, actor: Actor) -> None:
         policy: Any = actor.policy
         self.policy, self.normaliser, self.spec = policy, actor.normaliser, actor.spec
+        self.has_own_head = "logits_on_host" in vars(type(policy))
+        has_stock_head = type(policy) is Policy and policy.form in ("squashed", "plain")
         self.is_stock = (
-            type(policy) is Policy
-            and policy.form in ("squashed", "plain")
-            and policy.net.log_std in ("clamp", "shared")
+            (self.has_own_head or (has_stock_head and policy.net.log_std in ("clamp", "shared")))
             and type(policy.mlp) is Ensemble
             and policy.mlp.activation in ACTIVATIONS
+            and not (policy.mlp.norms or policy.mlp.dropout)
             and not actor.state_size
             and policy.encoder.body is None
         )
@@ -42,7 +46,8 @@ class HostActor:
         self.is_stock &= all(
             kind.__module__.startswith(("lightsac.", "torch.nn.modules.c")) for _, kind in self.modules
         )
-        self.layers = list(policy.mlp.layers) if self.is_stock else []
+        self.mlp: Any = policy.mlp if self.is_stock else None
+        self.layers = list(self.mlp.layers) if self.is_stock else []
         self.is_stock &= all(type(layer) is Affine and layer.bias is not None for layer in self.layers)
         self.addresses: list[int] = []
 
@@ -53,7 +58,7 @@ class HostActor:
             return False
         tensors = [x for layer in self.layers for x in layer._parameters.values()]
         tensors += self.policy._parameters.values()  # a spread that all states share
-        tensors += [self.normaliser.shift, self.normaliser.scale, self.normaliser.low, self.normaliser.high]
+        tensors += STATISTICS(self.normaliser._buffers)
         addresses = [x.data_ptr() for x in tensors]
         if addresses != self.addresses:
             if not all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
@@ -71,9 +76,11 @@ class HostActor:
                 x = np.minimum(np.maximum(x, self.low), self.high)
             elif clip is not None:
                 x = np.minimum(np.maximum(x, -clip), clip)
-        activation = ACTIVATIONS[policy.mlp.activation]
+        activation = ACTIVATIONS[self.mlp.activation]
         for index in range(0, 2 * len(self.layers), 2):
             x = (activation(x) if index else x) @ self.weights[index] + self.weights[index + 1]
+        if self.has_own_head:
+            return np.concatenate(self._choices(policy.logits_on_host(x, legal), legal, noise), -1)
         low, high = policy.net.log_std_range
         if policy.sizes[1] == size:
             log_std = x[..., size : 2 * size] / (2 if policy.form == "plain" else 1)
@@ -84,12 +91,10 @@ class HostActor:
             action = np.tanh(action)
         if not self.spec.branches:
             return action
-        logits = x[..., size + policy.sizes[1] :]
-        if legal is not None:
-            logits = np.where(legal, logits, ILLEGAL)
-        return np.concatenate([action, *self._one_hot_of_best(logits + noise[..., size:])], -1)
+        return np.concatenate([action, *self._choices(x[..., size + policy.sizes[1] :], legal, noise[..., size:])], -1)
 
-    def _one_hot_of_best(self, scores: np.ndarray) -> list[np.ndarray]:
+    def _choices(self, logits: np.ndarray, legal: np.ndarray | None, noise: np.ndarray) -> list[np.ndarray]:
+        scores = (logits if legal is None else np.where(legal, logits, ILLEGAL)) + noise
         blocks, start = [], 0
         for choices in self.spec.branches:
             best = scores[..., start : start + choices].argmax(-1)
