@@ -1,11 +1,13 @@
 """A log in the order of time, with every column standardised."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
 
+from lightsac.core.arrays import Array
 from lightsac.core.batch import Steps
 from lightsac.core.errors import UserError, notice
 from lightsac.core.spec import Spec
@@ -38,6 +40,18 @@ class Units(NamedTuple):
         return values * self.scale + self.mean
 
 
+def last_rows(chunks: Iterable[Sequence[Array]]) -> tuple[list[np.ndarray], int]:
+    """Of each column, as many as a record holds, and the count of all. A long log is never held whole."""
+    held: deque[Sequence[Array]] = deque()
+    count = 0
+    for chunk in chunks:
+        count += len(chunk[0])
+        held.append(chunk)
+        while sum(len(one[0]) for one in held) - len(held[0][0]) >= MOST_ROWS:
+            held.popleft()
+    return [np.concatenate(column)[-MOST_ROWS:] for column in zip(*held, strict=True)], count
+
+
 class Record:
     """`steps` are a `Dataset`'s chunks. A stretch is a run of rows of which each follows on the one before.
 
@@ -49,11 +63,12 @@ class Record:
         self, spec: Spec, steps: Iterable[Steps], like: "Record | None" = None, kept: np.ndarray | None = None
     ) -> None:
         require_amounts(spec)
-        parts = [(x.observation.vector, x.action, x.next_observation.vector, x.reward, x.terminated) for x in steps]
-        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        if len(columns[0]) > MOST_ROWS and kept is None:
-            notice(f"The plant is identified from the last {MOST_ROWS:,} of the log's {len(columns[0]):,} rows.")
-        columns = [x[-MOST_ROWS:] if kept is None else x[-MOST_ROWS:][kept] for x in columns]
+        columns, count = last_rows(
+            (x.observation.vector, x.action, x.next_observation.vector, x.reward, x.terminated) for x in steps
+        )
+        if count > MOST_ROWS and kept is None:
+            notice(f"The plant is identified from the last {MOST_ROWS:,} of the log's {count:,} rows.")
+        columns = columns if kept is None else [x[kept] for x in columns]
         observation, action, following, self.reward, terminated = columns
         if terminated.any():
             raise Unidentifiable(

@@ -14,22 +14,26 @@ from lightsac.core.randomness import Use, derive, restore
 from lightsac.replay.priorities import Priorities
 from lightsac.replay.returns import returns_to_go
 from lightsac.replay.saving import first_rows, restore_rows
-from lightsac.replay.storage import Replay
+from lightsac.replay.storage import Storage
 from lightsac.replay.windows import Windows
 from lightsac.settings.replay import ReplaySettings
 
 
 class Sampler:
-    """With `interleaved`, run r owns rows r, r + runs, ...; otherwise every run draws from all rows."""
+    """With `interleaved`, run r owns rows r, r + runs, ...; otherwise every run draws from all rows.
+
+    `logs` holds the count of rows and the weight of each log, where several lie one after another.
+    """
 
     def __init__(
         self,
-        replay: Replay,
+        replay: Storage,
         learner: Learner,
         seeds: Sequence[int],
         settings: ReplaySettings,
         interleaved: bool = False,
         stream: int = 0,
+        logs: Sequence[tuple[int, float]] = (),
     ) -> None:
         self.replay, self.learner, self.settings = replay, learner, settings
         self.windows = Windows(replay, learner)
@@ -48,6 +52,7 @@ class Sampler:
         ]
         for priorities in self.priorities:
             priorities.fill(torch.ones(self.size, dtype=torch.float64))
+        self.logs = WeightedLogs(logs, replay.device) if logs else None
         self.returns_to_go: Tensor | None = None
         self._drawn: tuple[Tensor, Tensor | None] | None = None
 
@@ -57,6 +62,9 @@ class Sampler:
         return len(self.replay) // self.stride
 
     def uniform_rows(self, count: int) -> Tensor:
+        """Within each log, if they have weights."""
+        if self.logs:
+            return torch.stack([self.logs.sample(count, generator) for generator in self.generators])
         size, device = self.size, self.replay.device
         return self._rows(
             join([torch.randint(size, (1, count), generator=g, device=device) for g in self.generators], 0)
@@ -121,6 +129,18 @@ class Sampler:
 
     def _rows(self, index: Tensor) -> Tensor:
         return index if self.stride == 1 else index * self.stride + self.offsets
+
+
+class WeightedLogs:
+    def __init__(self, logs: Sequence[tuple[int, float]], device: torch.device) -> None:
+        self.sizes = torch.tensor([size for size, _ in logs], device=device)
+        self.starts = self.sizes.cumsum(0) - self.sizes
+        self.weights = torch.tensor([weight for _, weight in logs], dtype=torch.float64, device=device)
+
+    def sample(self, count: int, generator: torch.Generator) -> Tensor:
+        log = torch.multinomial(self.weights, count, replacement=True, generator=generator)
+        within = torch.randint(1 << 62, (count,), generator=generator, device=log.device)
+        return self.starts[log] + within % self.sizes[log]
 
 
 def mean_per_sequence(x: Tensor, mask: Tensor | None) -> Tensor:

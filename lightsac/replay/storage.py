@@ -1,12 +1,14 @@
-"""Transitions in flat tensors on the training device: a ring for online runs, filled once for offline ones."""
+"""Transitions as samplers read them, and as one table on the training device: a ring online, filled once offline."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from lightsac.core import memory
 from lightsac.core.arrays import Array, cast, join, like, namespace, on_host_if_cpu
 from lightsac.core.batch import Steps
 from lightsac.core.errors import require_memory
@@ -18,38 +20,68 @@ from lightsac.replay.saving import PIECE_BYTES, first_rows, restore_rows
 NONE = -1  # as a link; it indexes a spare last entry, so that writing through it is harmless
 
 
-class Replay:
-    """Everything but images lies in one table, so that a batch is one gather.
+class Storage(ABC):
+    """Everything but images forms the rows of one table.
 
     `following` and `preceding` link the rows of one episode of one environment. A link never leads to a row
     that has been overwritten, so whatever walks along them stays inside real, consecutive experience.
     """
 
+    following: Tensor
+    preceding: Tensor
+
+    def __init__(self, spec: Spec, capacity: int, device: torch.device, memory_size: int = 0) -> None:
+        self.spec, self.capacity, self.device = spec, capacity, device
+        self.packings = _packings(spec)
+        self._unpacked_widths = _widths(spec, memory_size)
+        self.widths = _packed_widths(spec, memory_size)
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def packed_rows(self, rows: Tensor) -> Tensor:
+        """[row] -> [row, all widths]"""
+
+    @abstractmethod
+    def packed_column(self, name: str, rows: Tensor | slice) -> Tensor: ...
+
+    @abstractmethod
+    def images(self, rows: Tensor) -> Tensor:
+        """What these rows saw."""
+
+    @abstractmethod
+    def next_images(self, rows: Tensor) -> Tensor: ...
+
+    def read(self, rows: Tensor) -> dict[str, Tensor]:
+        columns = self.split(self.packed_rows(rows.reshape(-1)).view(*rows.shape, -1))
+        for name, packing in self.packings.items():
+            columns[name] = packing.unpack(columns[name])
+        return columns
+
+    def column(self, name: str, rows: Tensor | slice = slice(None)) -> Tensor:
+        held = self.packed_column(name, rows)
+        return self.packings[name].unpack(held) if name in self.packings else held
+
+    def pieces(self, name: str) -> Iterator[Tensor]:
+        """A whole column, with little of it unpacked at a time."""
+        rows = min(1 << 16, max(PIECE_BYTES // max(4 * self._unpacked_widths[name], 1), 1))
+        for start in range(0, len(self), rows):
+            yield self.column(name, slice(start, start + rows))
+
+    def split(self, packed_rows: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self.widths, packed_rows.split_with_sizes([*self.widths.values()], -1), strict=True))
+
+
+class Replay(Storage):
+    """The table is one tensor, so that a batch is one gather."""
+
     def __init__(
         self, spec: Spec, capacity: int, device: torch.device, memory_size: int = 0, fix: str = "", envs: int = 1
     ) -> None:
-        legal = sum(spec.branches) * spec.masked
-        self.widths = {
-            "vector": spec.vector_size,
-            "legal": legal,
-            "action": spec.action_size,
-            "reward": 1,
-            "next_vector": spec.vector_size,
-            "next_legal": legal,
-            "terminated": 1,
-            "memory": memory_size,
-        }
-        self.packings = _packings(spec)
-        self._unpacked_widths = dict(self.widths)
-        self.widths |= {name: sum(packing.packed_widths) for name, packing in self.packings.items()}
-        width = sum(self.widths.values())
-        row_bytes = 4 * width + 16  # with its two links
-        if spec.images:
-            row_bytes += math.prod(spec.image_shape) + 8
-        free = _free_on_gpu(device) if device.type == "cuda" else None
-        require_memory(capacity * row_bytes, f"Holding {capacity:,} steps", fix, free)
-        self.spec, self.capacity, self.device = spec, capacity, device
-        self.table = torch.empty(capacity, width, dtype=torch.float32, device=device)
+        super().__init__(spec, capacity, device, memory_size)
+        require_memory(capacity * row_bytes(spec, memory_size), f"Holding {capacity:,} steps", fix, free_bytes(device))
+        self.table = torch.empty(capacity, sum(self.widths.values()), dtype=torch.float32, device=device)
         self.following = torch.full((capacity + 1,), NONE, device=device)
         self.preceding = torch.full((capacity + 1,), NONE, device=device)
         self._writable = [on_host_if_cpu(x) for x in (self.table, self.following, self.preceding)]
@@ -61,22 +93,19 @@ class Replay:
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def read(self, rows: Tensor) -> dict[str, Tensor]:
-        gathered = self.table.index_select(0, rows.reshape(-1)).view(*rows.shape, -1)
-        columns = dict(zip(self.widths, gathered.split_with_sizes([*self.widths.values()], -1), strict=True))
-        for name, packing in self.packings.items():
-            columns[name] = packing.unpack(columns[name])
-        return columns
+    def packed_rows(self, rows: Tensor) -> Tensor:
+        return self.table.index_select(0, rows)
 
-    def column(self, name: str, rows: Tensor | slice = slice(None)) -> Tensor:
-        held = self.table[: len(self)].split([*self.widths.values()], -1)[list(self.widths).index(name)][rows]
-        return self.packings[name].unpack(held) if name in self.packings else held
+    def packed_column(self, name: str, rows: Tensor | slice) -> Tensor:
+        return self.split(self.table[: len(self)])[name][rows]
 
-    def pieces(self, name: str) -> Iterator[Tensor]:
-        """A whole column, with little of it unpacked at a time."""
-        rows = min(1 << 16, max(PIECE_BYTES // max(4 * self._unpacked_widths[name], 1), 1))
-        for start in range(0, len(self), rows):
-            yield self.column(name, slice(start, start + rows))
+    def images(self, rows: Tensor) -> Tensor:
+        assert self.frames is not None
+        return self.frames.seen[rows]
+
+    def next_images(self, rows: Tensor) -> Tensor:
+        assert self.frames is not None
+        return self.frames.after(rows, self.following[rows])
 
     def add(self, steps: Steps, envs: slice | Array = slice(None)) -> Array:
         """One step of each of these environments. Returns the rows that they were given."""
@@ -150,6 +179,19 @@ class Replay:
         return rows
 
 
+def row_bytes(spec: Spec, memory_size: int = 0) -> int:
+    """In a `Replay`, with its links."""
+    frame = math.prod(spec.image_shape) + 8 if spec.images else 0
+    return 4 * sum(_packed_widths(spec, memory_size).values()) + 16 + frame
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return memory.available()
+    # The driver counts the blocks that PyTorch only keeps for reuse as taken.
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
 def _packings(spec: Spec) -> dict[str, Packing]:
     """Of the columns that have a wide one-hot block."""
     vector = Packing([part for part in spec.observations if part.kind != "image"])
@@ -158,6 +200,19 @@ def _packings(spec: Spec) -> dict[str, Packing]:
     return {name: packing for name, packing in packings.items() if any(packing.is_packed)}
 
 
-def _free_on_gpu(device: torch.device) -> int:
-    """The driver counts the blocks that PyTorch only keeps for reuse as taken."""
-    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+def _widths(spec: Spec, memory_size: int) -> dict[str, int]:
+    legal = sum(spec.branches) * spec.masked
+    return {
+        "vector": spec.vector_size,
+        "legal": legal,
+        "action": spec.action_size,
+        "reward": 1,
+        "next_vector": spec.vector_size,
+        "next_legal": legal,
+        "terminated": 1,
+        "memory": memory_size,
+    }
+
+
+def _packed_widths(spec: Spec, memory_size: int) -> dict[str, int]:
+    return _widths(spec, memory_size) | {name: sum(one.packed_widths) for name, one in _packings(spec).items()}

@@ -9,11 +9,11 @@ from lightsac.core.batch import Batch, History, Observation
 from lightsac.core.learner import Learner
 from lightsac.core.per_run import numbers_in, of_run
 from lightsac.nets.memory import state_size
-from lightsac.replay.storage import Replay
+from lightsac.replay.storage import Storage
 
 
 class Windows:
-    def __init__(self, replay: Replay, learner: Learner) -> None:
+    def __init__(self, replay: Storage, learner: Learner) -> None:
         self.replay, self.learner, self.sampling = replay, learner, learner.sampling
         gammas: Any = self.sampling.gammas
         if numbers_in(gammas):
@@ -130,22 +130,21 @@ class Windows:
         return Batch(now, columns["action"], reward, discount, then, mask=later[..., : self.unroll])
 
     def _observation(self, rows: Tensor, columns: dict[str, Tensor]) -> Observation:
-        image = None if self.replay.frames is None else self._stack(rows, self.sampling.net.frames)
+        image = self._stack(rows, self.sampling.net.frames) if self.replay.spec.images else None
         return Observation(columns["vector"], image, self._legal(columns["legal"]))
 
     def _next_observation(self, rows: Tensor, columns: dict[str, Tensor]) -> Observation:
         image = None
-        if self.replay.frames is not None:
-            image = self.replay.frames.after(rows, self.replay.following[rows])
+        if self.replay.spec.images:
+            image = self.replay.next_images(rows)
             if self.sampling.net.frames > 1:
                 image = torch.cat([self._stack(rows, self.sampling.net.frames - 1), image], -3)
         return Observation(columns["next_vector"], image, self._legal(columns["next_legal"]))
 
     def _stack(self, rows: Tensor, frames: int) -> Tensor:
         """Oldest first. An episode's first frame stands in for those before it."""
-        assert self.replay.frames is not None
         path, _ = self.walk(rows, self.replay.preceding, frames - 1)
-        return self.replay.frames.seen[path.flip(-1)].flatten(-4, -3)
+        return self.replay.images(path.flip(-1)).flatten(-4, -3)
 
     def _legal(self, column: Tensor) -> Tensor | None:
         return column > 0 if self.replay.spec.masked else None

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightsac.core.lazy import are_pictures
 from lightsac.tables.column import CellError, Column, counting_from
 from lightsac.tables.header import PADDING
 from lightsac.tables.number_text import plain_numbers, spelled_numbers, stray_thousands
@@ -115,9 +116,9 @@ def _joined(parts: list[Column], expected: Expected) -> Column:
     filled = {start: part for start, part in zip(starts, parts, strict=False) if not _is_empty(part.values)}
     first = next(iter(filled.values()), Column(np.zeros(0)))
     shape = first.values.shape[1:] if expected.kind == "any" else ()
-    is_image = expected.images and first.values.dtype == np.uint8 and len(shape) > 1
+    is_image = expected.images and are_pictures(first.values) and len(shape) > 1
     is_image &= sum(len(part.values) for part in filled.values()) == starts[-1]
-    dtype = np.uint8 if is_image else np.float64 if expected.exact or first.is_time else np.float32
+    dtype = first.values.dtype if is_image else np.float64 if expected.exact or first.is_time else np.float32
     values = np.full((starts[-1], *shape), 0 if is_image else np.nan, dtype)
     for start, part in filled.items():
         if part.width != np.prod(shape) and expected.kind != "any":
@@ -125,7 +126,7 @@ def _joined(parts: list[Column], expected: Expected) -> Column:
         if part.width != np.prod(shape):
             raise CellError(start, f"it holds {part.width} values where earlier rows hold {first.width}")
         reshaped = expected.kind == "any" and part.values.ndim > 2 and part.values.shape[1:] != shape
-        if reshaped or (is_image and part.values.dtype != np.uint8):
+        if reshaped or (is_image and part.values.dtype != dtype):
             raise CellError(start, "its shape or type differs from that of earlier rows")
         with np.errstate(over="ignore"):  # too large for float32 becomes inf, which is refused by place later
             values[start : start + len(part.values)] = part.values.reshape(len(part.values), *shape)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lightsac.core import lazy
+from lightsac.core.lazy import Array
 from lightsac.tables.column_names import fold
 
 
@@ -24,7 +26,7 @@ def counting_from(first_row: int) -> Iterator[None]:
 
 @dataclass
 class Column:
-    values: np.ndarray  # rows first, and NaN where a cell is dead. Categories are codes, and times are seconds
+    values: Array  # rows first, and NaN where a cell is dead. Categories are codes, and times are seconds
     categories: list[str] | None = None
     is_time: bool = False
     has_fractions: bool = False  # written as 1.0 and not as 1
@@ -40,14 +42,15 @@ class Column:
         return int(np.prod(self.values.shape[1:]))
 
     def dead(self) -> np.ndarray:
-        return ~np.isfinite(self.values).all(axis=tuple(range(1, self.values.ndim)))
+        return dead_rows(self.values)
 
     def written(self) -> np.ndarray:
-        empty = np.isnan(self.values).all(axis=tuple(range(1, self.values.ndim)))
+        empty = empty_rows(self.values)
         return ~empty if self.faulty is None else ~empty | self.faulty
 
     def take(self, rows: np.ndarray) -> "Column":
-        return replace(self, values=self.values[rows], faulty=None if self.faulty is None else self.faulty[rows])
+        faulty = None if self.faulty is None else self.faulty[rows]
+        return replace(self, values=lazy.take(self.values, rows), faulty=faulty)
 
     def recode(self, categories: list[str]) -> None:
         """To the codes of `categories`. A cell of any other is dead."""
@@ -55,6 +58,20 @@ class Column:
         table = [codes.get(category_key(text), np.nan) for text in self.categories or ()]
         self.values = np.array([*table, np.nan], self.values.dtype)[np.nan_to_num(self.values, nan=-1).astype(int)]
         self.categories = categories
+
+
+def dead_rows(values: Array) -> np.ndarray:
+    """Those with any value that is not finite."""
+    return ~_all_in_each_row(np.isfinite, values) if values.dtype.kind == "f" else np.zeros(len(values), bool)
+
+
+def empty_rows(values: Array) -> np.ndarray:
+    """Those with nothing but NaN."""
+    return _all_in_each_row(np.isnan, values) if values.dtype.kind == "f" else np.zeros(len(values), bool)
+
+
+def _all_in_each_row(test: np.ufunc, values: Array) -> np.ndarray:
+    return lazy.of_each_row(lambda block: test(block).all(axis=tuple(range(1, block.ndim))), values)
 
 
 def category_key(word: str) -> str:

@@ -1,5 +1,6 @@
 """Arrays and data frames that are already in memory. They are only read from."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lightsac.core.errors import UserError
+from lightsac.core.lazy import LazyArray, blocks
 from lightsac.tables.arrays import ArrayTable
 from lightsac.tables.table import SAMPLE_ROWS, Cells, flat_columns
 
@@ -28,10 +30,25 @@ class MemoryTable(ArrayTable):
         self.is_rectangular, self.decimal = not isinstance(data, Mapping), decimal
 
     def read(self, wanted: list[str]) -> dict[str, Cells]:
-        return {name: _cells(self._values[name]) for name in wanted}
+        return {name: _cells(self._values[name][:]) for name in wanted}
+
+    def blocks(self, name: str) -> Iterator[Cells]:
+        return blocks(self._values[name])
 
     def sample(self, name: str) -> Cells:
         return _cells(self._values[name][:SAMPLE_ROWS])
+
+    def digest(self, wanted: list[str]) -> str:
+        digest = hashlib.sha256(repr(self.shapes).encode())
+        for values in (self._values[name] for name in wanted):
+            pieces = [values] if isinstance(values, pa.Array | pa.ChunkedArray) else map(_cells, blocks(values))
+            for cells in pieces:
+                if isinstance(cells, np.ndarray):
+                    digest.update(cells.dtype.str.encode() + cells.tobytes())
+                else:
+                    for batch in pa.table([cells], [str(cells.type)]).to_batches():
+                        digest.update(batch.serialize())
+        return digest.hexdigest()[:16]
 
 
 def is_in_memory(data: Any) -> bool:
@@ -69,7 +86,7 @@ def _leaves(value: Any, keys: tuple) -> Iterator[tuple[tuple, Any]]:
 
 
 def _array(value: Any) -> Any:
-    if isinstance(value, np.ndarray | pa.Array | pa.ChunkedArray):
+    if isinstance(value, np.ndarray | LazyArray | pa.Array | pa.ChunkedArray):
         return value
     if hasattr(value, "detach"):  # a tensor
         value = value.detach().cpu()
@@ -85,7 +102,7 @@ def _array(value: Any) -> Any:
 
 
 def _shape(values: Any) -> tuple[int, ...]:
-    return values.shape if isinstance(values, np.ndarray) else (len(values),)
+    return values.shape if isinstance(values, np.ndarray | LazyArray) else (len(values),)
 
 
 def _cells(values: Any) -> Cells:

@@ -21,7 +21,7 @@ def sentinels(values: np.ndarray) -> dict[float, int]:
         rest = values
         for _ in range(_MOST_CODES):
             code = extreme.reduce(rest) if len(rest) else np.nan
-            if not _SENTINEL.fullmatch(f"{code:.7g}"):
+            if not looks_like_a_code(code):
                 break
             rest = rest[np.abs(rest) < abs(code)]
             if not len(rest) or not _stands_apart(float(code), rest):
@@ -30,9 +30,13 @@ def sentinels(values: np.ndarray) -> dict[float, int]:
     return found
 
 
+def looks_like_a_code(value: float) -> bool:
+    return bool(_SENTINEL.fullmatch(f"{value:.7g}"))
+
+
 def is_sentinel(value: float, low: float, high: float) -> bool:
     """Of one reading, beside the range that a log held."""
-    if low <= value <= high or not _SENTINEL.fullmatch(f"{value:.7g}"):
+    if low <= value <= high or not looks_like_a_code(value):
         return False
     return _stands_apart(value, np.array([low, high]))
 

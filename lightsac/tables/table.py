@@ -26,6 +26,7 @@ class Table(ABC):
 
     decimal: str | None = None  # the decimal mark of numbers that are stored as text, once it is known
     is_rectangular = True  # its columns have an order, and all have the same length
+    is_lazy = False  # a column is read without the others, and `blocks` holds little of it at a time
 
     def __init__(self, path: Path, names: list[str]) -> None:
         self.path, self.names = path, names
@@ -41,7 +42,7 @@ class Table(ABC):
     def read(self, wanted: list[str]) -> dict[str, Cells]: ...
 
     def blocks(self, name: str) -> Iterator[Cells]:
-        """A column's rows in order, a few at a time. A format whose columns can outgrow memory overrides this."""
+        """A column's rows in order, a few at a time. Only for those with an array in each row."""
         yield self.read([name])[name]
 
     @abstractmethod

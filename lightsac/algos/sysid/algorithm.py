@@ -1,6 +1,6 @@
 """A controller that is optimised in models of the plant, which are identified from its log."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -104,7 +104,7 @@ class SysID(Algorithm):
             if self.updates:
                 raise UserError(f"This model was trained before. {STARTS_ANEW} To resume, give fit its ckpt_path.")
             self.identified_from = data.dataset
-            self.plant = self._identify(list(data.dataset.chunks(~data.held_out_episodes)))
+            self.plant = self._identify(lambda: data.dataset.chunks(~data.held_out_episodes))
             self._begin(self.plant, [derive(seed, Use.SAMPLING) for seed in data.seeds])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -120,12 +120,12 @@ class SysID(Algorithm):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"plant": None, "identified_from": None, "trainings": []}
 
-    def _identify(self, steps: list[Steps]) -> Plant:
-        plant = Plant(Record(self.spec, steps))
+    def _identify(self, steps: Callable[[], Iterable[Steps]]) -> Plant:
+        plant = Plant(Record(self.spec, steps()))
         if (kept := plant.ordinary_rows()).all():
             return plant
         notice(f"{(~kept).sum():,} rows are left out, around jumps that look like a trip or a sensor's fault.")
-        return Plant(Record(self.spec, steps, kept=kept))
+        return Plant(Record(self.spec, steps(), kept=kept))
 
     def _begin(self, plant: Plant, seeds: list[int]) -> None:
         record, history, settings = plant.record, plant.history, self.settings

@@ -2,11 +2,16 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lightsac.core import lazy
+from lightsac.core.lazy import Array
+from lightsac.core.messages import activity
 from lightsac.core.text import printable, text_table
+from lightsac.core.tree import map_leaves
 from lightsac.datasets.audit.flags import end_warnings, value_warnings
 from lightsac.datasets.audit.signals import named_signals
 from lightsac.datasets.log import Log
@@ -42,7 +47,9 @@ def audit(log: Log) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     returns, lengths = log.returns(), episode_lengths(log)
     terminated = int(log.terminated.sum())
-    ranges = [_range(*feature) for feature in features(log)]
+    with activity(f"Measuring {log.id}"):
+        summaries = map_leaves(_summary, {"observation": log.observation, "action": log.action, "reward": log.reward})
+    ranges = [_range(*feature) for feature in features(replace(log, **summaries))]
     warnings = end_warnings(log) + value_warnings(log) + log.warnings
     return {
         "id": log.id,
@@ -127,16 +134,27 @@ def text_of(summary: list[tuple[str, str]], sections: dict[str, list[str]]) -> s
     return "\n".join(map(printable, lines))
 
 
-def _range(role: str, name: str, values: np.ndarray) -> dict[str, Any]:
-    mean = values.mean(dtype=np.float64)
-    # In blocks, since a float64 copy of a million images would not fit.
-    blocks = np.array_split(values, 1 + values.size // (1 << 22))
+def _summary(array: Array) -> np.ndarray:
+    """In place of its rows, these four: each entry's least and greatest value, mean and variance. One pass."""
+    first = np.asarray(array[0], np.float64)
+    least, greatest, total, squares = first, first, 0, 0
+    for rows in lazy.row_slices(len(array), first.nbytes):
+        block = array[rows]
+        least, greatest = np.minimum(least, block.min(0)), np.maximum(greatest, block.max(0))
+        moved = block - first  # so that a large mean does not round the variance away
+        total, squares = total + moved.sum(0), squares + np.square(moved).sum(0)
+    shift = total / len(array)
+    return np.stack([least, greatest, first + shift, np.maximum(squares / len(array) - shift**2, 0)])
+
+
+def _range(role: str, name: str, summary: np.ndarray) -> dict[str, Any]:
+    least, greatest, mean, variance = summary
     return {
         "role": role,
         "name": name,
-        "min": float(values.min()),
-        "max": float(values.max()),
-        "mean": float(mean),
-        "std": float(np.sqrt(sum(np.square(block - mean).sum() for block in blocks) / values.size)),
-        "constant": all((block == values[0]).all() for block in blocks),
+        "min": float(least.min()),
+        "max": float(greatest.max()),
+        "mean": float(mean.mean()),
+        "std": float(np.sqrt(variance.mean() + mean.var())),
+        "constant": bool((least == greatest).all()),
     }

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from lightsac.core import lazy
+from lightsac.core.lazy import Array
 from lightsac.core.tree import leaves
 from lightsac.datasets.log import Log
 
 _OWN_LOGS = ("file", "memory")  # the sources that take data.columns and data.time_limit
+_MOST_ENTRIES = 256  # of an observation, that tell a jump from a step
 
 
 def end_warnings(log: Log) -> list[str]:
@@ -61,8 +64,8 @@ def successors_after_resets(log: Log) -> np.ndarray:
 
     def jumps(rows: np.ndarray) -> np.ndarray:
         pairs = zip(leaves(log.observation), leaves(log.next_observation), strict=True)
-        parts = [(after[rows].astype(np.float32) - now[rows]).reshape(len(rows), -1) for (_, now), (_, after) in pairs]
-        return np.abs(np.hstack(parts)[:, :256])
+        parts = [_first_entries(after, rows) - _first_entries(now, rows) for (_, now), (_, after) in pairs]
+        return np.abs(np.hstack(parts)[:, :_MOST_ENTRIES])
 
     usual = jumps(others[:500])
     scale = usual.mean(axis=0)
@@ -73,7 +76,7 @@ def successors_after_resets(log: Log) -> np.ndarray:
 
 def value_warnings(log: Log) -> list[str]:
     warnings = []
-    if log.reward.min() == log.reward.max() and not (log.reward[0] and log.terminated.any()):
+    if log.has_reward and log.reward.min() == log.reward.max() and not (log.reward[0] and log.terminated.any()):
         warnings.append(f"Every reward is {log.reward[0]:g}, so no behaviour is better than another.")
     if len(log.episode_starts()) == 1:
         warnings.append("There is only one episode, so none can be held out for evaluation.")
@@ -82,7 +85,7 @@ def value_warnings(log: Log) -> list[str]:
 
 def sources_taking_turns(log: Log) -> int | None:
     """The number of sources that seem to take turns in the first rows."""
-    if not isinstance(log.observation, np.ndarray) or log.observation.ndim != 2 or len(log) < 100:
+    if getattr(log.observation, "ndim", None) != 2 or len(log) < 100:
         return None
     if "next_observation" in log.columns:  # stored successors are right in any order
         return None
@@ -98,7 +101,18 @@ def _successors_in_next_episode(log: Log) -> np.ndarray:
     same = log.usable()[ends]
     moved = np.zeros_like(same)
     for (_, current), (_, following) in zip(leaves(log.observation), leaves(log.next_observation), strict=True):
-        axes = tuple(range(1, current.ndim))
-        same &= (following[ends] == current[ends + 1]).all(axis=axes)
-        moved |= (following[ends] != current[ends]).any(axis=axes)
+        successors = lazy.take(following, ends)
+        same &= lazy.of_each_row(_are_equal, successors, lazy.take(current, ends + 1))
+        moved |= ~lazy.of_each_row(_are_equal, successors, lazy.take(current, ends))
     return ends[same & moved]
+
+
+def _are_equal(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (some == others).all(axis=tuple(range(1, some.ndim)))
+
+
+def _first_entries(array: Array, rows: np.ndarray) -> np.ndarray:
+    def first(block: np.ndarray) -> np.ndarray:
+        return block.reshape(len(block), -1)[:, :_MOST_ENTRIES].astype(np.float32)
+
+    return lazy.of_each_row(first, lazy.take(array, rows))

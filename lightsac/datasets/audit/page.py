@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from lightsac.core.text import printable
 from lightsac.datasets.audit.facts import episode_lengths, features, range_rows, role_rows, summary_rows
 from lightsac.datasets.audit.plots import Trace, coverage_figure, histogram, signals_figure
+from lightsac.datasets.audit.signals import excerpt
 from lightsac.datasets.audit.survey import Survey, live_values, survey_summary, survey_table
 from lightsac.datasets.log import Log
 
@@ -54,16 +55,18 @@ def as_page(log: Log, facts: dict[str, Any]) -> str:
     traces: dict[str, list[Trace]] = {"action": [], "reward": [], "observation": []}
     entries = [*log.names["observation"], *log.names["action"]] if log.names else []
     categories = {entry["name"]: entry["categories"] for entry in entries}
-    for role, name, values in features(log):
+    shown = excerpt(log)
+    extent = f"The signals, coverage and values are of the first {len(shown):,} rows." if len(shown) < len(log) else ""
+    for role, name, values in features(shown):
         if values.ndim == 1:
             traces[role].append(Trace(name, values, categories.get(name)))
     every = [trace for group in traces.values() for trace in group]
     sections = [
         Section("Roles", rows=role_rows(facts)),
         Section("Episodes", figure=_episodes_figure(log)),
-        Section("Signals", figure=signals_figure(every, None, np.flatnonzero(log.last[:-1]))),
+        Section("Signals", extent, figure=signals_figure(every, None, np.flatnonzero(shown.last[:-1]))),
         _coverage(traces["action"], traces["observation"]),
-        Section("Values", figure=_values_figure(log)),
+        Section("Values", figure=_values_figure(shown)),
         Section("Ranges", rows=range_rows(facts["ranges"])),
     ]
     return _page(facts, summary_rows(facts), sections)

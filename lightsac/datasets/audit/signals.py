@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from lightsac.core.lazy import LazyArray
+from lightsac.core.tree import leaves, map_leaves
 from lightsac.datasets.log import Log
 from lightsac.tables.column_names import plain
 from lightsac.tables.sentinels import sentinels
@@ -13,6 +16,17 @@ _SET_POINT = re.compile(r"(^|_)(sp|spt|stpt|set_?point|soll\w*|target|ref|refere
 _SHORTEST_FROZEN = 10
 _MOST_COMPARED = 20_000  # rows, spread over the log
 _MOST_WARNINGS = 12
+_EXCERPT_BYTES = 1 << 27
+
+
+def excerpt(log: Log) -> Log:
+    """With observations in memory, to look at column by column: of a large log, only its first rows."""
+    size = sum(array.nbytes for _, array in leaves(log.observation) if isinstance(array, LazyArray))
+    if not size:
+        return log
+    rows = slice(max(len(log) * _EXCERPT_BYTES // size, 1))
+    arrays = {name: getattr(log, name) for name in ("observation", "action", "reward", "last")}
+    return replace(log, **map_leaves(lambda array: array[rows], arrays))
 
 
 def named_signals(log: Log, role: str) -> Iterator[tuple[dict, np.ndarray]]:
@@ -26,6 +40,9 @@ def named_signals(log: Log, role: str) -> Iterator[tuple[dict, np.ndarray]]:
 
 def signal_warnings(log: Log, moment: Callable[[int], str], held: list[str], lagged: list[str]) -> list[str]:
     """`moment` says when a step was. `held` columns stand still by design, and `lagged` ones cannot leak."""
+    if not log.names:
+        return []
+    log = excerpt(log)
     observations, actions = (
         {entry["name"]: values for entry, values in named_signals(log, role) if not entry["categories"]}
         for role in ("observation", "action")

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers.dead_cells import dead_counts
 from lightsac.datasets.readers.order import is_clock, step_breaks
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.settings.data import ReadingSettings
-
-_BLOCK_VALUES = 1 << 20  # comparisons go block by block, so that their masks stay small
+from lightsac.tables.column import dead_rows, empty_rows
 
 
 @dataclass
@@ -32,7 +32,7 @@ def final_rows(rows: Rows, settings: ReadingSettings) -> np.ndarray:
     final = np.full(len(rows), columns_of(rows.layout, "action")[0] in rows.columns)
     final &= settings.missing == "refuse" or not is_clock(rows)
     for values in (rows.columns[name].values for name in names if name in rows.columns):
-        final[final] = np.isnan(values[final]).all(axis=tuple(range(1, values.ndim)))
+        final[final] = empty_rows(values[final])
     return final
 
 
@@ -95,13 +95,14 @@ def successor_breaks(rows: Rows) -> np.ndarray:
         problem = f"successors have shape {shown[1]} and observations {shown[0]}. Check data.columns"
         raise rows.error(0, "next_observation", problem, next(iter(stored)))
     for key, shape in shapes[0].items():
-        size = 1 + _BLOCK_VALUES // int(np.prod(shape))
-        for start in range(0, len(rows) - 1, size):
-            following = rows.stacked("observation", current[key], slice(start + 1, start + 1 + size))
-            block = slice(start, start + len(following))
+        for block in lazy.row_slices(len(rows) - 1, 16 * int(np.prod(shape))):  # with what comparing them takes
+            following = rows.stacked("observation", current[key], slice(block.start + 1, block.stop + 1))
             successor = rows.stacked("next_observation", stored[key], block)
-            same = np.isclose(successor, following, rtol=1e-6, atol=1e-6) | np.isnan(successor) | np.isnan(following)
-            breaks[block] |= ~same.reshape(len(same), -1).all(axis=1)
+            same = successor == following
+            if not (same.all() or lazy.are_pictures(successor)):
+                same = np.isclose(successor, following, rtol=1e-6, atol=1e-6)
+                same |= np.isnan(successor) | np.isnan(following)
+            breaks[block] |= ~same.all(axis=tuple(range(1, same.ndim)))
     return breaks
 
 
@@ -162,7 +163,7 @@ def keep_steps(rows: Rows, ends: Ends, time_limit: int | None) -> tuple[np.ndarr
     steps = np.flatnonzero(~ends.final & ~ends.dropped)
     successors = steps + has_next[steps]  # never the next episode's first
     following = {
-        f"next_{role}": {key: part[successors] for key, part in rows.arrays[role].items()}
+        f"next_{role}": {key: lazy.take(part, successors) for key, part in rows.arrays[role].items()}
         for role in ("observation", "action_mask")
         if role in rows.arrays and f"next_{role}" not in rows.arrays
     }
@@ -213,7 +214,7 @@ def _stored_successors(rows: Rows) -> np.ndarray:
     current, following = rows.arrays["observation"], rows.arrays["next_observation"]
     lacking = np.zeros(len(rows), bool)
     for part in following.values():
-        lacking |= ~np.isfinite(part).all(axis=tuple(range(1, part.ndim)))
+        lacking |= dead_rows(part)
     for key, part in following.items():
         part[lacking] = current[key][lacking]
     return ~lacking

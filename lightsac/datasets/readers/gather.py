@@ -1,23 +1,28 @@
 """The chosen columns of a stack of tables, read as one array each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError, require_memory
-from lightsac.core.text import listed
+from lightsac.core.messages import Activity, activity
+from lightsac.core.text import listed, printable
 from lightsac.datasets.readers.plan import Plan, Stack
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
+from lightsac.datasets.readers.sizes import Sizes
+from lightsac.datasets.readers.streaming import streamed
 from lightsac.tables.cells import Expected, Piece, id_codes, read_column
-from lightsac.tables.column import CellError, counting_from
+from lightsac.tables.column import CellError, Column, counting_from
 from lightsac.tables.table import Table, reading
 
-_INDEX_BYTES = 24  # what training keeps per row beside the data
+_OBSERVED = ("observation", "next_observation")
+_FIX = "Use a part of the data, fewer columns (data.columns) or a larger machine."
 
 
 class Gathering:
@@ -38,7 +43,14 @@ class Gathering:
         values = list(dict.fromkeys([*stack.wanted, *stack.times]))
         # These may fail to be read, and the log is then shown or read without them.
         optional = set(values) if plan.survey else set(stack.times) if plan.times_unasked else set()
-        pieces = self._pieces(rows, values, [*ids, *stack.times, *flags.values()], optional)
+        marks = [*ids, *stack.times, *flags.values()]
+        wanted = list(dict.fromkeys([*values, *marks]))
+        present = [self._present(rows, table, wanted, marks, optional) for table in rows.tables]
+        sizes = Sizes(plan, stack)
+        needed = sizes.beside_the_cache if lazy.is_on_disk() else sizes.in_memory
+        require_memory(needed, f"Loading about {sizes.rows:,} rows from {rows.source.path}", _FIX)
+        large = self._large_columns(stack, sizes)
+        pieces = self._pieces(rows, [name for name in wanted if name not in large], present)
 
         for name in ids:
             with self._placing(rows, name, optional):
@@ -48,11 +60,14 @@ class Gathering:
                 flag = read_column(pieces[name], Expected("flag", lenient=self.settings.missing != "refuse"))
                 rows.marks[role] = flag.values
         for name in values:
-            if name not in rows.unreadable:
+            if name not in rows.unreadable and name not in large:
                 with self._placing(rows, name, optional):
                     rows.columns[name] = read_column(pieces.pop(name), self._expected(name, stack))
                 if len(rows) > 1 << 18:
                     pa.default_memory_pool().release_unused()
+        if large:
+            self._read_large(rows, stack, {name: sizes.of_a_row.get(name, 4) for name in large})
+            rows.columns = {name: rows.columns[name] for name in values if name in rows.columns}
         rows.notes += [f"{name} {column.note}." for name, column in rows.columns.items() if column.note]
         if is_first:
             self._settle_date_format(rows, stack)
@@ -73,16 +88,47 @@ class Gathering:
         is_reward = name in columns_of(plan.layout, "reward") and name not in plan.derived and not plan.survey
         return replace(expected, kind="number") if is_reward else expected
 
-    def _pieces(self, rows: Rows, values: list[str], marks: list[str], optional: set[str]) -> dict[str, list[Piece]]:
-        wanted = list(dict.fromkeys([*values, *marks]))
-        present = [self._present(rows, table, wanted, marks, optional) for table in rows.tables]
-        self._require_memory(rows, present)
+    def _large_columns(self, stack: Stack, sizes: Sizes) -> list[str]:
+        """Those that are read one by one: pictures, and in the cache all that only observations need."""
+        layout = self.plan.layout
+        if self.plan.survey or not all(table.is_lazy for table in stack.tables):
+            return []
+        others = {*stack.times, *columns_of(layout, *(role for role in layout if role not in _OBSERVED))}
+        return [name for name in stack.wanted if name not in others and (lazy.is_on_disk() or name in sizes.pictures)]
+
+    def _read_large(self, rows: Rows, stack: Stack, row_bytes: dict[str, int]) -> None:
+        current, following = (columns_of(self.plan.layout, role) for role in _OBSERVED)
+        observed = dict(zip(following, current, strict=False))
+        total = len(rows) * sum(row_bytes.values())
+        with activity(f"{'Caching' if lazy.is_on_disk() else 'Reading'} {printable(str(rows.source.path))}") as work:
+            for name, size in row_bytes.items():
+                column, done_before = None, work.done
+                with self._placing(rows, name, set()):
+                    if name not in self.exact and name not in self.plan.categories:
+                        before = rows.columns.get(observed.get(name, ""))
+                        column = streamed(rows.tables, name, before and before.values, _counter(work, size / total))
+                    rows.columns[name] = column or self._whole_column(rows, stack, name, size)
+                work.done = done_before + len(rows) * size / total
+
+    def _whole_column(self, rows: Rows, stack: Stack, name: str, row_bytes: int) -> Column:
+        require_memory(4 * len(rows) * row_bytes, f"Loading {name} from {rows.source.path} in one piece", _FIX)
+        pieces = []
+        for table, size in zip(rows.tables, np.diff(rows.table_starts).tolist(), strict=True):
+            with reading(table.path):
+                pieces.append(Piece(table.read([name])[name] if name in table.names else pa.nulls(size), table.decimal))
+        column = read_column(pieces, self._expected(name, stack))
+        if lazy.is_on_disk():
+            column.values = lazy.collected([column.values])
+        return column
+
+    def _pieces(self, rows: Rows, wanted: list[str], present: list[list[str]]) -> dict[str, list[Piece]]:
         pieces: dict[str, list[Piece]] = {name: [] for name in wanted}
         for table, names in zip(rows.tables, present, strict=True):
             rows.table_starts.append(rows.count)
+            read = [name for name in names if name in pieces]
             with reading(table.path):
-                cells = table.read(names)
-            size = len(cells[names[0]])
+                cells = table.read(read) if read else {}
+            size = table.expected_rows(names) if table.is_lazy else len(cells[read[0]])
             rows.count += size
             for name in wanted:
                 pieces[name].append(Piece(cells.pop(name) if name in cells else pa.nulls(size), table.decimal))
@@ -115,22 +161,6 @@ class Gathering:
             raise UserError(f"{table.path} lacks {listed(wanted)}, which other files in its folder have.")
         return present
 
-    def _require_memory(self, rows: Rows, present: list[list[str]]) -> None:
-        """For the log, and for the training tensors that are made from it."""
-        count = sum(table.expected_rows(names) for table, names in zip(rows.tables, present, strict=True))
-        sizes = {name: rows.tables[0].row_bytes(name) for name in present[0]}
-
-        def size(names: list[str]) -> int:
-            return sum(sizes.get(name, 0) for name in names)
-
-        observation, action = (size(columns_of(self.plan.layout, role)) for role in ("observation", "action"))
-        row_bytes = max(2 * (2 * observation + action + 4) + _INDEX_BYTES, 4 * size(self.plan.operands))
-        require_memory(
-            count * row_bytes,
-            f"Loading about {count:,} rows from {rows.source.path}",
-            "Use a part of the data, fewer columns (data.columns) or a larger machine.",
-        )
-
     def _ids(self, pieces: list[Piece], known: dict[str, int]) -> np.ndarray:
         codes, start = [], 0
         for piece in pieces:
@@ -161,3 +191,10 @@ class Gathering:
             rows.unreadable[name] = str(placed)
             if error.setting:
                 rows.needs.add(error.setting)
+
+
+def _counter(work: Activity, share_of_a_row: float) -> Callable[[int], None]:
+    def count(rows: int) -> None:
+        work.done += rows * share_of_a_row
+
+    return count

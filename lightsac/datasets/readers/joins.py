@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError
 from lightsac.core.text import listed
 from lightsac.datasets.readers import order
@@ -237,6 +238,7 @@ def _on_both_clocks(rows: Rows, other: Rows, late: bool) -> np.ndarray:
 
 def _with_dead_cells(column: Column, dead: np.ndarray) -> Column:
     if dead.any():
-        column.values = column.values.astype(np.result_type(column.values, np.float32), copy=False)
+        if column.values.dtype.kind != "f":
+            column.values = lazy.converted(lambda block: block.astype(np.float32), column.values)
         column.values[dead] = np.nan
     return column

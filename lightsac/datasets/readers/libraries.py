@@ -1,7 +1,7 @@
 """Files in which other libraries store episodes one by one: imitation, robomimic and d3rlpy 2."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,9 @@ _EPISODE_GROUP = re.compile(r"(demo|traj|trajectory|episode|ep)_?\d+")
 class EpisodeTable(ArrayTable):
     """The episodes become rows, with an `episode` column. `arrays` gives a column's array for each of them."""
 
-    def __init__(self, path: Path, shapes: dict[str, Any], lengths: list[int], arrays: Callable[[str], list]) -> None:
+    def __init__(
+        self, path: Path, shapes: dict[str, Any], lengths: list[int], arrays: Callable[[str], Iterable[np.ndarray]]
+    ) -> None:
         row_shapes = {name: shape[1:] for name, shape in shapes.items()} | {"episode": ()}
         super().__init__(path, {name: (sum(lengths), *shape) for name, shape in row_shapes.items()})
         self._lengths, self._arrays = lengths, arrays
@@ -32,6 +34,8 @@ class EpisodeTable(ArrayTable):
         return {name: self._column(name) for name in wanted}
 
     def sample(self, name: str) -> Cells:
+        if len(self.shapes[name]) > 1:
+            return next(self.blocks(name))[:1]
         return np.zeros(0)  # these libraries store no dates
 
     def locate(self, row: int) -> str:
@@ -44,14 +48,15 @@ class EpisodeTable(ArrayTable):
             return pa.DictionaryArray.from_arrays(
                 np.repeat(numbers, self._lengths), [f"{self.path} {n}" for n in numbers]
             )
-        parts = []
-        for number, values, steps in zip(numbers, self._arrays(name), self._lengths, strict=True):
+        return np.concatenate(list(self.blocks(name)))
+
+    def blocks(self, name: str) -> Iterator[Cells]:
+        for number, (values, steps) in enumerate(zip(self._arrays(name), self._lengths, strict=True)):
             if values.ndim == 0:  # one flag for the whole episode
                 values = (np.arange(steps) == steps - 1) & bool(values)
             if len(values) != steps:
                 raise UserError(f"{self.path}, episode {number}: {name} has {len(values)} rows for {steps} steps.")
-            parts.append(values)
-        return np.concatenate(parts)
+            yield values
 
 
 def open_hdf5(path: Path) -> Source:
@@ -140,8 +145,9 @@ def _source(table: EpisodeTable) -> Source:
     return Source([table], roles={"episode": "episode"}, whole_episodes=True)
 
 
-def _arrays(path: Path, names: list[str]) -> list[np.ndarray]:
+def _arrays(path: Path, names: list[str]) -> Iterator[np.ndarray]:
     with h5py.File(path, "r") as file:
         if lacking := [name for name in names if name not in file]:
             raise UserError(f"{path} lacks {lacking[0]}, which its first episode has.")
-        return [np.asarray(file[name][()]) for name in names]
+        for name in names:
+            yield np.asarray(file[name][()])

@@ -10,13 +10,17 @@ import numpy as np
 from gymnasium import Space, spaces
 from minari.dataset.minari_storage import MinariStorage
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError, require_memory
+from lightsac.core.messages import activity
 from lightsac.core.spec import MASK_KEY
 from lightsac.core.text import printable
-from lightsac.core.tree import map_leaves
+from lightsac.core.tree import leaves, map_leaves
+from lightsac.datasets import cache
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari_metadata import environment_of, unmet_requirements
-from lightsac.datasets.readers.nested import first_non_finite, named_arrays, take_rows
+from lightsac.datasets.readers.nested import first_non_finite, named_arrays
+from lightsac.datasets.readers.sizes import INDEX_BYTES, bytes_beside_the_cache, bytes_in_memory
 
 
 def read_minari(
@@ -35,7 +39,7 @@ def read_minari(
                 f"{id} was written by Minari {metadata['minari_version']}, which the installed Minari "
                 f"{minari.__version__} does not read. Run: pip install --upgrade minari"
             )
-        log = _read_steps(_storage(folder, id, metadata, env_spaces), id, episodes)
+        log = _read(_storage(folder, id, metadata, env_spaces), id, episodes)
     except UserError:
         raise
     except (OSError, KeyError, ValueError, TypeError, AssertionError, ImportError) as error:
@@ -67,19 +71,38 @@ def _storage(folder: Path, id: str, metadata: dict, env_spaces: tuple[Space, Spa
     return storage(folder, *env_spaces, jpeg_encoding=bool(metadata.get("jpeg_encoding", True)))
 
 
-def _read_steps(storage: MinariStorage, id: str, chosen: Sequence[int] | None) -> Log:
+def _read(storage: MinariStorage, id: str, chosen: Sequence[int] | None) -> Log:
     numbers = range(storage.total_episodes) if chosen is None else list(map(int, chosen))
     steps = storage.total_steps
     if chosen is not None:
         steps = sum(int(about["total_steps"]) for about in storage.get_episode_metadata(numbers))
     if not steps:
         raise UserError(f"{id} holds no steps.")
+    observation_space = _without_text(storage.observation_space, "observation", [])
+    if observation_space is None or _without_text(storage.action_space, "action", []) != storage.action_space:
+        raise UserError(f"{id} has text for its observations or actions; lightsac needs numbers.")
+    parts = [part for _, part in leaves(_empty(observation_space, 1))]
+    observation, pictures = (sum(part.nbytes for part in some) for some in (parts, filter(lazy.are_pictures, parts)))
+    action = sum(part.nbytes for _, part in leaves(_empty(storage.action_space, 1)))
+    if not cache.is_too_large(steps * bytes_in_memory(observation - pictures, pictures, action)):
+        return _read_steps(storage, id, numbers, steps)
+
+    require_memory(steps * bytes_beside_the_cache(action), f"Indexing the {steps:,} rows of {id}", cache.FEWER_ROWS)
+    files = sorted(file for file in storage.data_path.rglob("*") if file.is_file())
+    return cache.cached_log(
+        printable(id),
+        [cache.described((storage.observation_space, storage.action_space)), list(numbers)],
+        lambda: cache.digest_of_files(printable(id), files),
+        (steps + len(numbers)) * (observation + action + INDEX_BYTES),
+        lambda: _read_steps(storage, id, numbers, steps),
+    )
+
+
+def _read_steps(storage: MinariStorage, id: str, numbers: Sequence[int], steps: int) -> Log:
     episodes: Iterator[dict] = iter(storage.get_episodes(numbers))
     first = next(episodes)
     notes: list[str] = []
-    observation_space = _without_text(storage.observation_space, "observation", notes)
-    if observation_space is None or _without_text(storage.action_space, "action", []) != storage.action_space:
-        raise UserError(f"{id} has text for its observations or actions; lightsac needs numbers.")
+    observation_space: Any = _without_text(storage.observation_space, "observation", notes)
     mask = _mask(first)
     masked = mask is not None and MASK_KEY not in getattr(observation_space, "keys", tuple)()
     if mask is not None and masked and len(mask) != len(first["rewards"]) + 1:
@@ -89,47 +112,55 @@ def _read_steps(storage: MinariStorage, id: str, chosen: Sequence[int] | None) -
         flags = spaces.MultiBinary(mask.shape[1])
         observation_space = spaces.Dict({"observation": observation_space, MASK_KEY: flags})
 
-    log = _allocate(id, observation_space, storage.action_space, steps)
+    log = _without_observations(id, observation_space, storage.action_space, steps)
     log.notes = notes
-    start = inner_ends = 0
-    for episode in chain([first], episodes):
-        observation = _select(episode["observations"], storage.observation_space)
-        if masked:
-            observation = {"observation": observation, MASK_KEY: _mask(episode)}
-        action = _select(episode["actions"], storage.action_space)
-        rows = slice(start, start + len(episode["rewards"]))
-        _check(f"{id}, episode {episode['id']}", observation, action, episode)
-        if rows.stop == start:
-            continue
-        _fill(log.observation, rows, take_rows(observation, slice(-1)))
-        _fill(log.next_observation, rows, take_rows(observation, slice(1, None)))
-        _fill(log.action, rows, action)
-        _fill(log.reward, rows, episode["rewards"])
-        _fill(log.terminated, rows, episode["terminations"])
-        _fill(log.last, rows, np.logical_or(episode["terminations"], episode["truncations"]))
-        inner_ends += int(log.last[rows][:-1].sum())
-        log.last[rows.stop - 1] = True
-        start = rows.stop
+    no_rows = _empty(observation_space, 0)
+    seen = map_leaves(lambda _: lazy.Collector(), no_rows)  # each episode's observations, with its final one
+    places = np.empty(steps, np.int64)
+    start = inner_ends = stored = 0
+    with activity(f"{'Caching' if lazy.is_on_disk() else 'Reading'} {printable(id)}") as work:
+        for episode in chain([first], episodes):
+            observation = _select(episode["observations"], storage.observation_space)
+            if masked:
+                observation = {"observation": observation, MASK_KEY: _mask(episode)}
+            action = _select(episode["actions"], storage.action_space)
+            rows = slice(start, start + len(episode["rewards"]))
+            _check(f"{id}, episode {episode['id']}", observation, action, episode)
+            if rows.stop == start:
+                continue
+            map_leaves(_collect, seen, no_rows, observation)
+            places[rows] = np.arange(start, rows.stop) + stored
+            _fill(log.action, rows, action)
+            _fill(log.reward, rows, episode["rewards"])
+            _fill(log.terminated, rows, episode["terminations"])
+            _fill(log.last, rows, np.logical_or(episode["terminations"], episode["truncations"]))
+            inner_ends += int(log.last[rows][:-1].sum())
+            log.last[rows.stop - 1] = True
+            start, stored, work.done = rows.stop, stored + 1, rows.stop / steps
     if start != len(log):
         raise ValueError(f"its episodes hold {start:,} steps and its metadata says {len(log):,}")
     if inner_ends:
         notes.append(f"{id}: {inner_ends:,} end flags lie inside stored episodes. Each ends an episode.")
+    observations = map_leaves(lazy.Collector.array, seen)
+    log.observation = map_leaves(lambda array: lazy.take(array, places), observations)
+    log.next_observation = map_leaves(lambda array: lazy.take(array, places + 1), observations)
     return log
 
 
-def _allocate(id: str, observation_space: Space, action_space: Space, steps: int) -> Log:
-    row = (_empty(observation_space, 2), _empty(action_space, 1))
-    row_size = sum(array.nbytes for _, array in named_arrays(row, "")) + 6
-    require_memory(2 * steps * row_size, f"Loading {id}", "Use a smaller dataset or a larger machine.")
+def _collect(collector: lazy.Collector, like: np.ndarray, values: np.ndarray) -> None:
+    collector.add(np.asarray(values, like.dtype).reshape(len(values), *like.shape[1:]))
+
+
+def _without_observations(id: str, observation_space: Space, action_space: Space, steps: int) -> Log:
     return Log(
         id=id,
         source="minari",
         observation_space=observation_space,
         action_space=action_space,
-        observation=_empty(observation_space, steps),
+        observation=None,
         action=_empty(action_space, steps),
         reward=np.empty(steps, np.float32),
-        next_observation=_empty(observation_space, steps),
+        next_observation=None,
         terminated=np.empty(steps, bool),
         last=np.empty(steps, bool),
     )

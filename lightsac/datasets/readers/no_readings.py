@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lightsac.core import lazy
 from lightsac.datasets.readers.plan import Plan
 from lightsac.datasets.readers.roles import VALUES, columns_of
 from lightsac.datasets.readers.rows import Rows
-from lightsac.tables.column import category_key
+from lightsac.tables.column import Column, category_key
 from lightsac.tables.derive import constants_in
-from lightsac.tables.sentinels import error_words, sentinels
+from lightsac.tables.sentinels import error_words, looks_like_a_code, sentinels
 from lightsac.tables.sql import literal, quoted
 
 _WIDEST = 1024  # wider vectors are pictures or embeddings
@@ -42,10 +43,13 @@ class NoReadings:
             self._words(name, " ".join(expressions).casefold())
         elif column.values.ndim <= 2 and column.width <= _WIDEST:
             constants = constants_in(" ".join(expressions))
-            for label, values in zip(self.rows.labels(name), column.values.reshape(len(self.rows), -1).T, strict=True):
-                self._numbers(name, label, values, constants)
+            for entry, extremes in enumerate(_extremes(column).T):
+                if any(map(looks_like_a_code, extremes)):
+                    self._numbers(name, entry, constants)
 
-    def _numbers(self, name: str, label: str, values: np.ndarray, constants: set[float]) -> None:
+    def _numbers(self, name: str, entry: int, constants: set[float]) -> None:
+        column, label = self.rows.columns[name], self.rows.labels(name)[entry]
+        values = column.values[:] if column.values.ndim == 1 else column.values[:, entry]
         found = sentinels(values)
         for code, count in found.items():
             hit = values == values.dtype.type(code)
@@ -61,7 +65,9 @@ class NoReadings:
             elif self.plan.settings.missing == "refuse":
                 fix = _FIX
             else:
-                values[hit] = np.nan
+                cells = column.values[hit]
+                cells.reshape(len(cells), -1)[:, entry] = np.nan
+                column.values[hit] = cells
                 self.rows.notes.append(f"{label} holds {code:g} in {count:,} rows, which count as dead cells.")
                 continue
             problem = f"{what}. {fix}. If it is a real value, set data.rules_off=[sentinels]"
@@ -84,3 +90,10 @@ class NoReadings:
         else:
             column.recode([word for word in categories if word not in words])
             self.rows.notes.append(f"{name} holds {shown}, which count as dead cells.")
+
+
+def _extremes(column: Column) -> np.ndarray:
+    """The least and the greatest value of each entry, in one pass."""
+    blocks = (block.reshape(len(block), column.width) for block in lazy.blocks(column.values))
+    least, greatest = zip(*((np.fmin.reduce(block), np.fmax.reduce(block)) for block in blocks), strict=True)
+    return np.stack([np.fmin.reduce(least), np.fmax.reduce(greatest)])

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError
 from lightsac.datasets.readers.roles import FLAGS, FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.time_column import counted_format
 from lightsac.settings.data import ReadingSettings
+from lightsac.tables.column import empty_rows
 from lightsac.tables.column_names import plain
 from lightsac.tables.time_text import HOUR, counted_seconds, duration_seconds, shown_duration, shown_time
 
@@ -194,9 +196,12 @@ def _part_repeated_ticks(rows: Rows) -> None:
 def _are_alike(rows: Rows, some: np.ndarray, others: np.ndarray) -> np.ndarray:
     same = np.ones(len(some), bool)
     for values in _recorded(rows):
-        first, second = values[some].reshape(len(same), -1), values[others].reshape(len(same), -1)
-        same &= ((first == second) | (np.isnan(first) & np.isnan(second))).all(axis=1)
+        same &= lazy.of_each_row(_are_equal, lazy.take(values, some), lazy.take(values, others))
     return same
+
+
+def _are_equal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return ((first == second) | (np.isnan(first) & np.isnan(second))).all(axis=tuple(range(1, first.ndim)))
 
 
 def _is_duration(max_gap: float | str) -> bool:
@@ -227,7 +232,7 @@ def _drop_unplaced_rows(rows: Rows, closing: np.ndarray, missing: str) -> None:
     blank = np.full(len(rows), is_clock(rows)) & ~unplaced  # what a logger writes during an outage
     for values in _recorded(rows):
         if blank.any():
-            blank &= np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+            blank &= empty_rows(values)
     if (drop := unplaced | (blank & bool(_recorded(rows)))).any():
         rows.note_count(totals, "last rows of a file have no time, as a row of totals has none, and are skipped")
         rows.note_count(unplaced & ~totals, "rows have no time or step, and are skipped")

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from lightsac.core.errors import UserError
+from lightsac.core import lazy
+from lightsac.core.errors import UserError, require_memory
 from lightsac.core.messages import activity
 from lightsac.core.spec import MASK_KEY
 from lightsac.core.text import listed, printable
+from lightsac.datasets import cache
 from lightsac.datasets.audit.flags import end_warnings, successors_after_resets
 from lightsac.datasets.audit.signals import signal_warnings
 from lightsac.datasets.log import Log
@@ -22,10 +24,12 @@ from lightsac.datasets.readers.plan import Plan
 from lightsac.datasets.readers.roles import FLAGS, FLAT, MASKS, VALUES, VECTORS, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.signal_names import kind_of, signal_names
+from lightsac.datasets.readers.sizes import Sizes
 from lightsac.datasets.readers.source import Source
 from lightsac.settings.data import ReadingSettings
-from lightsac.tables.column import Column, category_key
+from lightsac.tables.column import Column, category_key, empty_rows
 from lightsac.tables.column_names import Undecided
+from lightsac.tables.in_memory import MemoryTable
 
 _SIDE_ARRAYS = ("infos/", "metadata/")  # D4RL's extras, which nobody expects to be used
 
@@ -44,11 +48,32 @@ class LogReader:
             with activity(f"Reading {printable(id)}"):
                 self.plan = Plan(opened(), self.settings, self.env_spaces)
                 self._doubt(*doubts.cameras(self.plan), *doubts.observed_actions(self.plan))
-                rows, ends = self._stretches(gathered(self.plan))
-                return self._log(rows, self._steps(rows, ends), id, kind)
+                if all(table.is_lazy for table in self.plan.source.tables):
+                    sizes = [Sizes(self.plan, stack) for stack in self.plan.stacks]
+                    if cache.is_too_large(sum(size.in_memory for size in sizes)):
+                        return self._from_the_cache(id, kind, sizes)
+                return self._from_the_tables(id, kind)
         except UserError as error:
             error.args = ("\n".join(map(printable, str(error).split("\n"))),)
             raise
+
+    def _from_the_tables(self, id: str, kind: str) -> Log:
+        rows, ends = self._stretches(gathered(self.plan))
+        return self._log(rows, self._steps(rows, ends), id, kind)
+
+    def _from_the_cache(self, id: str, kind: str, sizes: list[Sizes]) -> Log:
+        source, name = self.plan.source, printable(id)
+        require_memory(sizes[0].beside_the_cache, f"Indexing the {sizes[0].rows:,} rows of {name}", cache.FEWER_ROWS)
+
+        def content() -> str:
+            if isinstance(table := source.tables[0], MemoryTable):
+                used = [*columns_of(self.plan.layout), *self.plan.operands]
+                return table.digest([column for column in table.names if column in used])
+            return cache.digest_of_files(name, [*(table.path for table in source.tables), *source.other_files])
+
+        settings = [self.settings.model_dump(exclude={"path"}), cache.described(self.env_spaces), self.only_looking]
+        disk_bytes = sum(size.on_disk for size in sizes)
+        return cache.cached_log(name, settings, content, disk_bytes, lambda: self._from_the_tables(id, kind))
 
     def _doubt(self, *found: str) -> None:
         if found and not self.only_looking:
@@ -123,7 +148,7 @@ class LogReader:
         def settle(name: str, expression: str | None = None) -> None:
             column = rows.columns[name]
             if name in successors - observed:  # a last row may lack it
-                column.undefined = ends.last & np.isnan(column.values).all(axis=tuple(range(1, column.values.ndim)))
+                column.undefined = ends.last & empty_rows(column.values)
             elif name not in observed and ends.final.any():
                 excused = ends.final & column.dead()
                 column.undefined = excused if column.undefined is None else column.undefined | excused
@@ -179,7 +204,7 @@ class LogReader:
             raise UserError(f"{self.plan.where}: the reward {name} must be one number for each row.")
         if column.values.dtype == np.float64:
             with np.errstate(over="ignore"):
-                column.values = column.values.astype(np.float32)
+                column.values = lazy.converted(lambda block: block.astype(np.float32), column.values)
             if self.settings.missing == "refuse":
                 dead_cells.refuse_dead_cells(rows, name)
         if column.categories:
@@ -193,6 +218,7 @@ class LogReader:
         pair = [spaces.fit(rows, role, observations) for role in ("observation", "next_observation")]
         if MASK_KEY in rows.layout:
             pair, observations, actions = self._masked(rows, pair, observations, actions)
+        has_reward = "reward" in rows.layout
         log = Log(
             id=printable(id),
             source=source,
@@ -200,7 +226,8 @@ class LogReader:
             action_space=actions,
             observation=pair[0],
             action=spaces.fit(rows, "action", actions),
-            reward=rows.arrays["reward"][FLAT].reshape(-1),
+            reward=rows.arrays["reward"][FLAT].reshape(-1) if has_reward else np.zeros(len(rows), np.float32),
+            has_reward=has_reward,
             next_observation=pair[1],
             terminated=flags[0],
             last=flags[1],

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError
+from lightsac.core.lazy import Array
 from lightsac.core.spec import KeyPath
 from lightsac.datasets.readers.roles import FLAT, Layout, columns_of
 from lightsac.datasets.readers.source import Source
@@ -26,7 +28,7 @@ class Rows:
     count: int = 0
     columns: dict[str, Column] = field(default_factory=dict)
     marks: dict[str, np.ndarray] = field(default_factory=dict)  # by role: ids, steps, and flags with NaN for none
-    arrays: dict[str, dict[KeyPath, np.ndarray]] = field(default_factory=dict)  # as in the layout
+    arrays: dict[str, dict[KeyPath, Array]] = field(default_factory=dict)  # as in the layout
     table_starts: list[int] = field(default_factory=list)
     origin: np.ndarray | None = None  # each row's place in the files, once rows have moved
     described: dict[str, Column] = field(default_factory=dict)  # the columns after `join`, without their rows
@@ -79,7 +81,7 @@ class Rows:
         groups: list[dict] = [self.marks, *self.arrays.values()]
         for arrays in groups:
             for key in arrays:
-                arrays[key] = arrays[key][order]
+                arrays[key] = lazy.take(arrays[key], order)
         self.origin = order if self.origin is None else self.origin[order]
         self.count = len(order)
 
@@ -115,17 +117,18 @@ class Rows:
             dead |= self.columns[name].dead()
         return dead
 
-    def stacked(self, role: str, names: list[str], rows: slice = slice(None)) -> np.ndarray:
-        parts = [self.columns[name].values[rows] for name in names]
-        if len(parts) == 1 and parts[0].dtype == np.uint8:
+    def stacked(self, role: str, names: list[str], rows: slice | None = None) -> Array:
+        parts = [self.columns[name].values for name in names]
+        if rows is not None:
+            parts = [part[rows] for part in parts]
+        if len(parts) == 1 and (lazy.are_pictures(parts[0]) or (parts[0].ndim > 1 and parts[0].dtype == np.float32)):
             return parts[0]
         if len(parts) > 1 and (grids := [name for name, part in zip(names, parts, strict=True) if part.ndim > 2]):
             raise UserError(
                 f"{self.path}: {grids[0]} is an image or a grid, and cannot join other columns in one "
                 f"vector. Give each part its own key: data.columns.{role}.PART=[NAME,...]."
             )
-        parts = [part[:, None] if part.ndim == 1 else part for part in parts]
-        return parts[0].astype(np.float32, copy=False) if len(parts) == 1 else np.hstack(parts, dtype=np.float32)
+        return lazy.converted(_side_by_side, *parts)
 
     def join(self, roles: list[str]) -> None:
         """Columns keep what is known about them, and give up their values."""
@@ -158,5 +161,10 @@ class Rows:
         return [name] if column is None or column.width == 1 else [f"{name}[{index}]" for index in range(column.width)]
 
 
-def _stub(values: np.ndarray) -> np.ndarray:
+def _side_by_side(*columns: np.ndarray) -> np.ndarray:
+    parts = [part[:, None] if part.ndim == 1 else part for part in columns]
+    return parts[0].astype(np.float32, copy=False) if len(parts) == 1 else np.hstack(parts, dtype=np.float32)
+
+
+def _stub(values: Array) -> np.ndarray:
     return values[:0].copy()

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from lightsac.core import lazy
 from lightsac.core.errors import UserError
+from lightsac.core.lazy import Array
 from lightsac.core.spec import MASK_KEY, KeyPath, Spec
 from lightsac.core.text import listed
 from lightsac.core.tree import from_leaves
@@ -51,8 +53,8 @@ def observation_space(rows: Rows) -> Space:
     def part_space(key: KeyPath, part: np.ndarray) -> Space:
         if (space := category_space(rows, "observation", key)) is not None:
             return space
-        if part.dtype == np.uint8:
-            return spaces.Box(0, 255, part.shape[1:], np.uint8)
+        if lazy.are_pictures(part):
+            return spaces.Box(0, np.iinfo(part.dtype).max, part.shape[1:], part.dtype.type)
         return spaces.Box(-np.inf, np.inf, part.shape[1:], np.float32)
 
     return nested_space({key: part_space(key, part) for key, part in rows.arrays["observation"].items()})
@@ -113,19 +115,30 @@ def _fit_part(rows: Rows, role: str, key: KeyPath, space: Any) -> Any:
             f"{values.shape[1:]}, but the environment's has shape {space.shape or (sum(widths),)}. "
             f"Check the environment and data.columns.{role}."
         )
-    fitted, offset = [], 0
-    for leaf, width in zip(leaves, widths, strict=True):
-        part = values.reshape(len(values), -1)[:, offset : offset + width]
-        if leaf.dtype.kind != "f" and part.dtype != leaf.dtype:
-            low, high = _whole_range(leaf)
+    offsets = np.cumsum([0, *widths[:-1]]).tolist()
+    fitted = [_fit_leaf(rows, role, key, leaf, offset) for leaf, offset in zip(leaves, offsets, strict=True)]
+    return tuple(fitted) if isinstance(space, spaces.Tuple) else fitted[0]
+
+
+def _fit_leaf(rows: Rows, role: str, key: KeyPath, leaf: Any, offset: int) -> Array:
+    values, width = rows.arrays[role][key], int(np.prod(leaf.shape))
+    dtype = np.float32 if leaf.dtype.kind == "f" else leaf.dtype
+    if (values.shape[1:], values.dtype) == (leaf.shape, dtype):
+        return values
+
+    def entries(block: np.ndarray) -> np.ndarray:
+        return block.reshape(len(block), -1)[:, offset : offset + width]
+
+    if leaf.dtype.kind != "f" and values.dtype != leaf.dtype:
+        low, high = _whole_range(leaf)
+        for block in lazy.block_slices(values):
+            part = entries(values[block])
             if (bad := (part != np.round(part)) | (part < low) | (part > high)).any():
                 row, column = divmod(int(bad.argmax()), width)
                 problem = f"{part[row, column]:g} is not in the {role} space {leaf}"
-                raise rows.error(row, role if role in rows.layout else "observation", problem, key, offset + column)
-        dtype = np.float32 if leaf.dtype.kind == "f" else leaf.dtype
-        fitted.append(np.ascontiguousarray(part, dtype).reshape(len(part), *leaf.shape))
-        offset += width
-    return tuple(fitted) if isinstance(space, spaces.Tuple) else fitted[0]
+                named = role if role in rows.layout else "observation"
+                raise rows.error(block.start + row, named, problem, key, offset + column)
+    return lazy.converted(lambda block: np.ascontiguousarray(entries(block), dtype).reshape(-1, *leaf.shape), values)
 
 
 def _whole_range(space: Any) -> tuple[Any, Any]:

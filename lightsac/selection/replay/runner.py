@@ -9,7 +9,7 @@ from lightsac.core.codec import Codec, nest
 from lightsac.datasets.dataset import Dataset
 from lightsac.identification.models import FARTHEST, Models
 from lightsac.identification.plant import Plant
-from lightsac.identification.record import BLOCKS, RATES
+from lightsac.identification.record import BLOCKS, RATES, last_rows
 from lightsac.identification.regression import Sums, ridge
 from lightsac.identification.simulation import Simulation
 from lightsac.policy.names import parts_of, signals
@@ -44,7 +44,8 @@ class Runner:
         self.bound = FARTHEST if data.log.guessed_bounds else 1  # the log's range is no limit of the plant's
         # The record's are rounded by standardising, and a controller may well ask whether a flag equals 1.
         steps = data.chunks(np.ones(data.episodes, bool))
-        self.exact = np.concatenate([x.observation.vector for x in steps])[-len(plant.record) :]
+        (vectors,), _ = last_rows([x.observation.vector] for x in steps)
+        self.exact = vectors[-len(plant.record) :]
         self.observed = signals(self.spec, "observation")
         self.rows = chains.rows(plant.record)
         record, first = plant.record, chains.first

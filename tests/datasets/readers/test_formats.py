@@ -175,7 +175,7 @@ def test_data_that_cannot_fit_is_refused_with_its_size():
     with h5py.File("huge.hdf5", "w") as saved:  # chunks that are never written take no room
         for name in ("observations", "actions", "rewards"):
             saved.create_dataset(name, (10**12,), np.float32, chunks=(1000,))
-    with pytest.raises(UserError, match=r"needs 56,000\.0 GB"):
+    with pytest.raises(UserError, match=r"needs 140,000\.0 GB of memory"):
         file.load("huge.hdf5")
 
 
