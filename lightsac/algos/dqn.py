@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, model_validator
@@ -74,6 +75,20 @@ class QPolicy(nn.Module):
             logits.append(((1 - epsilon) * best + epsilon / legal.sum(-1, keepdim=True).clamp(min=1)).log())
         nothing = greedy[..., :0]
         return ActionDistribution(nothing, nothing, logits, observation.legal, squashed=False)
+
+    def logits_on_host(self, output: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        """`forward` from the MLP's output on, in NumPy. A dueling head's value makes no choice better than another."""
+        q = output.reshape(*output.shape[:-1], self.quantiles, -1).sum(-2)[..., int(self.dueling) :]
+        q = q if legal is None else np.where(legal, q, -np.inf)
+        epsilon = np.minimum(np.maximum(self.epsilon.numpy(), 1e-9), 0.999)
+        chances, start = [], 0
+        for choices in self.branches:
+            part = np.s_[..., start : start + choices]
+            is_best = q[part].argmax(-1)[..., None] == np.arange(choices)
+            allowed = choices if legal is None else np.maximum(legal[part].sum(-1, keepdims=True), 1)
+            chances.append((1 - epsilon) * is_best + epsilon / allowed)
+            start += choices
+        return np.log(np.concatenate(chances, -1))
 
     def table(self, observation: Observation) -> Tensor:
         """[quantile, ..., choice]"""

@@ -263,6 +263,20 @@ def test_acting_in_numpy_is_acting_in_pytorch(name, activation):
     assert not host.applies(example._replace(vector=example.vector[0].numpy()))
 
 
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"dueling": False, "quantiles": 3}])
+def test_dqn_explores_in_numpy_as_in_pytorch(settings, masked):
+    spec = Spec.from_spaces(spaces.Box(-1, 1, (3,)), spaces.MultiDiscrete([3, 4]))
+    model = lightsac.DQN(spec, net={"hidden": [8]}, **settings)
+    model.policy.epsilon.fill_(0.4)
+    example, noise, host = model.actor.example(200), torch.randn(1, 200, 7), HostActor(model.actor)
+    legal = torch.rand(1, 200, 7).argsort() > 1 if masked else None
+    expected, _ = model.actor(example._replace(legal=legal), torch.zeros(1, 200, 0), noise)
+    assert host.applies(example._replace(vector=example.vector[0, :1].numpy()))
+    found = host(example.vector.numpy(), legal.numpy() if masked else None, noise.numpy())
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize(("reward", "error"), [(lambda _: np.nan, BadReading), (lambda _: 1 / 0, ZeroDivisionError)])
 def test_a_failure_in_evaluation_says_so(reward, error):
     with pytest.raises(error, match="n evaluation"):
