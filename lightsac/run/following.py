@@ -47,8 +47,12 @@ class Request:
         settings = parse(config.algorithm.Settings, config.settings, "algo")
         fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
         actions = steps / config.env.action_repeat if config.acts else steps
-        own = rules.algorithm_settings(settings, fixed, rules.Job(actions, config.acts, spec, config.env.count))
-        return chosen | {f"algo.{key}": value for key, value in own.items()}
+        job = rules.Job(actions, config.acts, spec, config.env.count, _is_plain(config))
+        chosen |= {f"algo.{key}": x for key, x in rules.algorithm_settings(settings, fixed, job).items()}
+        if spec and not config.init_from:
+            fixed = [key.split(".")[1] for key in self.typed if key.startswith("net.")] + settings.net.changed()
+            chosen |= {f"net.{key}": x for key, x in rules.net_for_spaces(settings, fixed, spec).items()}
+        return chosen
 
     def _is_open(self, key: str) -> bool:
         return key not in self.typed and not self.config.changed(key)
@@ -59,6 +63,11 @@ def _is_recipe(config: "Config") -> bool:
     experiment = CONF / "experiment" / f"{config.choices.get('experiment')}.yaml"
     algo = CONF / "algo" / f"{config.algo['name']}.yaml"
     return experiment.is_file() or (algo.is_file() and "\n  _target_:" not in algo.read_text("utf-8"))
+
+
+def _is_plain(config: "Config") -> bool:
+    is_stock = config.algorithm.__module__.startswith("lightsac.")
+    return is_stock and not (config.data or config.init_from or config.replay.hindsight)
 
 
 def _is_published(data: dict[str, Any]) -> bool:

@@ -16,6 +16,8 @@ PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
 REPLAY_BYTES = 4 << 30
 # Those that the rules may choose.
 ALGORITHM_KEYS = ("tau", "batch_size", "rollout", "lr_decay_updates", "exploration_steps")
+# Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
+SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "n_step": 3, "batch_size": 128, "normalize_observations": True}
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Job:
     acts: bool = True
     spec: Spec | None = None
     envs: int = 1
+    is_plain: bool = False  # lightsac's own class learns from new weights, on steps that it took and did not relabel
 
 
 def warm_up(steps: float, suggested: int | None = None) -> int:
@@ -59,8 +62,8 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = _short_run_on_a_log(job.steps)
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
-    elif method == "SAC" and job.acts and job.spec and not job.spec.continuous and job.steps < LONG_RUN:
-        wanted = {"lr": 1e-3, "tau": 0.02}
+    elif method in ("SAC", "OnlineTD3") and job.is_plain and job.steps < LONG_RUN:
+        wanted = _short_run_online(values, job, fixed)
     elif method == "DQN":
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
@@ -78,18 +81,38 @@ def for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Spec) 
     return {key: value for key, value in wanted.items() if key not in fixed}
 
 
+def net_for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Spec) -> dict[str, Any]:
+    """Under a cost for each step, ReLU's V is lowest in the states that are newest, so PPO learns to avoid them. That
+    of tanh levels off. Continuous actions need ReLU's sharper policy more."""
+    if type(settings).__name__ != "PPOSettings" or spec.continuous or spec.images or settings.net.trunk:
+        return {}
+    return {} if "activation" in fixed else {"activation": "tanh"}
+
+
 def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
     """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
     left_open = type(settings).model_fields.keys() - settings.model_fields_set
     keys = [*ALGORITHM_KEYS]
     if type(settings).__name__ == "PPOSettings" and "lr" in left_open:
         keys += ["lr", "critic_lr", "epochs", "max_grad_norm"]
+    if type(settings).__name__ in ("SACSettings", "OnlineTD3Settings"):
+        keys += [*SHORT_ONLINE, "alpha_lr"]
     return {key: saved[key] for key in keys if key in left_open and key in saved}
 
 
 def _short_run_on_a_log(updates: float) -> dict[str, Any]:
     """A reward travels back about one step in 1 / tau updates, and should travel a thousand within the run."""
     return {"tau": round(1_000 / max(updates, 20_000), 3)}
+
+
+def _short_run_online(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+    """Images, memory and learned rewards keep the papers' settings, since these were not measured with them."""
+    if (job.spec and job.spec.images) or values["net"].memory or len(values["rewards"].streams()) > 1:
+        return {}
+    wanted = dict(SHORT_ONLINE)
+    if values.get("learn_alpha") and "lr" not in fixed:
+        wanted["alpha_lr"] = 3e-3
+    return wanted
 
 
 def _on_policy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
