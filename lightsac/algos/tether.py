@@ -16,7 +16,7 @@ EVERY_NTH_ROW = 4  # of a batch, on which the two policies are compared
 
 
 class Tether(nn.Module):
-    """Its length grows evenly from 0 to 1 over `updates`. It limits the root mean square of the change in the policy's
+    """After a share x of `updates`, its length is x². That limits the root mean square of the change in the policy's
     actions, so it needs no weight in units of reward, and serves any loss."""
 
     pulls: Tensor
@@ -32,7 +32,7 @@ class Tether(nn.Module):
         """After an update, moves the weights back towards the first ones, until the actions are within reach."""
         distance = self._distance(policy, each(lambda x: x[:, ::EVERY_NTH_ROW], batch))
         self.pulls += 1
-        excess = (1 - self.pulls / self.updates / distance).clamp(min=0)
+        excess = (1 - (self.pulls / self.updates).square() / distance).clamp(min=0)
         first = self.anchor.state_dict()
         for name, weight in policy.state_dict().items():
             if weight.is_floating_point():

@@ -1,7 +1,8 @@
 """Policy, Q and V networks."""
 
 import copy
-from typing import Literal, TypeVar
+import math
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from lightsac.nets.ensemble import body
 from lightsac.settings.net import Net
 
 Form = Literal["squashed", "plain", "bounded", "deterministic"]
+EDGE = 0.999  # of a rescaled action, whose atanh must keep a moderate slope
 
 
 class Policy(nn.Module):
@@ -22,7 +24,11 @@ class Policy(nn.Module):
 
     squashed: the tanh of a Gaussian (SAC). plain: a Gaussian (PPO). bounded: a Gaussian around the tanh of the mean,
     with one learned spread for all states (IQL). deterministic: the tanh of the mean (BC, TD3+BC).
+
+    One that took over from a policy with other action bounds has `rescaling`, a learned gain and offset of that tanh.
     """
+
+    rescaling: nn.Parameter | None
 
     def __init__(self, spec: Spec, net: Net, form: Form = "squashed") -> None:
         super().__init__()
@@ -40,12 +46,16 @@ class Policy(nn.Module):
             self.spread = nn.Parameter(torch.zeros(1, 1, spec.continuous))
         elif net.log_std == "affine":
             self.spread = nn.Parameter(torch.tensor([[[1.0, -1.0]]]))  # a scale and an offset
+        self.register_parameter("rescaling", None)
 
     def forward(self, observation: Observation) -> ActionDistribution:
         return self.given(self.encoder(observation), observation.legal)
 
     def given(self, features: Tensor, legal: Tensor | None) -> ActionDistribution:
         mean, spread, *logits = self.mlp(features).squeeze(0).split_with_sizes(self.sizes, -1)
+        if self.rescaling is not None:
+            gain, offset = self.rescaling.split(1, 1)
+            mean = (gain * mean.tanh() + offset).clamp(-EDGE, EDGE).atanh()
         if self.form == "bounded":
             mean, log_std = mean.tanh(), (-5 + 7 * self.spread.sigmoid()).expand_as(mean)
         elif self.form == "deterministic":
@@ -55,6 +65,35 @@ class Policy(nn.Module):
         else:
             log_std = self._bounded(spread / 2 if self.form == "plain" else spread)  # plain gives the log-variance
         return ActionDistribution(mean, log_std, logits, legal, self.form == "squashed")
+
+    def with_own_spread(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The weights of a policy of another form, made to fit this one. They give the same greedy action, and the
+        spread with which a deterministic policy explores."""
+        low, high = self.net.log_std_range
+        log_std = min(max(LOG_EXPLORATION_STD, low + 0.01), high - 0.01)
+        weights = {name: x for name, x in weights.items() if name != "spread"}
+        if self.form == "bounded":
+            weights["spread"] = torch.full_like(self.spread, (log_std + 5) / 7).logit()
+        elif self.net.log_std == "shared":
+            weights["spread"] = torch.full_like(self.spread, log_std)
+        elif self.net.log_std == "affine":
+            weights["spread"], log_std = self.spread, log_std + 1
+        elif self.net.log_std == "tanh":
+            log_std = math.atanh(2 * (log_std - low) / (high - low) - 1)
+        means, spreads, *branches = self.sizes
+        layer = "mlp.output" if self.net.trunk else f"mlp.layers.{len(self.net.layers(acts=True))}"
+        for name, value in [(f"{layer}.weight", 0.0), (f"{layer}.bias", log_std)]:
+            old = weights[name]
+            spread = old.new_full((*old.shape[:-1], spreads), value)
+            weights[name] = torch.cat([old[..., :means], spread, old[..., old.shape[-1] - sum(branches) :]], -1)
+        return weights
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """Only the weights say whether there is a `rescaling`."""
+        if f"{prefix}rescaling" in state and self.rescaling is None:
+            like = next(self.mlp.parameters())
+            self.rescaling = nn.Parameter(like.new_empty(state[f"{prefix}rescaling"].shape), like.requires_grad)
+        super()._load_from_state_dict(state, prefix, *args, **kwargs)
 
     def _bounded(self, log_std: Tensor) -> Tensor:
         low, high = self.net.log_std_range

@@ -33,7 +33,7 @@ class HostActor:
         policy: Any = actor.policy
         self.policy, self.normaliser, self.spec = policy, actor.normaliser, actor.spec
         self.has_own_head = "logits_on_host" in vars(type(policy))
-        has_stock_head = type(policy) is Policy and policy.form in ("squashed", "plain")
+        has_stock_head = type(policy) is Policy and policy.form in ("squashed", "plain") and policy.rescaling is None
         self.is_stock = (
             (self.has_own_head or (has_stock_head and policy.net.log_std in ("clamp", "shared")))
             and type(policy.mlp) is Ensemble
@@ -57,7 +57,7 @@ class HostActor:
         if any(type(module) is not kind or has_hooks(module) for module, kind in self.modules):
             return False
         tensors = [x for layer in self.layers for x in layer._parameters.values()]
-        tensors += self.policy._parameters.values()  # a spread that all states share
+        tensors += [x for x in self.policy._parameters.values() if x is not None]  # a spread that all states share
         tensors += STATISTICS(self.normaliser._buffers)
         addresses = [x.data_ptr() for x in tensors]
         if addresses != self.addresses:

@@ -138,6 +138,9 @@ def parts(
         log = log.read_as(trained)
     for own in jobs or [config]:
         own.follow_the_job(task.spec if task and config.acts else None, len(log.log) if log else None)
+        observed = log or task
+        if observed and not saved:
+            own.settle_images(observed.spec.with_images_of(trained))
     data = _data_module(config, task or config.env, log, seeds, objects)
     task, evaluation = data.task, data.evaluator.evaluation
     learner = _learner(config, jobs, data, trained, source)

@@ -118,6 +118,12 @@ class Config(Options):
         self.learning_starts = self._chosen.get("learning_starts", asked.learning_starts)
         self.replay = asked.replay.model_copy(update=self._chosen_under("replay."))
         self.algo = asked.algo | self._chosen_under("algo.")
+        self.net = asked.net | self._chosen_under("net.")
+
+    def settle_images(self, spec: "Spec") -> None:
+        """For a new run. One that has begun takes these keys from its checkpoint."""
+        net = parse(self.algorithm.Settings, self.settings, "algo").net
+        self.net = self.net | net.for_images(spec, on_policy="rollout" in self.algo)
 
     def _chosen_under(self, prefix: str) -> dict[str, Any]:
         return {key.removeprefix(prefix): value for key, value in self._chosen.items() if key.startswith(prefix)}
@@ -273,6 +279,9 @@ def _check_combinations(config: Config) -> None:
         ),
         "env.train_wrappers and env.resume have no effect offline. Leave them out.": (
             not config.acts and env.changed("train_wrappers", "resume")
+        ),
+        "algo.tether has no effect without init_from. Leave it out.": (
+            config.algo.get("tether") and not config.init_from
         ),
         "data.holdout has no effect on a run that acts. Leave it out.": config.acts and data and data["holdout"],
         "Give seed or seeds, not both.": config.seeds and config.changed("seed"),

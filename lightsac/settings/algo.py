@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from lightsac.settings.net import Init, Net
-from lightsac.settings.options import Count, Fraction, NonNegative, Number, Options, Positive, Target
+from lightsac.settings.options import Count, Fraction, NonNegative, Number, Options, Positive, Target, Whole
 from lightsac.settings.rewards import Rewards
 
 
@@ -76,6 +76,9 @@ class OffPolicySettings(ValueSettings):
     """Environment steps per update. 0.25 is four updates a step."""
     return_range: Positive | None = None
     """Scales rewards for learning, so that the log's best and worst returns lie this far apart."""
+    tether: Whole = 0
+    """The steps over which the policy of `init_from` is let go. After a share x of them, its actions in [-1, 1] differ
+    from the first ones by at most x², as a root mean square. It is 10,000 after a change of algorithm."""
 
 
 class TD3Settings(OffPolicySettings):

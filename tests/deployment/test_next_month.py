@@ -57,7 +57,7 @@ def test_wider_bounds_and_a_column_that_was_constant_are_learned_as_by_a_fresh_p
     train(*MARCH, *learn, run_dir="march")
     train(*APRIL, *learn, "init_from=march", run_dir="continued")
     said = capsys.readouterr().err
-    assert "Valve (%) now goes from" in said and "Zone Temp (°C), Price: the log lies far" in said
+    assert "stretched" not in said and "Zone Temp (°C), Price: the log lies far" in said
     spread = np.std([row["Valve (%)"] for row in rows])
     fresh = valve_error(train(*APRIL, *learn), rows)
     assert valve_error("continued", rows) < 1.5 * fresh < 0.2 * spread

@@ -50,7 +50,7 @@ ELEMENTWISE = {
     "abs": "fabsf({0})",
     "pow": "powf({0}, {1})",
     "round": "rintf({0})",
-    **{name: name + "f({0})" for name in ("tanh", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos")},
+    **{name: name + "f({0})" for name in ("tanh", "atanh", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos")},
 }
 GELU = "0.5f * {0} * (1.0f + tanhf(0.797884561f * ({0} + 0.044715f * {0} * {0} * {0})))"
 REDUCTIONS = {

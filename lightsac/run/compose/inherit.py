@@ -1,25 +1,67 @@
-"""What a run takes over from the config of its `init_from`."""
+"""What a run takes over from the config of its `init_from`, and the defaults that protect that policy."""
 
 from collections.abc import Collection
 from typing import Any
 
+from lightsac.algos.base import Algorithm
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core.keys import is_under, merged
-from lightsac.run.transfer import policy_settings
+from lightsac.core.spec import Spec
+from lightsac.core.targets import locate, name_of
+from lightsac.run.transfer import PLANNING, has_tanh_policy, policy_settings
+
+TETHER = 10_000  # steps
+FIRST_ALPHA = 0.001  # at the usual 1, entropy outweighs most rewards, and the policy turns random
+# Online, the critics must learn faster than the policy moves.
+POLICY_LR, CRITIC_LR, N_STEP = 3e-5, 1e-3, 5
 
 
 def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
-    """Without `algo=`, the whole algorithm and network. With it, only what gives the policy's weights their
-    meaning. What the user typed wins either way."""
+    """Without `algo=`, the whole algorithm and network. With it, what gives the weights their meaning, and what
+    protects the policy from an algorithm that is new to it. What the user typed wins either way."""
     source = checkpoints.read_one_run(str(raw["init_from"]))
     config = source["lightsac"].get("run", {}).get("config")
     if "_target_" not in raw["algo"] and config is not None:
-        return raw | {section: _changed(config[section], raw[section]) for section in ("algo", "net")}
-    for key, value in policy_settings(source["hyper_parameters"]).items():
+        algo = {key: value for key, value in config["algo"].items() if key != "tether"}
+        return raw | {"algo": _changed(algo, raw["algo"]), "net": _changed(config["net"], raw["net"])}
+    trained_with = source["hyper_parameters"]
+    values = policy_settings(trained_with, with_spread=True)
+    if "_target_" in raw["algo"] and has_tanh_policy(source):
+        kind = locate(raw["algo"], "algo", Algorithm)[0]
+        if name_of(kind) != source["lightsac"]["policy"]["algorithm"]:
+            values = _for_another_algorithm(kind, raw, trained_with)
+    values |= {f"algo.{key}": trained_with[key] for key in PLANNING if key in trained_with and key in raw["algo"]}
+    if "critics" in trained_with and trained_with["net"].get("share_encoder") is False:
+        values["net.share_encoder"] = False
+    for key, value in values.items():
         section, name = key.split(".")
         if not any(is_under(given, [key]) for given in typed):
             raw = raw | {section: raw[section] | {name: value}}
     return raw
+
+
+def _for_another_algorithm(kind: type[Algorithm], raw: dict[str, Any], trained_with: dict[str, Any]) -> dict[str, Any]:
+    defaults = {key: field.default for key, field in kind.Settings.model_fields.items()}
+    settings = defaults | raw["algo"]
+    values = policy_settings(trained_with, with_spread="alpha" in settings and "alpha" in trained_with)
+    if defaults["net"].trunk and not values["net.trunk"]:  # CrossQ and FlashSAC cannot do without theirs
+        del values["net.trunk"]
+    if "tether" not in settings:
+        return values
+    values["algo.tether"] = settings["tether"] or TETHER
+    has_usual_alpha = settings.get("alpha") == 1 and settings.get("learn_alpha")
+    if has_usual_alpha and "alpha" not in trained_with and Spec.from_dict(trained_with["spec"]).continuous:
+        values["algo.alpha"] = FIRST_ALPHA
+    if raw["data"] and raw["data"].get("mix") is None:
+        return values
+    if settings["lr"] == defaults["lr"]:
+        values["algo.policy_lr"] = settings["policy_lr"] or POLICY_LR
+        values["algo.critic_lr"] = settings["critic_lr"] or CRITIC_LR
+    if settings["n_step"] == 1 and "n_step" in kind.supports and not raw["replay"].get("hindsight"):
+        values["algo.n_step"] = N_STEP
+    if "critics" not in trained_with and not trained_with["net"]["trunk"] and not raw["net"].get("trunk"):
+        values["net.critic_layer_norm"] = raw["net"].get("critic_layer_norm") or True
+    return values
 
 
 def _changed(inherited: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
