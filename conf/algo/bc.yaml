@@ -28,3 +28,9 @@ algo:
   observation_clip: range
   # Only this percentage of the episodes is cloned, best first.
   top_percent: 100.0
+  # The actions that the policy plans at once, and plays before it looks again.
+  chunk: 1
+  # `mean` gives the average logged action. `flow` draws one, so it can follow demonstrations that disagree.
+  head: mean
+  # The Euler steps from noise to an action.
+  flow_steps: 10

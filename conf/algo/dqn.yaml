@@ -46,6 +46,9 @@ algo:
   steps_per_update: 4.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
   return_range: null
+  # The steps over which the policy of `init_from` is let go. After a share x of them, its actions in [-1, 1] differ
+  # from the first ones by at most x², as a root mean square. It is 10,000 after a change of algorithm.
+  tether: 0
   # The network that learns picks the next action, and the target network values it (arXiv:1509.06461).
   double: true
   # Q is a value plus an advantage whose mean over the legal actions is 0 (arXiv:1511.06581).

@@ -46,6 +46,9 @@ algo:
   steps_per_update: 1.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
   return_range: null
+  # The steps over which the policy of `init_from` is let go. After a share x of them, its actions in [-1, 1] differ
+  # from the first ones by at most x², as a root mean square. It is 10,000 after a change of algorithm.
+  tether: 0
   # How closely the policy follows the flow (α in the paper). Tune it for each dataset.
   distillation_weight: 10.0
   # Divides the policy's Q term by its own size, so that `distillation_weight` needs no reward units.
@@ -54,6 +57,10 @@ algo:
   flow_steps: 10
   # Which of the critics' values the TD target takes.
   target_q: mean
+  # The actions that the policy plans at once and the critics value together. It plays them before it looks again.
+  chunk: 1
+  # Above 1, the policy draws this many actions from the flow and takes the highest Q, in the TD target too.
+  best_of: 1
 net:
   # The widths of the hidden layers of every network.
   hidden: [512, 512, 512, 512]

@@ -46,6 +46,9 @@ algo:
   steps_per_update: 1.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
   return_range: null
+  # The steps over which the policy of `init_from` is let go. After a share x of them, its actions in [-1, 1] differ
+  # from the first ones by at most x², as a root mean square. It is 10,000 after a change of algorithm.
+  tether: 0
   # The critic updates for each policy update.
   policy_interval: 2
   # The SD of the noise on the TD target's action.

@@ -61,24 +61,26 @@ def q_of(model: "Algorithm", observation: Any, action: Any, run: int, as_learned
 
 
 def _encoded_actions(policy: TrainedPolicy, action: Any, observations: int) -> Tensor:
-    """[row, action]. One action may meet many observations, and many actions one."""
-    spec = policy.spec
+    """[row, action], where a whole chunk is one action. One action may meet many observations, and many actions one."""
+    spec, chunk = policy.spec, getattr(policy.actor.policy, "chunk", 1)
     if spec.names and _is_by_name(spec, action):
         action = _from_names(spec, action)
     leaves = []
     for part in spec.actions:
         leaf = torch.as_tensor(leaf_of(action, part, "action")).detach().cpu().numpy()
-        fits = part.shape in (leaf.shape, leaf.shape[1:]) or (part.shape == (1,) and leaf.ndim == 0)
+        shape = part.shape if chunk == 1 else (chunk, *part.shape)
+        fits = shape in (leaf.shape, leaf.shape[1:]) or (shape == (1,) and leaf.ndim == 0)
         if not fits or not np.isfinite(leaf).all():
-            raise UserError(f"The {part.name('action')} must be finite, of shape {part.shape} or a batch of those.")
+            raise UserError(f"The {part.name('action')} must be finite, of shape {shape} or a batch of those.")
         leaves.append(leaf.reshape(-1, *part.shape))
-    counts = {len(leaf) for leaf in leaves}
+    counts = {len(leaf) // chunk for leaf in leaves}
     if len(counts) > 1 or len({*counts, observations} - {1}) > 1:
         raise UserError(f"There are {observations} observations and {max(counts)} actions. Give as many, or one.")
     encoded = policy.codec.encode_actions(nest(spec.actions, leaves))
     amounts, choices = encoded.split([spec.continuous, sum(spec.branches)], -1)
     if (amounts.abs() > 1 + 1e-4).any() or (choices.sum(-1) != len(spec.branches)).any():
         raise UserError(f"An action lies outside {', '.join(map(str, spec.actions))}, where no Q was learned.")
+    encoded = encoded.reshape(-1, chunk * spec.action_size)
     return encoded.expand(max(observations, len(encoded)), -1)
 
 

@@ -1,7 +1,7 @@
 """What DataModules, workers and the replay buffer may ask of an algorithm. They never write into it."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -33,10 +33,14 @@ class Sampling:
     steps_per_update: float = 1.0
     experience: bool = False  # learned rewards train on single steps
     demonstrations: bool = False
-    extras: tuple[str, ...] = ()  # "return_to_go", "next_action"
+    extras: tuple[str, ...] = ()  # "return_to_go", "next_action", "taken"
     observes: bool = False  # it keeps statistics of the steps that are stored
     best_episodes: float = 1.0  # the share of a log's episodes to keep, best first
     rollout: Rollout | None = None  # set by on-policy algorithms
+
+    def of_chunks(self, chunk: int) -> "Sampling":
+        """Each row then holds that many actions as one, with their rewards and the observation after them."""
+        return self if chunk == 1 else replace(self, n_steps=(chunk,), extras=(*self.extras, "taken"))
 
 
 class Learner(Protocol):

@@ -16,7 +16,6 @@ from lightsac.core.spec import Spec
 from lightsac.envs.interface import Environments, Outcome, Reading
 from lightsac.nets.distribution import one_hot_of_best
 from lightsac.policy.host_actor import HostActor
-from lightsac.policy.trained import exploration_noise
 
 TALLIES = ("earned", "running_return", "returns", "episodes")
 
@@ -30,7 +29,7 @@ class Collector:
         self.runs, self.count, self.sampling = len(seeds), envs.count // len(seeds), learner.sampling
         self.rngs = [np.random.default_rng(derive(seed, Use.ACTING, process)) for seed in seeds]
         self.state = torch.zeros(self.runs, self.count, self.actor.state_size)
-        self.noise = np.zeros((self.runs, self.count, spec.action_size), np.float32)
+        self.noise = np.zeros((self.runs, self.count, self.actor.noise_size), np.float32)
         self.noise_left = [0] * self.runs  # steps for which each run's noise is still held
         # Per environment: this episode's rewards, and the sum and number of the returns that nobody has taken yet.
         self.tallies: dict[str, Array] = {name: np.zeros(envs.count) for name in TALLIES}
@@ -115,7 +114,7 @@ class Collector:
         noise, left = self.noise.copy(), [steps - 1 for steps in self.noise_left]
         for run, rng in enumerate(self.rngs):
             if left[run] <= 0:
-                noise[run], left[run] = exploration_noise(self.spec, rng, self.count), self.learner.noise_duration(rng)
+                noise[run], left[run] = self.actor.draw_noise(rng, self.count), self.learner.noise_duration(rng)
         self.noise, self.noise_left = noise, left
         return noise
 

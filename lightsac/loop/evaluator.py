@@ -14,7 +14,7 @@ from lightsac.envs.interface import Environments
 from lightsac.loop.scoring import Evaluation, as_deployed, open_for_scoring, score
 from lightsac.policy.trained import TrainedPolicy
 from lightsac.replay.sampler import mean_per_sequence
-from lightsac.replay.storage import Replay
+from lightsac.replay.storage import Storage
 from lightsac.replay.windows import Windows
 from lightsac.settings.run import EvalSettings
 
@@ -25,7 +25,7 @@ class Evaluator:
     def __init__(self, settings: EvalSettings, seeds: list[int]) -> None:
         self.settings, self.seeds = settings, seeds
         self.evaluation = Evaluation()
-        self.held_out: Callable[[torch.device], Replay] | None = None
+        self.held_out: Callable[[torch.device], Storage] | None = None
         self.borrowing: Callable[[], AbstractContextManager[Any]] = nullcontext  # around the use of a lent environment
         self.envs: dict[int, Environments] = {}
 
@@ -80,15 +80,16 @@ def _saying_that_it_was_evaluation() -> Iterator[None]:
 
 
 @torch.no_grad()
-def held_out_errors(replay: Replay, model: Any) -> dict[str, list[float]]:
+def held_out_errors(replay: Storage, model: Any) -> dict[str, list[float]]:
     """Per run: the mean absolute TD error, and the action error (squared in [-1, 1], plus wrong choices)."""
     rows = torch.linspace(0, len(replay) - 1, min(len(replay), HELD_OUT_ROWS), dtype=torch.float64).long()
     windows, spec, actor, errors = Windows(replay, model), model.spec, model.actor, []
     with randomness.isolated(0), torch.autocast(replay.device.type, enabled=False):
         for piece in rows.to(replay.device).split(1024):
             batch = model.prepare(windows.batch(piece.expand(model.runs, -1)))
-            noise = torch.randn_like(batch.action) if actor.always_samples else None
-            squared = (actor.choose(batch.observation, noise) - batch.action).square()
+            logged = batch.action[..., : spec.action_size]  # the first of a chunk
+            noise = logged.new_empty(*logged.shape[:-1], actor.noise_size).normal_() if actor.always_samples else None
+            squared = (actor.choose(batch.observation, noise) - logged).square()
             size, branches = spec.continuous, len(spec.branches)
             found = {
                 "action_error": squared[..., :size].sum(-1) / max(size, 1)

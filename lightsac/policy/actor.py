@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -49,6 +50,7 @@ class Actor(nn.Module):
         self.spec, self.normaliser, self.frames = spec, normaliser, net.frames
         self.policy: Any = policy
         self.always_samples = bool(getattr(policy, "always_samples", False))
+        self.noise_size: int = getattr(policy, "noise_size", spec.action_size)
         self.memory_size = state_size(net)
         self.own_size = protocol.own_state_size(policy)
         self.register_buffer("largest_moves", largest_moves(spec), persistent=False)
@@ -84,6 +86,14 @@ class Actor(nn.Module):
             low, high = self.plausible.to(own.device)
             own = own.where(((observation.vector >= low) & (observation.vector <= high)).all(-1, keepdim=True), 0)
         return self.limit(action, state), parts._replace(own=own).flat()
+
+    def draw_noise(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        """What `forward` takes for a draw from the policy: normal for amounts, and then Gumbel for choices."""
+        choices = sum(self.spec.branches)
+        normal = rng.standard_normal((rows, self.noise_size - choices), np.float32)
+        if not choices:
+            return normal
+        return np.concatenate([normal, rng.gumbel(size=(rows, choices))], 1, dtype=np.float32)
 
     def limit(self, action: Tensor, state: Tensor) -> Tensor:
         """Within `data.action_rate` of the action in force, where that is known. The bounds come after this."""
@@ -148,10 +158,11 @@ class Actor(nn.Module):
         return observation, parts
 
     def _decide(self, prepared: Observation, own: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+        if noise is None and self.always_samples:  # during random first steps, only the state is wanted
+            noise = own.new_zeros(*own.shape[:2], self.noise_size)
         if self.own_size:
-            output, own = protocol.step(self.policy, prepared, own)
-        else:
-            output = self.policy(prepared.vector if self.takes_vector else prepared)
+            return protocol.step(self.policy, self.spec, prepared, own, noise)
+        output = self.policy(prepared.vector if self.takes_vector else prepared)
         return protocol.choose(output, self.spec, prepared.legal, noise), own
 
     def example(self, count: int) -> Observation:
@@ -170,7 +181,7 @@ class Actor(nn.Module):
         shape = [*example.vector.shape[:2], self.spec.action_size]
         with self.acting(), torch.random.fork_rng(devices=[]):
             self.takes_vector = not self.own_size and protocol.takes_vector(self.policy, example)
-            action = self.choose(example, example.vector.new_zeros(shape))
+            action = self.choose(example, example.vector.new_zeros(*shape[:2], self.noise_size))
         if list(action.shape) != shape:
             raise UserError(f"{protocol.PROTOCOL}, shaped {shape} here, not {list(action.shape)}.")
 

@@ -21,6 +21,9 @@ class StatefulPolicy(Protocol):
 
     It may also have `remember(state, action) -> state`. That is called before each `step` with the action that was
     really applied in the step before, in [-1, 1]: before the first one only if the caller gave the action in force.
+
+    One whose state depends on what it draws has a `noise_size`. Its `step` then gets that many standard normal numbers
+    for each row as a third argument, or None for the greedy action, and returns the very action.
     """
 
     state_size: int
@@ -33,14 +36,18 @@ def own_state_size(policy: nn.Module) -> int:
     return int(getattr(policy, "state_size", 0)) if hasattr(policy, "step") else 0
 
 
-def step(policy: StatefulPolicy, observation: Observation, state: Tensor) -> tuple[Any, Tensor]:
-    found = policy.step(observation, state)
+def step(
+    policy: Any, spec: Spec, observation: Observation, state: Tensor, noise: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The action of a `StatefulPolicy`, and its next state."""
+    draws = hasattr(policy, "noise_size")
+    found = policy.step(observation, state, noise) if draws else policy.step(observation, state)
     if not (isinstance(found, tuple) and len(found) == 2 and getattr(found[1], "shape", None) == state.shape):
         raise UserError(
             f"{type(policy).__name__}.step(observation, state) must return the action and the next state, shaped "
             f"[run, row, {policy.state_size}]."
         )
-    return found
+    return choose(found[0], spec, observation.legal, None if draws else noise), found[1]
 
 
 def takes_vector(policy: nn.Module, example: Observation) -> bool:

@@ -91,7 +91,7 @@ def _builders(spec: Spec, settings: dict[str, Any], about: dict[str, Any]) -> It
 def _outputs(actor: Actor) -> torch.Tensor:
     """On fixed inputs. They expose a rebuilt policy that has the right weights and computes something else."""
     with randomness.isolated(0), actor.acting():
-        return actor.choose(actor.example(8), torch.randn(1, 8, actor.spec.action_size, dtype=torch.float32))
+        return actor.choose(actor.example(8), torch.randn(1, 8, actor.noise_size, dtype=torch.float32))
 
 
 def _foreign_layers(policy: nn.Module) -> list[str]:

@@ -14,7 +14,7 @@ from lightsac.core.arrays import HOST, like
 from lightsac.core.batch import each
 from lightsac.core.codec import Codec, nest
 from lightsac.core.errors import BadReading, UserError
-from lightsac.core.spec import MASK_KEY, Part, Spec
+from lightsac.core.spec import MASK_KEY, Part
 from lightsac.policy import stored
 from lightsac.policy.actor import Actor
 from lightsac.policy.applied import AppliedReader, encode_applied, within_bounds
@@ -34,14 +34,6 @@ def load_policy(run: str | Path, policy: nn.Module | None = None) -> "TrainedPol
     `policy` is a module to load the weights into, where the checkpoint's classes cannot rebuild it.
     """
     return TrainedPolicy(stored.actor_from(checkpoints.read_one_run(run), policy))
-
-
-def exploration_noise(spec: Spec, rng: np.random.Generator, rows: int) -> np.ndarray:
-    """What `ActionDistribution.choose` takes."""
-    normal = rng.standard_normal((rows, spec.continuous), np.float32)
-    if not spec.branches:
-        return normal
-    return np.concatenate([normal, rng.gumbel(size=(rows, sum(spec.branches)))], 1, dtype=np.float32)
 
 
 class TrainedPolicy:
@@ -120,7 +112,7 @@ class TrainedPolicy:
         """For a batch that has been checked."""
         if rng is None and self.actor.always_samples:
             rng = self._own_rng
-        draw = None if rng is None else exploration_noise(self.spec, rng, len(leaves[0]))
+        draw = None if rng is None else self.actor.draw_noise(rng, len(leaves[0]))
         return self.act_with(leaves, legal, draw, applied)
 
     @torch.no_grad()
@@ -250,20 +242,22 @@ class TrainedPolicy:
         single = self._has_one_row(leaves)
         for part, leaf in zip(self.spec.observations, leaves, strict=True):
             name = part.name("observation")
-            if not np.isfinite(leaf).all():
+            if not part.metre and not np.isfinite(leaf).all():  # a depth camera leaves holes
                 raise BadReading(f"The {name} holds NaN or infinity, so there is no action for it.")
             if part.sizes and not _are_choices(part, leaf).all():
                 raise BadReading(f"The {name} is {leaf}, which is not among its {part}.")
         return single
 
     def _has_one_row(self, leaves: Arrays) -> bool:
-        single = leaves[0].shape == self.spec.observations[0].shape
+        single = leaves[0].shape in self.spec.observations[0].shapes
         for part, leaf in zip(self.spec.observations, leaves, strict=True):
             name = part.name("observation")
-            if leaf.shape != (part.shape if single else (*leaves[0].shape[:1], *part.shape)):
+            rows = () if single else leaves[0].shape[:1]
+            if leaf.shape not in [(*rows, *shape) for shape in part.shapes]:
                 raise UserError(f"The {name} has shape {leaf.shape}. Give {part.shape}, or a batch of those.")
-            if leaf.dtype.kind not in ("u" if part.kind == "image" else "biuf"):
-                wanted = "uint8 pixels" if part.kind == "image" else "numbers"
+            is_picture = part.kind == "image" and not part.metre
+            if leaf.dtype.kind not in ("u" if is_picture else "biuf"):
+                wanted = "uint8 pixels" if is_picture else "numbers"
                 raise UserError(f"The {name} holds {leaf.dtype}. Give {wanted}.")
         return single
 

@@ -13,7 +13,6 @@ from lightsac.policy.actor import Actor
 from lightsac.policy.applied import within_bounds
 from lightsac.policy.names import signals
 from lightsac.policy.support import Support
-from lightsac.policy.trained import exploration_noise
 from lightsac.review.rows import Rows
 
 
@@ -50,7 +49,7 @@ class Shadow:
 def step(actor: Actor, observation: Observation, state: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     noise = None
     if actor.always_samples:
-        noise = torch.from_numpy(exploration_noise(actor.spec, rng, state.shape[1]))[None]
+        noise = torch.from_numpy(actor.draw_noise(rng, state.shape[1]))[None]
     action, state = actor(observation, state, noise)
     return action.clamp(-1, 1), actor.remember(state, action)
 

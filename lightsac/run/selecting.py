@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lightsac.core.errors import UserError
+from lightsac.policy.chunks import ChunkPolicy
 from lightsac.policy.trained import TrainedPolicy
 from lightsac.run.saved_data import log_of, policy_on
 from lightsac.run.saved_run import SavedRun
@@ -32,6 +33,12 @@ def select(
     _check_options(gamma, starts, method, updates)
     named = _named(policies)
     runs = {name: run for name, given in named.items() if (run := _run(name, given))}
+    for name, run in runs.items():
+        if isinstance(run.policy.actor.policy, ChunkPolicy):
+            raise UserError(
+                f"{name} acts in chunks (algo.chunk), which a log of single steps cannot judge. Leave it out, or "
+                "score it in an environment with lightsac evaluate."
+            )
     log = log_of(list(runs.values()), data)
     candidates: dict[str, Candidate] = {}
     for name, given in named.items():

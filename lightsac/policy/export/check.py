@@ -8,6 +8,7 @@ import torch
 
 from lightsac.core.codec import nest
 from lightsac.core.spec import MASK_KEY
+from lightsac.nets.flow import FlowPolicy
 from lightsac.policy.export.formats import Runner
 from lightsac.policy.export.graph import PolicyGraph
 from lightsac.policy.trained import TrainedPolicy
@@ -16,6 +17,7 @@ TOLERANCE = 1e-5
 BATCH_SIZES = (1, 2, 64)
 STEPS = 8  # of one episode, so that the state is compared too
 ON_THE_EDGE = 2  # readings whose support a rounding may decide
+CLEAR_CHOICES = 0.9  # the share of best-of-N actions that must agree, since a rounding may decide between two values
 
 
 def largest_difference(run: Runner, graph: PolicyGraph, policy: TrainedPolicy) -> float:
@@ -31,11 +33,15 @@ def largest_difference(run: Runner, graph: PolicyGraph, policy: TrainedPolicy) -
             expected[name] = torch.from_numpy(action)
             units[name] = torch.full(action.shape, 1.0 if part.sizes else max(1.0, *np.abs(part.low + part.high)))
         for found, right, unit in zip(outputs, graph.as_outputs(expected), graph.as_outputs(units), strict=False):
-            differences.append((np.abs(np.subtract(found, right.numpy(), dtype=float)) / unit.numpy()).max())
+            difference = np.abs(np.subtract(found, right.numpy(), dtype=float)) / unit.numpy()
+            differences.extend(difference.reshape(len(difference), -1).max(1))
         if graph.support:
             in_force = nest(graph.spec.actions, applied) if applied else None
             other_verdicts += (outputs[-1] != policy.supports(nest(graph.spec.observations, leaves), in_force)).sum()
-    return math.inf if other_verdicts > ON_THE_EDGE else float(np.max(differences))
+    if other_verdicts > ON_THE_EDGE or not np.isfinite(differences).all():
+        return math.inf
+    chooses = any(isinstance(x, FlowPolicy) and x.candidates > 1 for x in graph.actor.modules())
+    return float(np.quantile(differences, CLEAR_CHOICES if chooses else 1))
 
 
 def _episodes(

@@ -100,7 +100,7 @@ def _usage(graph: PolicyGraph) -> list[str]:
     if table:
         lines += column_lines(table)
     if "noise" in graph.inputs:
-        size = graph.spec.action_size
+        size = graph.actor.noise_size
         lines.append(f"This policy always samples. Feed noise with standard normal draws [batch, {size}].")
     if "state" in graph.inputs:
         size = graph.actor.state_size

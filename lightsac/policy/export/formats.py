@@ -53,5 +53,7 @@ def _program(graph: PolicyGraph) -> torch.export.ExportedProgram:
 
 def _description(graph: PolicyGraph) -> str:
     names = {"inputs": graph.inputs, "outputs": graph.outputs, "state_size": graph.actor.state_size}
+    if "noise" in graph.inputs:
+        names["noise_size"] = graph.actor.noise_size
     spec = {key: value for key, value in graph.spec.to_dict().items() if key not in ("names", "logged_clusters")}
     return json.dumps({"format_version": FORMAT_VERSION, **names, "columns": column_table(graph), "spec": spec})

@@ -83,6 +83,9 @@ class PolicyGraph(nn.Module):
         """Inputs like those seen in training, at the start of an episode."""
         arrays, column = {"state": torch.zeros(rows, self.actor.state_size)}, 0
         for name, part in zip(self.observed, self.spec.observations, strict=True):
+            if part.metre:
+                arrays[name] = 2 * part.metre * torch.rand(rows, *part.shape, generator=generator)
+                continue
             if part.kind == "image":
                 shape = (rows, *part.shape)
                 arrays[name] = torch.randint(part.brightest + 1, shape, generator=generator, dtype=torch.uint8)
@@ -97,7 +100,7 @@ class PolicyGraph(nn.Module):
             draws = torch.rand(rows, sum(self.spec.branches), generator=generator).split(list(self.spec.branches), 1)
             legal = torch.cat([x >= x.mean(1, keepdim=True) for x in draws], 1)
             arrays[MASK_KEY] = self.codec.mask_as_declared(legal)
-        arrays["noise"] = torch.randn(rows, self.spec.action_size, generator=generator)
+        arrays["noise"] = torch.randn(rows, self.actor.noise_size, generator=generator)
         if self.applied:
             actions = self.codec.unpack(2 * torch.rand(rows, self.spec.action_size, generator=generator) - 1)
             for name, action in zip(self.applied, actions, strict=True):

@@ -10,6 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from lightsac.core.errors import notice
 from lightsac.datasets.dataset import Dataset, take
+from lightsac.nets.pictures import pictures
 from lightsac.policy.trained import TrainedPolicy
 from lightsac.selection.candidates import TRIAL_ROWS, TRIAL_STEPS, Candidate
 from lightsac.selection.fitted_q.transitions import PolicyActions, Transitions
@@ -87,7 +88,8 @@ class LogSample:
         pieces = []
         for raw in _chunks(observations, rows):
             encoded = self.codec.encode(*self.codec.split(raw))
-            images = [] if encoded.image is None else [adaptive_avg_pool2d(encoded.image.float(), IMAGE_SIDE)]
+            by_size = [] if encoded.image is None else pictures(self.codec.spec, encoded.image, torch.float32)
+            images = [255 * adaptive_avg_pool2d(x, IMAGE_SIDE) for x in by_size]
             pieces.append(torch.cat([encoded.vector, *(image.flatten(1) for image in images)], 1))
         return torch.cat(pieces)
 
