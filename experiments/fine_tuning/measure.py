@@ -1,8 +1,8 @@
 """Clones ten demonstrations, and fine-tunes the clone online: python measure.py FOLDER NAME... (see VARIANTS).
 
 A point must pass through a narrow gap in a wall, and then reach a goal. Only that is rewarded, and touching the wall
-ends the episode. The networks have two layers of 64 units. Each of three seeds goes on from its own clone, and each
-evaluation is 50 greedy episodes. The success of the clone stands in the first column.
+ends the episode. The networks have two layers of 64 units. Three seeds go on from one clone. An evaluation is 50
+greedy episodes, from each seed's own starting states. The first column is the clone's success from those.
 """
 
 import sys
@@ -14,13 +14,13 @@ import numpy as np
 import lightsac
 
 SPEED, HALF_GAP, GOAL, GOAL_RADIUS = 0.12, 0.1, np.array([0.6, 0.0]), 0.15
-STEPS, SEEDS = 4_000, (0, 1, 2)
+SEEDS = [0, 1, 2]
 SHARED = ["net.hidden=[64,64]", "algo.batch_size=128", "eval.episodes=50", "compile=false"]
+SAC_AS_IT_IS = ["algo.tether=0", "algo.alpha=1", "algo.n_step=1", "net.critic_layer_norm=false"]
 VARIANTS = {
-    "sac": ["algo=sac", "data.mix=0.5"],
-    "sac-unprotected": ["algo=sac", "data.mix=0.5", "algo.tether=0", "algo.alpha=1"],
-    "sac-untethered": ["algo=sac", "data.mix=0.5", "algo.tether=0"],
-    "td3": ["algo=td3", "data.mix=0.5"],
+    "sac": ["algo=sac", "steps=8000"],
+    "sac-unprotected": ["algo=sac", "steps=2000", *SAC_AS_IT_IS, "algo.policy_lr=null", "algo.critic_lr=null"],
+    "td3": ["algo=td3", "steps=8000"],
 }
 
 
@@ -65,15 +65,14 @@ def demonstrations(episodes: int = 10) -> dict[str, np.ndarray]:
 
 def main(folder: str, *names: str) -> None:
     given = {"env": make_task, "data": demonstrations()}
-    for seed in SEEDS:
-        clone = Path(folder, f"clone-{seed}")
-        cloned = lightsac.train("bc", *SHARED, steps=1_000, seed=seed, run_dir=clone, **given)
-        for name in names:
-            words = [*VARIANTS[name], *SHARED, "eval.every=500"]
-            run_dir = Path(folder, f"{name}-{seed}")
-            run = lightsac.train(None, *words, init_from=clone, steps=STEPS, seed=seed, run_dir=run_dir, **given)
-            curve = [cloned.results["success_rate"], *run.metrics["eval/success_rate"].dropna()]
-            print(f"{name:16} seed {seed}", *(f"{x:5.0%}" for x in curve), flush=True)
+    clone = lightsac.train("bc", *SHARED, steps=1_000, run_dir=Path(folder, "clone"), **given)
+    cloned = [clone.evaluate(seed=seed)["success_rate"] for seed in SEEDS]
+    for name in names:
+        words, run_dir = [*VARIANTS[name], *SHARED, "data.mix=0.5", "eval.every=500"], Path(folder, name)
+        lightsac.train(None, *words, init_from=clone, seeds=SEEDS, run_dir=run_dir, **given)
+        for seed, first in zip(SEEDS, cloned, strict=True):
+            curve = lightsac.load_run(run_dir / f"seed-{seed}").metrics["eval/success_rate"].dropna()
+            print(f"{name:16} seed {seed}", *(f"{x:4.0%}" for x in [first, *curve]), flush=True)
 
 
 if __name__ == "__main__":
