@@ -120,6 +120,8 @@ class Bench:
             settings |= {"net.activation": "tanh", "algo.normalize_observations": "false"}  # as the peer's
         else:
             settings |= {"env": "hopper", "learning_starts": LEARNING_STARTS}
+            if case.algo in ("sac", "tqc", "crossq"):  # a short run has other defaults than the peers' work
+                settings |= {"algo.n_step": 1, "algo.normalize_observations": "false"}
         if "env" in settings:
             settings["eval.episodes"] = 1
         if contender != FIRST_RELEASE:

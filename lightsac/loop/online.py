@@ -134,7 +134,8 @@ class ReplayDataModule(DataModule):
         return (default if self.learning_starts is None else self.learning_starts) // self.repeat
 
     def job(self) -> Job:
-        return Job((self.steps or math.inf) / self.repeat, acts=True, spec=self.spec, envs=self.task.count)
+        is_plain = self.dataset is None and not self.settings.hindsight
+        return Job((self.steps or math.inf) / self.repeat, True, self.spec, self.task.count, is_plain)
 
     def updates_for(self, steps: int) -> float:
         sampling, actions = self.sampling, steps / self.repeat
