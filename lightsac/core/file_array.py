@@ -34,15 +34,16 @@ class FileArray:
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)  # of the runs of consecutive rows
         if len(firsts) > 1:
-            least, span = rows.min(), np.ptp(rows) + 1
+            least, span = int(rows.min()), int(np.ptp(rows)) + 1
             if span * self.row_bytes <= min(len(firsts) * PAGE_BYTES, LONGEST_SPAN_BYTES):
-                return self._read(np.array([least]), np.array([span]))[rows - least]
-        return self._read(rows[firsts], np.diff(firsts, append=len(rows)))
+                return self.read([least], [span])[rows - least]
+        return self.read(rows[firsts].tolist(), np.diff(firsts, append=len(rows)).tolist())
 
-    def _read(self, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        values = np.empty((counts.sum(), *self.shape[1:]), self.dtype)
+    def read(self, starts: list[int], counts: list[int]) -> np.ndarray:
+        """Those runs of rows, one after another."""
+        values, row_bytes = np.empty((sum(counts), *self.shape[1:]), self.dtype), self.row_bytes
         unread = values.reshape(-1).view(np.uint8).data
-        runs = (np.stack([starts, counts], 1) * self.row_bytes).tolist()
+        runs = [(start * row_bytes, count * row_bytes) for start, count in zip(starts, counts, strict=True)]
         try:
             with FileIO(self.path) as file:
                 if hasattr(os, "posix_fadvise") and len(runs) > 1:  # the disk then fetches them all at once

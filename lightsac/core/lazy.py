@@ -50,6 +50,9 @@ class LazyArray(NDArrayOperatorsMixin):
         return getattr(whole, name)
 
     def __getitem__(self, key: Any) -> np.ndarray:
+        if isinstance(key, slice) and not key.step and self.index is None and len(self.parts) == 1:
+            part, (start, stop, _) = self.parts[0], key.indices(len(self))
+            return part.read([start], [max(stop - start, 0)]) if isinstance(part, FileArray) else part[key].copy()
         rows, *within = key if isinstance(key, tuple) else (key,)
         if rows is None or rows is Ellipsis or not all(isinstance(x, int | slice) for x in within):
             return np.asarray(self)[key]

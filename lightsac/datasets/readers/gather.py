@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from lightsac.core import lazy
+from lightsac.core import lazy, memory
 from lightsac.core.errors import UserError, require_memory
 from lightsac.core.messages import Activity, activity
 from lightsac.core.text import listed, printable
@@ -18,10 +18,11 @@ from lightsac.datasets.readers.rows import Rows
 from lightsac.datasets.readers.sizes import Sizes
 from lightsac.datasets.readers.streaming import streamed
 from lightsac.tables.cells import Expected, Piece, id_codes, read_column
-from lightsac.tables.column import CellError, Column, counting_from
-from lightsac.tables.table import Table, reading
+from lightsac.tables.column import CellError, counting_from
+from lightsac.tables.table import Cells, Table, reading
 
 _OBSERVED = ("observation", "next_observation")
+_COPIES = 4  # of a column, while its cells become numbers
 _FIX = "Use a part of the data, fewer columns (data.columns) or a larger machine."
 
 
@@ -99,39 +100,45 @@ class Gathering:
     def _read_large(self, rows: Rows, stack: Stack, row_bytes: dict[str, int]) -> None:
         current, following = (columns_of(self.plan.layout, role) for role in _OBSERVED)
         observed = dict(zip(following, current, strict=False))
-        total = len(rows) * sum(row_bytes.values())
+        total = sum(row_bytes.values())
+        shares = {name: size / total for name, size in row_bytes.items()}
         with activity(f"{'Caching' if lazy.is_on_disk() else 'Reading'} {printable(str(rows.source.path))}") as work:
-            for name, size in row_bytes.items():
-                column, done_before = None, work.done
-                with self._placing(rows, name, set()):
-                    if name not in self.exact and name not in self.plan.categories:
-                        before = rows.columns.get(observed.get(name, ""))
-                        column = streamed(rows.tables, name, before and before.values, _counter(work, size / total))
-                    rows.columns[name] = column or self._whole_column(rows, stack, name, size)
-                work.done = done_before + len(rows) * size / total
+            for name in row_bytes:
+                if name not in self.exact and name not in self.plan.categories:
+                    before = rows.columns.get(observed.get(name, ""))
+                    with self._placing(rows, name, set()):
+                        count = _counter(work, shares[name] / len(rows))
+                        column = streamed(rows.tables, name, before and before.values, count)
+                    if column:
+                        rows.columns[name] = column
+            # The others are read whole, and many at a time, since a wide file is slow to open.
+            whole = [name for name in row_bytes if name not in rows.columns]
+            needed = _COPIES * len(rows) * max((row_bytes[name] for name in whole), default=1)
+            at_once = max(memory.available() // (4 * needed), 1)
+            for start in range(0, len(whole), at_once):
+                require_memory(needed, f"Loading {whole[start]} from {rows.source.path} in one piece", _FIX)
+                self._read_whole(rows, stack, whole[start : start + at_once])
+                work.done = sum(shares.get(name, 0) for name in rows.columns)
 
-    def _whole_column(self, rows: Rows, stack: Stack, name: str, row_bytes: int) -> Column:
-        require_memory(4 * len(rows) * row_bytes, f"Loading {name} from {rows.source.path} in one piece", _FIX)
-        pieces = []
+    def _read_whole(self, rows: Rows, stack: Stack, names: list[str]) -> None:
+        pieces: dict[str, list[Piece]] = {name: [] for name in names}
         for table, size in zip(rows.tables, np.diff(rows.table_starts).tolist(), strict=True):
-            with reading(table.path):
-                pieces.append(Piece(table.read([name])[name] if name in table.names else pa.nulls(size), table.decimal))
-        column = read_column(pieces, self._expected(name, stack))
-        if lazy.is_on_disk():
-            column.values = lazy.collected([column.values])
-        return column
+            _add_pieces(pieces, table, _cells(table, [name for name in names if name in table.names]), size)
+        for name in names:
+            with self._placing(rows, name, set()):
+                rows.columns[name] = column = read_column(pieces.pop(name), self._expected(name, stack))
+            if lazy.is_on_disk():
+                column.values = lazy.collected([column.values])
+        pa.default_memory_pool().release_unused()
 
     def _pieces(self, rows: Rows, wanted: list[str], present: list[list[str]]) -> dict[str, list[Piece]]:
         pieces: dict[str, list[Piece]] = {name: [] for name in wanted}
         for table, names in zip(rows.tables, present, strict=True):
             rows.table_starts.append(rows.count)
-            read = [name for name in names if name in pieces]
-            with reading(table.path):
-                cells = table.read(read) if read else {}
-            size = table.expected_rows(names) if table.is_lazy else len(cells[read[0]])
+            cells = _cells(table, [name for name in names if name in pieces])
+            size = table.expected_rows(names) if table.is_lazy else len(cells[names[0]])
             rows.count += size
-            for name in wanted:
-                pieces[name].append(Piece(cells.pop(name) if name in cells else pa.nulls(size), table.decimal))
+            _add_pieces(pieces, table, cells, size)
         rows.table_starts.append(rows.count)
         if not rows.count:
             raise UserError(f"{rows.path} has no rows of data.")
@@ -191,6 +198,16 @@ class Gathering:
             rows.unreadable[name] = str(placed)
             if error.setting:
                 rows.needs.add(error.setting)
+
+
+def _cells(table: Table, names: list[str]) -> dict[str, Cells]:
+    with reading(table.path):
+        return table.read(names) if names else {}
+
+
+def _add_pieces(pieces: dict[str, list[Piece]], table: Table, cells: dict[str, Cells], size: int) -> None:
+    for name, column in pieces.items():
+        column.append(Piece(cells.pop(name) if name in cells else pa.nulls(size), table.decimal))
 
 
 def _counter(work: Activity, share_of_a_row: float) -> Callable[[int], None]:
