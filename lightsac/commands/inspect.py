@@ -21,6 +21,7 @@ examples:
   lightsac inspect log.csv data.columns.reward=profit 'data.columns.observation=[temp_*,flow]'
   lightsac inspect log.csv env.id=Pendulum-v1 --html log.html
   lightsac inspect log.csv --to-minari plant/log-v0
+  lightsac inspect '[june.csv,july.csv]' data.top_percent=10
   lightsac inspect hopper-medium --json
 """
 
@@ -50,14 +51,15 @@ def main(argv: list[str]) -> None:
     data = named_data(arguments.data)
     _apply_settings(arguments.settings, data)
     if arguments.config and not data.is_a_file:
-        raise UserError(f"--config is for your own files. To train on {data.name}, name it with data=...")
+        raise UserError(f"--config is for one of your files or folders. To train on {data.name}, name it with data=...")
     only_looking = arguments.to_minari is None
     try:
         log = data.read(only_looking)
     except UserError as error:
         # Until the columns have their roles, there is no log yet, but the table can be shown as it is.
         is_a_first_look = arguments.config and not data.settings and Path(data.name).exists()
-        if not (isinstance(error, Undecided) and only_looking) and not is_a_first_look:
+        is_undecided = isinstance(error, Undecided) and only_looking and data.is_a_file
+        if not is_undecided and not is_a_first_look:
             raise
         _show_survey(arguments, data, error)
         return
@@ -130,6 +132,7 @@ def _write_config(file: Path, found: "Survey", data: "NamedData") -> None:
 
 def _apply_settings(items: list[str], data: "NamedData") -> None:
     from lightsac.core import targets
+    from lightsac.run.compose.arguments import names_in
 
     for item in items:
         key, equals, text = item.lstrip("+").partition("=")
@@ -137,8 +140,8 @@ def _apply_settings(items: list[str], data: "NamedData") -> None:
             targets.allow({"id": text})  # unlike one from a file, which may be anyone's
             data.env_id = text
             continue
-        if key == "data.path" and text:
-            data.name = text if Path(text).expanduser().exists() else str(_value(item, text))
+        if key in ("data.path", "data.id") and text:
+            data.name = text if Path(text).expanduser().exists() else names_in(text) or str(_value(item, text))
             continue
         if not equals or not key.startswith("data."):
             raise UserError(f"inspect takes data.KEY=VALUE and env.id=ID settings, not {item!r}.")

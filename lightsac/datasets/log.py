@@ -8,6 +8,8 @@ from gymnasium import Space
 
 from lightsac.core.errors import UserError
 
+PER_ROW = ("observation", "action", "reward", "next_observation", "terminated", "last")  # what every log has
+
 
 @dataclass
 class Log:

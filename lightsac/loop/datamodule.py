@@ -16,7 +16,6 @@ from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
 from lightsac.core.spec import Spec
 from lightsac.datasets.dataset import Dataset
-from lightsac.datasets.log import Log
 from lightsac.datasets.sources import load_log
 from lightsac.envs.factory import EnvFactory
 from lightsac.loop.evaluator import Evaluator
@@ -274,4 +273,4 @@ def as_dataset(data: Data, spaces: tuple[Space, Space] | None, **reading: Any) -
     """`spaces` are an environment's. Without them, they are guessed from data that has none of its own."""
     if isinstance(data, Dataset):
         return data
-    return Dataset(data if isinstance(data, Log) else load_log(data, spaces=spaces, **reading))
+    return Dataset(load_log(data, spaces, **reading))

@@ -1,6 +1,5 @@
 """The DataModule for training on logged data alone."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -15,9 +14,11 @@ from lightsac.core.errors import UserError
 from lightsac.core.learner import Learner
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
+from lightsac.datasets.parts import best_first
 from lightsac.envs.factory import EnvFactory, EnvSource
 from lightsac.loop.datamodule import Data, DataModule, as_dataset
 from lightsac.loop.scoring import changed_task, task_of_run
+from lightsac.settings.data import CameraSettings, PartSettings
 from lightsac.settings.env import EnvSettings
 from lightsac.settings.options import parse
 from lightsac.settings.replay import ReplaySettings
@@ -26,7 +27,8 @@ HELD_OUT_WITHOUT_A_TASK = 0.1
 
 
 class OfflineDataModule(DataModule):
-    """`data` is a Minari id, a name such as "hopper-medium", a path, a `Log`, a dict of arrays or a data frame.
+    """`data` is a Minari id, a name such as "hopper-medium", a path, a `Log`, a `MinariDataset`, a dict of arrays, a
+    data frame, or a list of these.
 
     `holdout` is the share of episodes that are only scored on. `eval` takes the `eval.` keys. `reading` are the
     other `data.` keys, such as `columns` and `derive`. `spaces` are an environment's observation and action spaces,
@@ -62,7 +64,8 @@ class OfflineDataModule(DataModule):
         ):
             raise UserError(f"Give spaces=(env.observation_space, env.action_space), not {spaces!r}.")
         if isinstance(data, Log | Dataset):
-            if key := next(iter(reading), "spaces" if spaces else None):
+            later = {*PartSettings.model_fields, *CameraSettings.model_fields} if isinstance(data, Log) else ()
+            if key := next((key for key in reading if key not in later), "spaces" if spaces else None):
                 raise UserError(f"{key}= says how to read data, and a Log is already read. Leave it out.")
         elif spaces is None and self.eval_settings.episodes and task is None and self._eval_env_stands_alone():
             self.eval_env = changed_task(None, self.eval_env)
@@ -89,6 +92,10 @@ class OfflineDataModule(DataModule):
 
     def check(self, learner: Learner, processes: int = 1) -> None:
         super().check(learner, processes)
+        if getattr(learner, "needs_reward", True):
+            self.dataset.log.require_reward(type(learner).__name__)
+        if learner.sampling.best_episodes < 1:
+            self.dataset.log.require_reward("algo.top_percent")
         if learner.sampling.steps_per_update != 1:
             raise UserError("algo.steps_per_update has no effect offline, where steps counts updates. Set it to 1.")
 
@@ -131,6 +138,6 @@ class OfflineDataModule(DataModule):
         if sampling.best_episodes == 1:
             return ~self.held_out_episodes
         candidates = np.unique(dataset.episode[dataset.usable & ~self.held_out_episodes[dataset.episode]])
-        ranking = np.argsort(-dataset.discounted_returns(sampling.gammas[0])[candidates], kind="stable")
-        best = candidates[ranking[: math.ceil(round(sampling.best_episodes * len(candidates), 6))]]
+        returns = dataset.discounted_returns(sampling.gammas[0])[candidates]
+        best = candidates[best_first(returns, sampling.best_episodes)]
         return np.isin(np.arange(dataset.episodes), best)

@@ -18,8 +18,7 @@ from lightsac.core.results import CodeRecord
 from lightsac.core.spec import Spec
 from lightsac.core.targets import find, locate
 from lightsac.datasets.dataset import Dataset
-from lightsac.datasets.log import Log
-from lightsac.datasets.sources import from_memory, minari
+from lightsac.datasets.feature_names import named_as
 from lightsac.envs.factory import EnvFactory
 from lightsac.loop.datamodule import DataModule
 from lightsac.loop.offline import OfflineDataModule
@@ -28,12 +27,12 @@ from lightsac.loop.scoring import changed_task
 from lightsac.policy import stored
 from lightsac.policy.names import names_fit
 from lightsac.run import code
-from lightsac.run.config import Config, DataUse, source_arguments
+from lightsac.run.config import Config
+from lightsac.run.configured_log import configured_log
 from lightsac.run.launch import Objects
 from lightsac.run.record import RunDescription
 from lightsac.run.transfer import fit_to_log, transfer
 from lightsac.settings.env import EnvSettings
-from lightsac.settings.options import parse
 
 
 @dataclass(frozen=True)
@@ -70,27 +69,12 @@ def dataset(
     assert config.data is not None
     secrets.require_known(config.data, "data")
     objects = objects or Objects()
-    source, given = locate(config.data, "data")
-    settings: Any = parse(source_arguments(source), given, "data")
-    arguments = {key: value for key, value in settings if key not in DataUse.model_fields}
+    source = locate(config.data, "data")[0]
     takes_spaces = objects.data is not None or "spaces" in inspect.signature(source).parameters
     if takes_spaces and task is None and (objects.env is not None or config.env.id):
         task = task_of(config, objects)
     spaces = {"spaces": task.spaces if task else None} if takes_spaces else {}
-    if objects.data is not None:
-        reading = {key: arguments[key] for key in settings.changed() if key in arguments and key != "path"}
-        return Dataset(_log_in_memory(objects.data, reading, spaces), trained)
-    if began_with and source is minari.load and arguments["source"] == "auto":  # whatever the network does today
-        arguments["source"] = "stand-in" if began_with["source"] == "local" else "published"
-    return Dataset(source(**arguments, **spaces), trained)
-
-
-def _log_in_memory(data: Any, reading: dict[str, Any], spaces: dict[str, Any]) -> Log:
-    if not isinstance(data, Log):
-        return from_memory(data, **reading, **spaces)
-    if reading:
-        raise UserError(f"data.{min(reading)} says how to read data, and a Log is already read. Leave it out.")
-    return data
+    return Dataset(configured_log(config, spaces, began_with, trained, objects.data), trained)
 
 
 def spec_in(saved: dict[str, Any] | None) -> Spec | None:
@@ -132,6 +116,8 @@ def parts(
     seeds = [job.seed for job in jobs] or list(config.seeds or [config.seed])
     task = task_of(config, objects)
     source = checkpoints.read_one_run(config.init_from) if config.init_from and not saved else None
+    if source and task:
+        source["hyper_parameters"]["spec"] = named_as(_spec_of(source), task.spec).to_dict()
     trained = _spec_of(source) if source else spec_in(saved)
     log = dataset(config, task, saved and saved["run"]["dataset"], trained, objects) if config.data else None
     if trained and config.init_from and log is not None and _has_no_environment(config, log):

@@ -16,7 +16,7 @@ from lightsac.core.keys import flatten, is_under
 from lightsac.core.migration import current_name
 from lightsac.core.paths import config_options
 from lightsac.core.targets import locate
-from lightsac.settings.data import FileSettings
+from lightsac.settings.data import CameraSettings, FileSettings, PartSettings
 from lightsac.settings.described import Key, keys_of
 from lightsac.settings.env import EnvSettings
 from lightsac.settings.harmless import HARMLESS_KEYS
@@ -173,7 +173,7 @@ class Config(Options):
 
 def documented_keys() -> list[Key]:
     """All but an algorithm's own, and those of data sources other than a file."""
-    data = [*keys_of(FileSettings, "data."), *keys_of(DataUse, "data.")]
+    data = [*keys_of(FileSettings, "data."), *keys_of(PartSettings, "data."), *keys_of(DataUse, "data.")]
     return [*keys_of(Config), *keys_of(Net, "net."), *keys_of(Rewards, "rewards."), *data]
 
 
@@ -217,7 +217,7 @@ def resolve_new(raw: dict[str, Any], typed: frozenset[str], needs_task: bool = T
 def source_arguments(source: Any) -> type[BaseModel]:
     """A data source's signature as a schema. `spaces` comes from the environment, not from the config."""
     if hasattr(source, "Settings"):  # a built-in source's own model
-        return create_model("Arguments", __base__=(source.Settings, DataUse))
+        return create_model("Arguments", __base__=(source.Settings, PartSettings, DataUse))
     hints = typing.get_type_hints(source, include_extras=True)
     parameters = inspect.signature(source).parameters
     fields: dict[str, Any] = {
@@ -225,7 +225,7 @@ def source_arguments(source: Any) -> type[BaseModel]:
         for name, parameter in parameters.items()
         if name != "spaces" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
-    return create_model("Arguments", __base__=DataUse, **fields)
+    return create_model("Arguments", __base__=(CameraSettings, PartSettings, DataUse), **fields)
 
 
 def essentials(config: dict[str, Any], *also_without: str) -> dict[str, Any]:

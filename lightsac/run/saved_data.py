@@ -9,15 +9,17 @@ from lightsac.core.migration import current_name
 from lightsac.core.text import listed
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
-from lightsac.datasets.sources import from_memory
-from lightsac.datasets.sources.lookup import find_source
+from lightsac.datasets.sources import load_log
+from lightsac.datasets.sources.lookup import is_table
 from lightsac.policy.translation import TranslatedPolicy, changed_period
 from lightsac.run import build
+from lightsac.run.compose.arguments import names_in
 from lightsac.run.compose.named_data import read_log
 from lightsac.run.config import resolve
 from lightsac.run.folder import KEPT_SOURCE
 from lightsac.run.launch import Objects
 from lightsac.run.saved_run import SavedRun
+from lightsac.settings.data import PartSettings
 
 FILE_SOURCE = "lightsac.datasets.sources.file.load"
 
@@ -69,18 +71,22 @@ def _given(given: Any, trained: list[SavedRun]) -> Dataset:
     """A raw table means nothing without its settings, so it is read as the first run read its own."""
     from_tables = [run for run in trained if _data(run)["_target_"] in (FILE_SOURCE, KEPT_SOURCE)]
     is_name = isinstance(given, str)
+    is_yaml = is_name and given.lower().endswith((".yaml", ".yml"))
+    logs = (names_in(given) or given) if is_name else given
+    items = logs if isinstance(logs, list | tuple) else [logs]
 
     def as_it_is() -> Dataset:
-        return Dataset(read_log(given) if is_name else from_memory(given))
+        return Dataset(read_log(given) if is_name else load_log(given))
 
-    if not from_tables or (is_name and (given.lower().endswith((".yaml", ".yml")) or find_source(given)[0] != "file")):
+    if not from_tables or is_yaml or not any(map(is_table, items)):
         return as_it_is()
     run, *others = from_tables
-    source = _data(run) | {"_target_": FILE_SOURCE, "path": given} if is_name else _data(run)
+    # Which episodes the run took of its own log says nothing about this one.
+    source = {key: value for key, value in _data(run).items() if key not in PartSettings.model_fields}
     try:
         with targets.from_file():
             config = resolve(run.about["config"] | {"data": source})
-            data = build.dataset(config, objects=Objects(data=None if is_name else given))
+            data = build.dataset(config, objects=Objects(data=logs))
     except UserError as error:
         try:
             data = as_it_is()

@@ -40,6 +40,7 @@ def select(
                 "score it in an environment with lightsac evaluate."
             )
     log = log_of(list(runs.values()), data)
+    log.log.require_reward("Judging policies")
     candidates: dict[str, Candidate] = {}
     for name, given in named.items():
         if name in runs:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError, WrapValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator, field_validator
 
-from lightsac.settings.options import Count, Number, Options, Positive
+from lightsac.settings.options import Count, NonNegative, Number, Options, Positive
 
 Role = Literal[
     "observation", "action", "reward", "next_observation",
@@ -53,6 +53,10 @@ def _or_else(message: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
+def _as_a_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _low_then_high(pair: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
     low, high = pair
     if low is None and high is None:
@@ -63,8 +67,10 @@ def _low_then_high(pair: tuple[float | None, float | None]) -> tuple[float | Non
 
 
 Selection = str | list[str]
+Names = Annotated[str | Annotated[list[str], Field(min_length=1)], _or_else("give a name, or a list of them")]
 Columns = Annotated[Selection | dict[str, Selection], _or_else("give a name, a pattern, or a list of them")]
 Bound = Annotated[float | list[float], _or_else("give one number, or a list with one for each column")]
+Side = Annotated[Count, Field(ge=8)]
 Limit = Annotated[tuple[Number | None, Number | None], AfterValidator(_low_then_high)]
 ActionRate = Annotated[
     Positive | list[Positive | None] | dict[str, Positive | None],
@@ -79,7 +85,27 @@ class LongTable(Options):
     """The column of the readings."""
 
 
-class ReadingSettings(Options):
+class PartSettings(Options):
+    weights: Annotated[list[NonNegative], Field(min_length=2)] | None = None
+    """Of several logs, each one's share of a batch. By default every row is as likely."""
+    episodes: Annotated[Count | list[Count], _or_else("give a whole number from 1, or one for each log")] | None = None
+    """Only the first so many episodes are used, of each log. Several logs may have a number each."""
+    top_percent: Annotated[Positive, Field(le=100)] | None = None
+    """Only this percentage of the episodes is used, those with the highest returns."""
+
+
+class CameraSettings(Options):
+    cameras: Annotated[list[str] | None, BeforeValidator(_as_a_list)] = None
+    """The cameras that are observed, such as `[top,wrist]`. By default all are, or those of the environment."""
+    resize: Annotated[Side | tuple[Side, Side], _or_else("give 8 pixels or more, or [height,width]")] | None = None
+    """The side of the square to which images are resized, or `[height,width]`. The policy takes full-size frames."""
+
+    @property
+    def frame_size(self) -> tuple[int, int] | None:
+        return (self.resize, self.resize) if isinstance(self.resize, int) else self.resize
+
+
+class ReadingSettings(CameraSettings):
     columns: dict[str, Columns | None] | None = None
     """For each role, such as `observation` or `step`, its columns. By default they are known by their names."""
     derive: dict[str, str | float] | None = None
@@ -125,7 +151,7 @@ class ReadingSettings(Options):
     @field_validator("hold", "exogenous", "rules_off", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+        return _as_a_list(value)
 
     def follows(self, rule: Rule) -> bool:
         return rule not in self.rules_off
@@ -133,7 +159,7 @@ class ReadingSettings(Options):
 
 class FileSettings(ReadingSettings):
     path: str
-    """A file, or a folder of files."""
+    """A file, or a folder of files. A list names several logs, each a path, a Minari id or a short name."""
     delimiter: str | None = None
     """One character, or `comma`, `semicolon`, `tab` or `space`. By default it is detected."""
     header_line: Count | None = None
@@ -144,8 +170,6 @@ class FileSettings(ReadingSettings):
     """UTF-8 and Windows-1252 are detected, and UTF-16 and UTF-32 by their byte-order mark. Name any other."""
     sheet: str | None = None
     """The one sheet of a workbook to read."""
-    cameras: list[str] | None = None
-    """`[]` trains on the state alone, though a robot's dataset has cameras. They cannot be read yet."""
 
     @field_validator("delimiter")
     @classmethod
@@ -154,6 +178,10 @@ class FileSettings(ReadingSettings):
         if character is not None and (len(character.encode()) != 1 or character in '"\r\n'):
             raise ValueError("give one character, or tab, comma, semicolon or space")
         return delimiter
+
+
+class FilesSettings(FileSettings):
+    path: Names  # type: ignore[assignment]
 
 
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}

@@ -43,8 +43,6 @@ def format_of(file: Path) -> str:
 
 def find_files(path: Path, settings: FileSettings) -> Files:
     if not path.exists():
-        if re.fullmatch(r"\[.*\]", str(path)):  # the command line keeps a path as text
-            raise UserError("data.path takes one file or one folder, and not a list. Put the files in one folder.")
         siblings = [file.name for file in path.parent.glob("*")]
         raise UserError(f"There is no file {path.absolute()}.{did_you_mean(path.name, siblings)}")
     if not path.is_dir() and _suffix(path) not in _FORMATS:

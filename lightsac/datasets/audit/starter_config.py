@@ -21,7 +21,6 @@ _WHY = {
     "long": "one row for each tag and time",
     "hold": "written on change or more slowly: each step takes the last value",
     "date_format": "the times are plain numbers",
-    "cameras": "they are not read, so the policy sees only the state",
 }
 
 

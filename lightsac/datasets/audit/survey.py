@@ -93,8 +93,6 @@ def _plan(settings: FileSettings) -> tuple[Plan, dict[str, Any]]:
     if settings.long is None and (long := long_setting(source, settings)):
         proposed["long"] = long
         settings = settings.model_copy(update={"long": LongTable(**long)})
-    if source.cameras:
-        proposed["cameras"] = []
     return Plan(source, settings, None, survey=True), proposed
 
 

@@ -13,7 +13,8 @@ from lightsac.tables.column_names import ColumnIndex
 
 def names_with_constraints(log: Log, settings: ReadingSettings) -> dict[str, Any] | None:
     """`log.names`, with the three settings. Arrays have no names, so their values go by their places."""
-    about = {"reward": log.columns["reward"][0], "exogenous": None, "action_rate": None, "limits": None}
+    reward = log.columns["reward"][0] if log.has_reward else None
+    about = {"reward": reward, "exogenous": None, "action_rate": None, "limits": None}
     if settings.exogenous is None and settings.action_rate is None and settings.limits is None:
         return log.names | about if log.names else None
     spec = Spec.from_spaces(log.observation_space, log.action_space)

@@ -17,16 +17,6 @@ from lightsac.tables.column import CellError
 _ENOUGH_ACTIONS = 200  # to tell their range
 
 
-def cameras(plan: Plan) -> Iterator[str]:
-    unused = [name for name in plan.source.cameras if name not in columns_of(plan.layout)]
-    has_chosen_parts = isinstance((plan.settings.columns or {}).get("observation"), dict)
-    if unused and not has_chosen_parts:
-        yield (
-            f"{plan.where} has cameras ({listed(list(dict.fromkeys(unused)), 4)}) that are not read, so the policy "
-            "would be blind. To train on the state alone, set 'data.cameras=[]'."
-        )
-
-
 def observed_actions(plan: Plan) -> Iterator[str]:
     both = [name for name in columns_of(plan.layout, "action") if name in columns_of(plan.layout, "observation")]
     if both and plan.settings.follows("action_observed"):

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from lightsac.core.errors import UserError
 from lightsac.datasets.readers import lerobot, libraries, rllib
 from lightsac.datasets.readers.roles import VECTORS, recognise
 from lightsac.datasets.readers.source import Source
@@ -29,11 +28,7 @@ def open_path(settings: FileSettings) -> Source:
     if is_lerobot:
         lerobot.assign_roles(source, settings)
     if format_of(files.paths[0]) == "parquet":
-        lerobot.read_description(source, path)
-    if settings.cameras:
-        raise UserError("Cameras cannot be read yet. To train on the state alone, set 'data.cameras=[]'.")
-    if settings.cameras is not None:
-        source.cameras = []
+        lerobot.read_description(source, path, settings)
     return source
 
 

@@ -1,16 +1,21 @@
 """LeRobot's datasets: Parquet files under data/, a description in meta/info.json, and videos."""
 
 import json
+import os
 from pathlib import Path
 
+from lightsac.core.errors import UserError
+from lightsac.core.messages import activity
+from lightsac.core.text import listed, printable
+from lightsac.datasets.readers.lerobot_cameras import DESCRIPTION, CameraTable, Recording
+from lightsac.datasets.readers.roles import recognise
 from lightsac.datasets.readers.source import Source
 from lightsac.settings.data import FileSettings
-
-_DESCRIPTION = "meta/info.json"
+from lightsac.tables.table import reading
 
 
 def is_dataset(folder: Path) -> bool:
-    return (folder / _DESCRIPTION).is_file() and any(folder.glob("data/**/*.parquet"))
+    return (folder / DESCRIPTION).is_file() and any(folder.glob("data/**/*.parquet"))
 
 
 def assign_roles(source: Source, settings: FileSettings) -> None:
@@ -29,24 +34,54 @@ def assign_roles(source: Source, settings: FileSettings) -> None:
             source.done_at_limits = True
     present = {role: [name for name in names if name in source.names] for role, names in roles.items()}
     source.roles = {role: names for role, names in present.items() if names}
+    if not recognise(source.names, "reward", source.where):  # demonstrations need none
+        source.roles["reward"] = None
     source.whole_episodes = True
 
 
-def read_description(source: Source, path: Path) -> None:
+def read_description(source: Source, path: Path, settings: FileSettings) -> None:
     """Also for a part of a dataset, such as its data/ or one of its files."""
-    path = path.resolve()
-    folders = [path, *(parent.parent for parent in (path, *path.parents) if parent.name == "data")]
-    folder = next(filter(is_dataset, folders), None)
-    source.cameras = [name for name in source.names if name.startswith("observation.image") and "is_pad" not in name]
-    if folder is None:
+    first = Path(os.path.abspath(source.tables[0].path))  # a file may be a link into a hub's cache
+    folder = next((parent.parent for parent in first.parents if parent.name == "data"), None)
+    if folder is None or not is_dataset(folder):
+        _require_no_cameras([name for name in source.names if name.endswith(".bytes")], source, settings)
         return
+    has_videos = any(folder.glob("videos/**/*.mp4"))
     try:
-        description = json.loads((folder / _DESCRIPTION).read_bytes())
-        features = description.get("features", {})
-        source.cameras += [name for name, about in features.items() if about.get("dtype") in ("video", "image")]
-        if folder == path and description.get("fps"):
-            source.period = 1 / float(description["fps"])
-    except (ValueError, AttributeError, TypeError):
-        source.warnings.append(f"{folder / _DESCRIPTION} is empty or damaged, so the sampling period is not known.")
-    if not source.cameras and any(folder.glob("videos/**/*.mp4")):
-        source.cameras = ["videos/"]
+        description = json.loads((folder / DESCRIPTION).read_bytes())
+        recording = Recording(folder, description)
+        if folder.samefile(path) or recording.cameras:
+            source.period = recording.period
+        for name, about in description.get("features", {}).items():
+            if isinstance(about.get("names"), list) and name not in recording.cameras:
+                source.value_names[name] = list(map(str, about["names"]))
+    except (ValueError, AttributeError, TypeError, KeyError, ZeroDivisionError):
+        source.warnings.append(f"{folder / DESCRIPTION} is empty or damaged, so the sampling period is not known.")
+        _require_no_cameras(["videos/"] if has_videos else [], source, settings)
+        return
+    if not recording.cameras or settings.cameras == []:
+        return
+    if not all(Path(os.path.abspath(table.path)).is_relative_to(folder) for table in source.tables):
+        raise UserError(f"{path} holds more than the dataset {folder.name}. List each one: data.path=[A,B].")
+    tables = []
+    for table in source.tables:
+        with reading(table.path):
+            tables.append(CameraTable(table.path, recording))
+
+    def videos_of(camera: str) -> list[Path]:
+        if camera not in recording.cameras:
+            return []
+        with activity(f"Checking the videos of {printable(camera)}"):
+            return list(dict.fromkeys(video for table in tables for video in table.videos_of(camera)))
+
+    source.tables, source.cameras, source.videos_of = list(tables), list(recording.cameras), videos_of
+    source.other_files = [folder / DESCRIPTION, *recording.episode_tables]
+
+
+def _require_no_cameras(found: list[str], source: Source, settings: FileSettings) -> None:
+    cameras = [name.removesuffix(".bytes") for name in found if name.startswith(("observation.image", "videos/"))]
+    if cameras and settings.cameras != []:
+        raise UserError(
+            f"{source.where} has cameras ({listed(cameras, 4)}), which cannot be read without the dataset's "
+            f"{DESCRIPTION}. Restore it, or train on the state alone with 'data.cameras=[]'."
+        )

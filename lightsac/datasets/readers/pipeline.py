@@ -47,7 +47,7 @@ class LogReader:
         try:
             with activity(f"Reading {printable(id)}"):
                 self.plan = Plan(opened(), self.settings, self.env_spaces)
-                self._doubt(*doubts.cameras(self.plan), *doubts.observed_actions(self.plan))
+                self._doubt(*doubts.observed_actions(self.plan))
                 if all(table.is_lazy for table in self.plan.source.tables):
                     sizes = [Sizes(self.plan, stack) for stack in self.plan.stacks]
                     if cache.is_too_large(sum(size.in_memory for size in sizes)):

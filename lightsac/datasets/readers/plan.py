@@ -10,6 +10,7 @@ from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY
 from lightsac.core.text import listed
 from lightsac.datasets.readers import long_tables, roles
+from lightsac.datasets.readers.cameras import Cameras
 from lightsac.datasets.readers.roles import FLAGS, FLAT, VECTORS, columns_of
 from lightsac.datasets.readers.source import Source
 from lightsac.datasets.readers.time_column import find_time_columns
@@ -85,8 +86,8 @@ class Plan:
         self.chosen = self.source.roles | (_of_the_log(columns, index) if self.survey else columns)
         if "observation" in columns and "next_observation" not in columns:
             self.chosen.pop("next_observation", None)
-        if "reward" in self.derived:  # and not a column of the log that has a usual name too
-            self.chosen.setdefault("reward", "reward")
+        if "reward" in self.derived and "reward" not in columns:  # and not a column that has a usual name too
+            self.chosen["reward"] = "reward"
         if self._long_times:
             self.chosen["step"] = self._long_times
         if not settings.follows("masks"):
@@ -99,14 +100,19 @@ class Plan:
         self.spaces = env_spaces
         if MASK_KEY in layout and env_spaces:
             self.spaces = roles.without_mask_space(env_spaces[0]), env_spaces[1]
+        self.cameras = Cameras(self.source, settings, self.spaces)
         if not self.survey:
+            self.cameras.observe(layout, "next_observation" in self.chosen)
             layout = roles.complete_layout(layout, index, self.chosen, self.spaces)
+            self.spaces = self.cameras.resize(layout)
+        if not self.survey and "reward" not in layout:
+            self.notes.append("It has no rewards, so it serves only to imitate. data.derive.reward computes them.")
         self.layout = layout
         self._check_derived()
         self.operands = list(dict.fromkeys(need for column in self.derived.values() for need in column.needs))
         if self.survey:  # beside the steps, files of arrays hold others of any length
             everything = self.source.tables[0].is_rectangular or "action" not in layout
-            marks = {*times, *columns_of(layout, "episode", "step")}
+            marks = {*times, *columns_of(layout, "episode", "step"), *self.source.cameras}
             self.operands = [name for name in (self.names if everything else columns_of(layout)) if name not in marks]
         self._find_stacks(times)
         self._choose_times()

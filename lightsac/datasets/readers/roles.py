@@ -54,6 +54,10 @@ _BY_PRODUCT = re.compile(
 )
 
 
+class NoReward(Undecided):
+    """Only that is lacking, so the log can be cloned."""
+
+
 def find_layout(
     index: ColumnIndex, chosen: Mapping[Any, Any], kept_apart: list[str], settings: ReadingSettings
 ) -> Layout:
@@ -96,9 +100,13 @@ def complete_layout(
     layout: Layout, index: ColumnIndex, chosen: Mapping, env_spaces: tuple[Space, Space] | None
 ) -> Layout:
     """Require the roles that every log needs, pair successors, and share columns among an environment's parts."""
-    if missing := [role for role in ("observation", "action", "reward") if role not in layout]:
+    required = ["observation", "action"]
+    if "reward" not in chosen or chosen["reward"] is not None:
+        required.append("reward")
+    if missing := [role for role in required if role not in layout]:
         settings = " ".join(f"data.columns.{r}={'NAME' if r == 'reward' else '[NAME,...]'}" for r in missing)
-        raise Undecided(
+        kind = NoReward if missing == ["reward"] else Undecided
+        raise kind(
             f"{index.where} has no {' or '.join(missing)} column. Its columns are: {listed(index.names) or 'none'}. "
             f"Add what is missing, or name it with {settings}"
             + (", or compute a reward with data.derive.reward=EXPRESSION" if "reward" in missing else "")

@@ -6,20 +6,24 @@ from typing import Literal
 from gymnasium import Space
 
 from lightsac.core.errors import UserError, notice
+from lightsac.datasets.joining import joined
 from lightsac.datasets.log import Log
 from lightsac.datasets.readers.minari import read_minari
 from lightsac.datasets.readers.minari_metadata import data_folder
 from lightsac.datasets.sources import local
 from lightsac.datasets.sources.minari_cache import is_cached, read
 from lightsac.datasets.sources.minari_hub import NotDownloadedError, download
+from lightsac.settings.data import Names
 
 STAND_INS: dict[str, local.Name] = {"mujoco/hopper/medium-v0": "hopper-medium"}
 
 
 def load(
-    id: str, source: Literal["auto", "published", "stand-in"] = "auto", spaces: tuple[Space, Space] | None = None
+    id: Names, source: Literal["auto", "published", "stand-in"] = "auto", spaces: tuple[Space, Space] | None = None
 ) -> Log:
     """With `source="auto"`, a locally generated dataset stands in for hopper-medium when there is no network."""
+    if isinstance(id, list):
+        return joined([load(one, source, spaces) for one in id], task_is_named=spaces is not None)
     if source == "stand-in":
         if id not in STAND_INS:
             raise UserError(f"data.source=stand-in does not apply to {id}. Only {', '.join(STAND_INS)} has one.")

@@ -7,6 +7,8 @@ import secrets
 from datetime import datetime
 from itertools import pairwise
 
+import yaml
+
 from lightsac.core.errors import UserError
 from lightsac.core.secrets import WITHHELD, is_secret_name, without_secrets
 
@@ -21,7 +23,19 @@ def key_of(argument: str) -> str:
 
 def for_hydra(argv: list[str]) -> list[str]:
     sweeping = is_sweep(argv)
-    return [argument if argument.startswith("-") else _rewritten(argument, sweeping) for argument in argv]
+    words = [word for argument in argv for word in _with_several_logs(argument)]
+    return [word if word.startswith("-") else _rewritten(word, sweeping) for word in words]
+
+
+def names_in(text: str) -> list[str] | None:
+    """Of a list such as [a.csv, My Logs/b.csv], unless a file has that very name."""
+    if not re.fullmatch(r"\[.*\]", text) or os.path.exists(os.path.expanduser(text)):
+        return None
+    try:
+        names = yaml.load(text, yaml.BaseLoader)  # which gives only texts, lists and mappings
+    except yaml.YAMLError:
+        return None
+    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
 
 
 def without_cfg_job(argv: list[str]) -> tuple[list[str], bool]:
@@ -60,6 +74,23 @@ def new_run_name() -> str:
     return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}"
 
 
+def _with_several_logs(argument: str) -> list[str]:
+    """`data.path` takes whatever names a log."""
+    value = argument.partition("=")[2]
+    if key_of(argument) != "data" or not re.search(r"\[[^\]]*,", value):
+        return [argument]
+    if names_in(value) is None:
+        raise UserError(f"{argument} is not one list of logs. For a sweep, use -m data=file 'data.path=[A,B],[A,C]'.")
+    return ["data=file", f"data.path={value}"]
+
+
+def _quoted(path: str) -> str:
+    """Spaces, brackets and accents in a path are not Hydra's syntax."""
+    if os.path.exists(os.path.expanduser(path)):
+        path = re.sub(r"(\\*)\$\{", r"\1\1\\${", path)  # the file's own name, and no interpolation
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + "\\" * len(m[2]) + m[2], path) + "'"
+
+
 def _rewritten(argument: str, sweeping: bool) -> str:
     left, equals, value = argument.partition("=")
     key = key_of(argument)
@@ -68,11 +99,10 @@ def _rewritten(argument: str, sweeping: bool) -> str:
     if key in ONE_OPTION_EACH and re.match(r"\s*\[[^\]]*,", value):
         raise UserError(f"{argument}: a run takes one {key}. For a run with each, use -m {key}={value.strip('[] ')}.")
     is_list = sweeping and key != "run_dir" and "," in value
-    if key in PATH_KEYS and value != "null" and value[:1] not in ("'", '"') and not is_list:
-        if os.path.exists(os.path.expanduser(value)):
-            value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # the file's own name, and no interpolation
-        # Spaces, brackets and accents in a path are not Hydra's syntax.
-        value = "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + "\\" * len(m[2]) + m[2], value) + "'"
+    if key in ("data.path", "data.id") and (names := names_in(value)) is not None:
+        value = f"[{','.join(map(_quoted, names))}]"
+    elif key in PATH_KEYS and value != "null" and value[:1] not in ("'", '"') and not is_list:
+        value = _quoted(value)
     if key == "callbacks" and value[:1] not in "[{" and not is_list:
         value = f"[{value}]"  # the group holds a list
     # The schema, not Hydra, decides which nested keys exist.

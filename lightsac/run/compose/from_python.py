@@ -170,6 +170,8 @@ def _take_data(call: Call) -> None:
     elif isinstance(data, str):
         source, fixed = find_source(data)
         reading |= {"_target_": f"lightsac.datasets.sources.{source}.load", **fixed}
+    elif isinstance(data, list | tuple) and all(isinstance(one, str | os.PathLike) for one in data):
+        reading |= {"_target_": "lightsac.datasets.sources.file.load", "path": list(map(os.fspath, data))}
     elif isinstance(data, Mapping) and "_target_" in data:
         reading |= data
     elif data is not None:

@@ -11,8 +11,9 @@ import yaml
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
 from lightsac.datasets.log import Log
-from lightsac.datasets.sources.lookup import find_source, load_log
-from lightsac.settings.data import FileSettings
+from lightsac.datasets.sources.lookup import is_table, load_log
+from lightsac.run.compose.arguments import names_in
+from lightsac.settings.data import FileSettings, PartSettings
 from lightsac.settings.options import parse
 
 MOST_VALUES = 100_000
@@ -21,16 +22,17 @@ _OF_TRAINING = ("_target_", "mix", "holdout")
 
 @dataclass
 class NamedData:
-    name: str  # a path, an id or a short name
+    name: Any  # a path, an id or a short name, or a list of them
     settings: dict[str, Any] = field(default_factory=dict)
     env_id: str | None = None
 
     @property
     def is_a_file(self) -> bool:
-        return find_source(self.name)[0] == "file"
+        return isinstance(self.name, str) and is_table(self.name)
 
     def file_settings(self) -> FileSettings:
-        return parse(FileSettings, self.settings | {"path": self.name}, "data")
+        reading = {key: value for key, value in self.settings.items() if key not in PartSettings.model_fields}
+        return parse(FileSettings, reading | {"path": self.name}, "data")
 
     def read(self, only_looking: bool = False) -> Log:
         """With `only_looking`, what would stop training until the user decides it is only a warning."""
@@ -43,31 +45,31 @@ class NamedData:
             task = EnvFactory(self.env_id)
         spaces = task.spaces if task else None
         if self.is_a_file:
-            log = file.read(self.file_settings(), spaces, only_looking)
+            part = {key: value for key, value in self.settings.items() if key in PartSettings.model_fields}
+            log = load_log(file.read(self.file_settings(), spaces, only_looking), **part)
         else:
             log = load_log(self.name, spaces, **self.settings)
         if task:
-            spec = Spec.from_spaces(log.observation_space, log.action_space)
+            spec = Spec.from_spaces(log.observation_space, log.action_space).resized_from(log.full_sizes)
             spec.require_same(task.spec, log.id, str(self.env_id), "Check env.id.")
             log.env = self.env_id
         return log
 
 
 def read_log(name: str) -> Log:
-    """From a file, a folder, an id or an experiment's YAML."""
+    """From a file, a folder, an id, a list of them in brackets, or an experiment's YAML."""
     return named_data(name).read()
 
 
 def named_data(name: str) -> NamedData:
     if Path(name).suffix.lower() not in (".yaml", ".yml"):
-        return NamedData(name)
+        return NamedData(names_in(name) or name)
     data, env = _sections(name)
     settings = {key: value for key, value in data.items() if key not in _OF_TRAINING and value != "???"}
     source = settings.pop("path", None) or settings.pop("id", None)
-    if not isinstance(source, str):
-        raise UserError(
-            f"{name} names no one log. It needs one data.path, with any several files in one folder, or a data.id."
-        )
+    names = source if isinstance(source, list) else [source]
+    if not all(isinstance(one, str) for one in names):
+        raise UserError(f"{name} names no log. It needs a data.path or a data.id, or a list of them.")
     return NamedData(source, settings, env.get("id"))
 
 

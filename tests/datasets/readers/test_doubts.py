@@ -121,10 +121,10 @@ def test_the_kind_of_a_log_is_named_and_can_be_set():
     assert load_log("days", kind="record").last.sum() == 1
 
 
-def lerobot(lengths, features=None, **columns):
+def lerobot(lengths, **columns):
     Path("robot/meta").mkdir(parents=True)
     Path("robot/data").mkdir()
-    Path("robot/meta/info.json").write_text(json.dumps({"fps": 10, "features": features or {}}))
+    Path("robot/meta/info.json").write_text(json.dumps({"fps": 10}))
     frames = np.concatenate([np.arange(length) for length in lengths])
     rows = {"observation.state": [[0.5, 1]] * len(frames), "action": [[0.5]] * len(frames), "frame_index": frames}
     rows |= {"episode_index": np.cumsum(frames == 0), "next.reward": 0.0, "next.done": np.append(frames[1:] == 0, True)}
@@ -138,15 +138,6 @@ def test_lerobots_time_outs_are_no_true_endings(columns):
     assert log.terminated[log.last].tolist() == [True, False, False]
 
 
-@pytest.mark.parametrize("part", ["", "/data"])
-def test_cameras_are_not_passed_over(part):
-    path = lerobot([3, 5], {"observation.images.top": {"dtype": "video"}}) + part
-    for cameras in (None, ["top"]):
-        with pytest.raises(UserError, match=r"data\.cameras=\[\]"):
-            load_log(path, cameras=cameras)
-    assert len(load_log(path, cameras=[])) == 8
-
-
 def test_robomimics_other_actions_and_its_cameras():
     with h5py.File("demos.hdf5", "w") as file:
         half = np.full((3, 2), 0.5)
@@ -154,8 +145,7 @@ def test_robomimics_other_actions_and_its_cameras():
             {"actions": half, "actions_abs": 9 * half, "action_dict/gripper": half, "rewards": np.ones(3)}
             | {"obs/arm": half, "obs/wrist_image": np.zeros((3, 4, 4, 3), np.uint8)}
         )
-    with pytest.raises(UserError, match="would be blind"):
-        load_log("demos.hdf5")
+    assert set(load_log("demos.hdf5").observation) == {"obs/arm", "obs/wrist_image"}
     assert load_log("demos.hdf5", cameras=[]).action.tolist() == half.tolist()
 
 

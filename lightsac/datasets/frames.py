@@ -1,0 +1,107 @@
+"""`data.cameras` and `data.resize`, for a log that is already read."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lightsac.core import lazy, tree
+from lightsac.core.errors import UserError, require_memory
+from lightsac.core.messages import activity
+from lightsac.core.spec import MASK_KEY, Part, Spec
+from lightsac.datasets.feature_names import camera_named, dotted
+from lightsac.datasets.log import Log
+
+
+def resized_frames(frames: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Rows of pictures, with their channels where they were."""
+    from lightsac.core import images  # with PyTorch
+
+    if not Part((), "image", frames.shape[1:]).channels_last:
+        return images.resized(frames, size)
+    return np.ascontiguousarray(np.moveaxis(images.resized(np.moveaxis(frames, -1, -3), size), -3, -1))
+
+
+def with_shapes(space: Space, rows: dict[tree.KeyPath, Any]) -> Space:
+    """`space`, in which each of these cameras gives frames like its rows."""
+
+    def fitted(leaf: Any, like: Any) -> Space:
+        if like.dtype == leaf.dtype:
+            return spaces.Box(leaf.low.min(), leaf.high.max(), like.shape[1:], like.dtype.type)
+        highest = np.inf if like.dtype.kind == "f" else np.iinfo(like.dtype).max
+        return spaces.Box(0, highest, like.shape[1:], like.dtype.type)
+
+    return space_of([(path, fitted(x, rows[path]) if path in rows else x) for path, x in tree.leaves(space)])
+
+
+def space_of(leaves: list[tuple[tree.KeyPath, Space]]) -> Space:
+    """With its keys in this order."""
+    return tree.from_leaves(leaves, lambda parts: spaces.Dict(list(parts.items())), spaces.Tuple)
+
+
+def with_cameras(log: Log, wanted: list[str] | None) -> Log:
+    if wanted is None:
+        return log
+    cameras = {dotted(path) or "image": path for path in _cameras(log)}
+    chosen = [camera_named(name, cameras, log.id) for name in wanted]
+    unused = [path for name, path in cameras.items() if name not in chosen]
+    if not unused:
+        return log
+
+    def rest(nested: Any) -> list[tuple[tree.KeyPath, Any]]:
+        return [(path, leaf) for path, leaf in tree.leaves(nested) if path not in unused]
+
+    if not rest(log.observation):
+        raise UserError(f"{log.id} observes nothing but its cameras. Leave out data.cameras.")
+    return replace(
+        log,
+        observation_space=space_of(rest(log.observation_space)),
+        observation=tree.from_leaves(rest(log.observation)),
+        next_observation=tree.from_leaves(rest(log.next_observation)),
+    )
+
+
+def resized_log(log: Log, size: tuple[int, int] | None) -> Log:
+    """Frames that a reader has resized already stay as they are."""
+    if size is None:
+        return log
+    cameras = _cameras(log)
+    if not cameras:
+        raise UserError(f"data.resize has no effect, since {log.id} is read without images. Leave it out.")
+    larger = {path: part for path, part in cameras.items() if part.sides != size}
+    if not larger:
+        return log
+    row_bytes = sum(math.prod(size) * part.planes for part in larger.values())
+    require_memory(2 * len(log) * row_bytes, f"Resizing the images of {log.id}", "Lower data.resize.")
+    made: dict[int, np.ndarray] = {}  # observations and their successors share frames
+
+    def resized(frames: Any) -> Any:
+        if isinstance(frames, lazy.LazyArray):
+            return lazy.LazyArray([resized(part) for part in frames.parts], frames.index)
+        if id(frames) not in made:
+            blocks = lazy.blocks(lazy.as_lazy(frames))
+            made[id(frames)] = np.concatenate([resized_frames(block, size) for block in blocks])
+        return made[id(frames)]
+
+    with activity(f"Resizing the images of {log.id}"):
+        observation, following = (
+            tree.from_leaves((path, resized(x) if path in larger else x) for path, x in tree.leaves(nested))
+            for nested in (log.observation, log.next_observation)
+        )
+    small = {path: frames for path, frames in tree.leaves(observation) if path in larger}
+    return replace(
+        log,
+        observation_space=with_shapes(log.observation_space, small),
+        observation=observation,
+        next_observation=following,
+        full_sizes={part.path: (part.sides[0], part.sides[1]) for part in larger.values()} | log.full_sizes,
+    )
+
+
+def _cameras(log: Log) -> dict[tree.KeyPath, Part]:
+    """By their places in the log, which beside a mask are not those in the spec."""
+    space = log.observation_space
+    prefix = ("observation",) if isinstance(space, spaces.Dict) and set(space) == {"observation", MASK_KEY} else ()
+    return {(*prefix, *part.path): part for part in Spec.from_spaces(space, log.action_space).images}
