@@ -107,7 +107,7 @@ def _short_run_on_a_log(updates: float) -> dict[str, Any]:
 
 def _short_run_online(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
     """Images, memory and learned rewards keep the papers' settings, since these were not measured with them."""
-    if (job.spec and job.spec.images) or values["net"].memory or len(values["rewards"].streams()) > 1:
+    if (job.spec and job.spec.images) or values["net"].memory or values["rewards"].changed():
         return {}
     wanted = dict(SHORT_ONLINE)
     if values.get("learn_alpha") and "lr" not in fixed:
