@@ -5,10 +5,7 @@ It needs `pip install stable-baselines3 box2d`. Each finished seed is added to c
 """
 
 import argparse
-import csv
 import itertools
-import logging
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,8 +15,8 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
-from table import CURVES, write_table
+from recorded import CURVES, Curve, add_curve, finished, run_quietly
+from table import write_table
 from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, SEEDS, Task
 
 import lightsac
@@ -28,7 +25,6 @@ sys.path.append(str(Path(__file__).parents[1] / "peers"))
 from peer_run import episode_return
 
 EVALUATIONS = 2
-Curve = list[tuple[int, float]]  # step, mean return
 
 
 def score(task: Task, policy: Callable[[Any], Any], seed: int) -> float:
@@ -73,11 +69,6 @@ def theirs(algo: str, task: Task, seed: int) -> Curve:
 LIBRARIES = {"random": at_random, "sb3": theirs, "lightsac": ours}
 
 
-def finished() -> set[tuple[str, str, str, int]]:
-    with CURVES.open() as file:
-        return {(row["library"], row["algo"], row["task"], int(row["seed"])) for row in csv.DictReader(file)}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algos", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS))
@@ -86,24 +77,17 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--commit", action="store_true")
     args = parser.parse_args()
-    torch.set_num_threads(1)
-    logging.getLogger("lightsac").addHandler(logging.NullHandler())
+    run_quietly()
 
     halves = {"development": DEVELOPMENT, "held-out": HELD_OUT}
     tasks = [task for name, half in halves.items() for task in half if {name, task.id} & set(args.tasks or [name])]
-    for task, algo, seed, library in itertools.product(tasks, args.algos, args.seeds, args.libraries):
+    for seed, task, algo, library in itertools.product(args.seeds, tasks, args.algos, args.libraries):
         key = (library, "" if library == "random" else algo, task.id, seed)
-        if task.discrete not in ALGORITHMS[algo] or key in finished():
+        if task.discrete not in ALGORITHMS[algo] or key in finished(CURVES):
             continue
         began = time.process_time()
         curve = LIBRARIES[library](algo, task, seed)
-        seconds = round(time.process_time() - began, 1)
-        with CURVES.open("a", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([*key, step, round(x, 3), seconds] for step, x in curve)
-        print(*key, f"{curve[-1][1]:,.2f} in {seconds} s", flush=True)
-        if args.commit:
-            message = f"Record {library} {key[1]} on {task.id}, seed {seed}"
-            subprocess.run(["git", "commit", "-q", "-m", message, CURVES.name], cwd=CURVES.parent, check=True)
+        add_curve(CURVES, key, curve, time.process_time() - began, args.commit)
     write_table()
 
 

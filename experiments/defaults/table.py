@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas
+from recorded import CURVES, OFFLINE_CURVES
 from tabulate import tabulate
-from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, SEEDS, Task
+from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, LOGS, OFFLINE_ALGORITHMS, SEEDS, Task
 
-CURVES = Path(__file__).with_name("curves.csv")
 HEADER = ["Algorithm", "Task", "Steps", "Random", "Stable-Baselines3", "lightsac", "Share of their gain", "CPU time"]
 INTRODUCTION = """\
 # lightsac and Stable-Baselines3 at their defaults
@@ -65,10 +65,28 @@ def section(title: str, tasks: tuple[Task, ...], last: pandas.DataFrame) -> str:
     return "\n" + "\n\n".join(parts) + "\n"
 
 
+def offline_section(last: pandas.DataFrame) -> str:
+    rows = []
+    for log in LOGS:
+        runs = last[last["task"] == log.task]
+        cells = [f"{x:,.0f}" for x in runs[runs["library"] == "data"]["return"]] or [""]
+        for algo in OFFLINE_ALGORITHMS:
+            own = runs[runs["algo"] == algo]
+            cells.append("not run" if own.empty else f"{shown(own['return'])}, {own['seconds'].max() / 60:.1f} min")
+        rows.append([log.task, f"{log.rows:,}", *cells])
+    table = tabulate(rows, ["Task", "Rows", "The log", *OFFLINE_ALGORITHMS], "github", disable_numparse=True)
+    return f"\n## Offline\n\n`offline.py` makes these runs. The minutes are the slowest seed's CPU time.\n\n{table}\n"
+
+
+def last_evaluations(path: Path) -> pandas.DataFrame:
+    curves = pandas.read_csv(path, keep_default_na=False)
+    return curves.drop_duplicates(["library", "algo", "task", "seed"], keep="last")
+
+
 def write_table() -> None:
-    curves = pandas.read_csv(CURVES, keep_default_na=False)
-    last = curves.drop_duplicates(["library", "algo", "task", "seed"], keep="last")
+    last = last_evaluations(CURVES)
     sections = [section("Held out", HELD_OUT, last), section("Development", DEVELOPMENT, last)]
+    sections.append(offline_section(last_evaluations(OFFLINE_CURVES)))
     CURVES.with_name("results.md").write_text("".join([INTRODUCTION, *sections]), "utf-8")
 
 

@@ -29,3 +29,19 @@ HELD_OUT = (
 SEEDS = (0, 1, 2)
 # Whether each takes discrete tasks, continuous ones or both, in both libraries.
 ALGORITHMS = {"dqn": (True,), "ppo": (True, False), "td3": (False,), "sac": (False,)}
+
+
+class Log(NamedTuple):
+    name: str
+    task: str
+    rows: int
+    behaviour_steps: int | None = None  # of the SAC that it is recorded from, if lightsac does not ship it
+
+
+# The offline defaults were chosen on the first alone.
+LOGS = (
+    Log("local/hopper-medium", "Hopper-v5", 100_000),
+    Log("defaults/pendulum-v0", "Pendulum-v1", 20_000, behaviour_steps=2_000),
+    Log("defaults/halfcheetah-v0", "HalfCheetah-v5", 50_000, behaviour_steps=8_000),
+)
+OFFLINE_ALGORITHMS = ("bc", "iql", "td3_bc", "rebrac", "cql")

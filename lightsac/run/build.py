@@ -122,9 +122,9 @@ def parts(
     log = dataset(config, task, saved and saved["run"]["dataset"], trained, objects) if config.data else None
     if trained and config.init_from and log is not None and _has_no_environment(config, log):
         log = log.read_as(trained)
+    observed = log or task
     for own in jobs or [config]:
-        own.follow_the_job(task.spec if task and config.acts else None, len(log.log) if log else None)
-        observed = log or task
+        own.follow_the_job(observed.spec if observed else None, len(log.log) if log else None)
         if observed and not saved:
             own.settle_images(observed.spec.with_images_of(trained))
     data = _data_module(config, task or config.env, log, seeds, objects)

@@ -28,7 +28,7 @@ class Request:
         config, is_recipe = self.config, _is_recipe(self.config)
         chosen: dict[str, Any] = {}
         if not config.acts and self._is_open("steps") and not is_recipe and not _is_published(config.data or {}):
-            chosen["steps"] = rules.updates_on_own_log(rows or 0, config.algo.get("bc_steps", 0))
+            chosen["steps"] = rules.updates_on_own_log(rows or 0, clones_first="bc_steps" in config.algo)
         steps = chosen.get("steps", config.steps)
         has_replay = config.acts and "rollout" not in config.algo
         if has_replay and config.learning_starts is None:
@@ -67,7 +67,7 @@ def _is_recipe(config: "Config") -> bool:
 
 def _is_plain(config: "Config") -> bool:
     is_stock = config.algorithm.__module__.startswith("lightsac.")
-    return is_stock and not (config.data or config.init_from or config.replay.hindsight)
+    return is_stock and not ((config.data and config.acts) or config.init_from or config.replay.hindsight)
 
 
 def _is_published(data: dict[str, Any]) -> bool:

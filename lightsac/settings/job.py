@@ -14,8 +14,12 @@ from lightsac.settings.algo import AlgorithmSettings
 LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
 PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
 REPLAY_BYTES = 4 << 30
-# Those that the rules may choose.
-ALGORITHM_KEYS = ("tau", "batch_size", "rollout", "lr_decay_updates", "exploration_steps")
+# What the rules may choose, and what they choose only where `lr` is left to them.
+CHOSEN_KEYS = (
+    *("tau", "batch_size", "n_step", "normalize_observations", "bc_steps", "exploration_steps"),
+    *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
+)
+RATE_KEYS = ("lr", "policy_lr", "critic_lr", "alpha_lr", "lr_decay", "final_lr_scale")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
 SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "n_step": 3, "batch_size": 128, "normalize_observations": True}
 
@@ -26,7 +30,7 @@ class Job:
     acts: bool = True
     spec: Spec | None = None
     envs: int = 1
-    is_plain: bool = False  # lightsac's own class learns from new weights, on steps that it took and did not relabel
+    is_plain: bool = True  # lightsac's own class learns from new weights, with no hindsight and no log mixed in
 
 
 def warm_up(steps: float, suggested: int | None = None) -> int:
@@ -38,16 +42,15 @@ def warm_up(steps: float, suggested: int | None = None) -> int:
     return 1_000 if steps >= 10_000 else 100
 
 
-def updates_on_own_log(rows: int, cloning: int = 0) -> int:
-    """About 50 passes with batches of 256. However small the log is, Q needs 20,000 to settle. CQL, which begins with
-    `cloning` updates, is no better than its clone until several times as many have been made."""
-    return min(max(round(rows / 5_000) * 1_000, 20_000, 5 * cloning), PAPERS_STEPS)
+def updates_on_own_log(rows: int, clones_first: bool = False) -> int:
+    """About 50 passes with batches of 256. However small the log is, Q needs 20,000 to settle, and CQL, which begins by
+    cloning, half as many again."""
+    return min(max(round(rows / 5_000) * 1_000, 30_000 if clones_first else 20_000), PAPERS_STEPS)
 
 
 def replay_capacity(spec: Spec, most: int) -> int:
     """Fewer steps where each is large, as with images."""
-    choices = sum(sum(part.sizes) for part in spec.observations)  # which replay packs
-    step_bytes = 4 * (2 * (spec.vector_size - choices) + spec.action_size)
+    step_bytes = 4 * (2 * _amounts_in(spec) + spec.action_size)  # replay packs the categories
     if spec.images:
         step_bytes += math.prod(spec.image_shape)
     return min(most, max(REPLAY_BYTES // step_bytes // 1_000, 1) * 1_000)
@@ -58,11 +61,11 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
     method, values = type(settings).__name__.removesuffix("Settings"), dict(settings)
     fixed = {*fixed, *settings.changed()}
     wanted: dict[str, Any] = {}
-    if method in ("IQL", "TD3BC", "ReBRAC") and not job.acts and job.steps < LONG_RUN:
-        wanted = _short_run_on_a_log(job.steps)
+    if method in ("IQL", "TD3BC", "ReBRAC", "CQL", "CalQL") and not job.acts and job.steps < LONG_RUN:
+        wanted = _short_run_on_a_log(method, values, job, fixed)
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
-    elif method in ("SAC", "OnlineTD3") and job.is_plain and job.steps < LONG_RUN:
+    elif method in ("SAC", "OnlineTD3") and job.acts and job.is_plain and job.steps < LONG_RUN:
         wanted = _short_run_online(values, job, fixed)
     elif method == "DQN":
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
@@ -92,17 +95,26 @@ def net_for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Sp
 def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
     """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
     left_open = type(settings).model_fields.keys() - settings.model_fields_set
-    keys = [*ALGORITHM_KEYS]
-    if type(settings).__name__ == "PPOSettings" and "lr" in left_open:
-        keys += ["lr", "critic_lr", "epochs", "max_grad_norm"]
-    if type(settings).__name__ in ("SACSettings", "OnlineTD3Settings"):
-        keys += [*SHORT_ONLINE, "alpha_lr"]
+    keys = [*CHOSEN_KEYS, *RATE_KEYS] if "lr" in left_open else CHOSEN_KEYS
     return {key: saved[key] for key in keys if key in left_open and key in saved}
 
 
-def _short_run_on_a_log(updates: float) -> dict[str, Any]:
-    """A reward travels back about one step in 1 / tau updates, and should travel a thousand within the run."""
-    return {"tau": round(1_000 / max(updates, 20_000), 3)}
+def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+    """A reward travels back about one step in 1 / tau updates, and should travel a thousand within the run. The rates
+    start high and fall, so that the last policy is a settled one."""
+    if method in ("CQL", "CalQL"):
+        updates = max(round(job.steps), 30_000)
+        wanted: dict[str, Any] = {"tau": round(600 / updates, 3), "batch_size": 128, "bc_steps": 5_000}
+    else:
+        updates = max(round(job.steps), 20_000)
+        wanted = {"tau": round(1_000 / updates, 3), "batch_size": 256}
+    if not job.is_plain or (job.spec and job.spec.images):
+        return wanted
+    wanted["normalize_observations"] = True
+    if not {"lr", "lr_decay", "optimizer"} & {*fixed}:
+        wanted |= {"lr": 1e-3, "policy_lr": 3e-4, "lr_decay": "cosine"}
+        wanted |= {"lr_decay_updates": updates, "final_lr_scale": 0.1}
+    return wanted
 
 
 def _short_run_online(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
@@ -120,6 +132,9 @@ def _on_policy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict
     wanted: dict[str, Any] = {}
     if job.steps < LONG_RUN and "lr" not in fixed:
         wanted = {"lr": 6e-4, "critic_lr": 2e-3}
+    if job.steps < LONG_RUN and job.spec and not job.spec.images and not _amounts_in(job.spec):
+        # Among categories little carries over from state to state, so each needs its own tries.
+        wanted |= {"entropy_weight": 0.05, "gae_lambda": 0.8}
     if "rollout" in fixed:
         return wanted
     least = values["batch_size"] if "batch_size" in fixed else 16
@@ -127,3 +142,8 @@ def _on_policy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict
     while rollout > job.steps / 8 and rollout // 2 >= least:
         rollout //= 2
     return wanted | {"rollout": rollout, "batch_size": min(max(values["batch_size"], rollout // 32), rollout)}
+
+
+def _amounts_in(spec: Spec) -> int:
+    """The observed values that are no categories."""
+    return spec.vector_size - sum(sum(part.sizes) for part in spec.observations)
