@@ -13,7 +13,7 @@ TASK = "lightsac/Touch-v0"
 
 
 def demonstrations(episodes: int, seed: int) -> lightsac.Log:
-    env, rows = gym.make(TASK), []
+    env, rows = gym.make(f"lightsac.envs.registry:{TASK}"), []
     for episode in range(episodes):
         seen, is_over = env.reset(seed=1000 * seed + episode)[0], False
         while not is_over:
@@ -37,15 +37,13 @@ def main() -> None:
     options = parser.parse_args()
     log = demonstrations(100, options.seed)
     print(f"demonstrator: {log.returns().mean():.2f}")
-    shared = {"env": TASK, "data": log, "seed": options.seed, "compile": False}
+    shared = {"env": TASK, "data": log, "seed": options.seed, "algo": {"batch_size": 64}, "eval": {"episodes": 100}}
     for name, words in {
         "bc": ["steps=1500", "eval.every=1500"],
         "sac": [f"init_from={options.folder / 'bc'}", "data.mix=0.5", "steps=4000", "eval.every=1000"],
     }.items():
         started, words = time.process_time(), words + (options.settings if name == "sac" else [])
-        run = lightsac.train(
-            name, *words, "algo.batch_size=64", "eval.episodes=100", run_dir=options.folder / name, **shared
-        )
+        run = lightsac.train(name, *words, run_dir=options.folder / name, **shared)
         curve = run.metrics["eval/success_rate"].dropna().round(2).tolist()
         print(f"{name}: {curve} in {time.process_time() - started:.0f} CPU seconds")
 

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 import lightsac
-from lightsac.envs.touch import VIEW, Touch
+from lightsac.envs.touch import CAMERA, VIEW, Touch
 
 PIXEL = 2 * VIEW / 32
 CORNERS = list(itertools.product((-1, 1), repeat=2))
@@ -22,7 +22,7 @@ class Rest(gym.Wrapper):
     """From the picture alone. Each step costs the distance, and only the last one can succeed."""
 
     def __init__(self, spots: list[tuple[float, float]]) -> None:
-        super().__init__(gym.wrappers.FilterObservation(Touch(spots=spots), ["top"]))
+        super().__init__(gym.wrappers.FilterObservation(Touch(spots=spots), [CAMERA]))
 
     def reset(self, **options: Any) -> Any:
         self.steps = 0

@@ -71,7 +71,9 @@ class Part:
         return replace(self, shape=shape)
 
     def name(self, whole: str) -> str:
-        return ".".join([whole, *map(str, self.path)])
+        keys = list(map(str, self.path))
+        says_it = bool(keys) and keys[0].startswith(f"{whole}.")  # as LeRobot's keys do
+        return ".".join(keys if says_it else [whole, *keys])
 
     def __str__(self) -> str:
         bounds = f" from {list(self.low)} to {list(self.high)}" if self.high else ""

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from lightsac.envs.locomotion import Step
 
+CAMERA, STATE = "observation.images.top", "observation.state"  # as a LeRobot dataset names them
 VIEW = 1.25  # half the width of the picture. The finger stays within ±1
 STRIDE = 0.25  # the largest move in one step, along each axis
 RADIUS = 0.15  # of the button
@@ -27,7 +28,7 @@ class Touch(gym.Env):
         self.size, self.spots, self.render_mode = size, spots, render_mode
         self.action_space = spaces.Box(-1, 1, (2,))
         camera = spaces.Box(0, 255, (size, size, 3), np.uint8)
-        self.observation_space = spaces.Dict(state=spaces.Box(-1, 1, (2,)), top=camera)
+        self.observation_space = spaces.Dict({CAMERA: camera, STATE: spaces.Box(-1, 1, (2,))})
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -61,4 +62,4 @@ class Touch(gym.Env):
         return float(np.linalg.norm(self.button - self.finger))
 
     def _observation(self) -> dict[str, np.ndarray]:
-        return {"state": self.finger.astype(np.float32), "top": self.render()}
+        return {CAMERA: self.render(), STATE: self.finger.astype(np.float32)}
