@@ -156,6 +156,12 @@ class Dataset:
             reward, terminated = torch.from_numpy(log.reward[rows]).float(), torch.from_numpy(log.terminated[rows])
             yield Steps(now, encoder.actions(rows), reward, then, terminated.bool(), torch.from_numpy(last))
 
+    def vectors(self) -> Iterator[torch.Tensor]:
+        """Of all observations, a part at a time. No frame is read."""
+        encoder = self._encoder()
+        for rows, _ in self._blocks(np.ones(self.episodes, bool), encoder.row_bytes):
+            yield encoder.without_images(self.log.observation, rows).vector
+
     def _encoder(self) -> Encoder:
         return Encoder(self.log, self.codec, self.spec)
 

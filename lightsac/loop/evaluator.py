@@ -84,8 +84,9 @@ def held_out_errors(replay: Storage, model: Any) -> dict[str, list[float]]:
     """Per run: the mean absolute TD error, and the action error (squared in [-1, 1], plus wrong choices)."""
     rows = torch.linspace(0, len(replay) - 1, min(len(replay), HELD_OUT_ROWS), dtype=torch.float64).long()
     windows, spec, actor, errors = Windows(replay, model), model.spec, model.actor, []
+    at_once = model.sampling.batch_size if spec.images else 1024  # more frames may not fit in memory
     with randomness.isolated(0), torch.autocast(replay.device.type, enabled=False):
-        for piece in rows.to(replay.device).split(1024):
+        for piece in rows.to(replay.device).split(at_once):
             batch = model.prepare(windows.batch(piece.expand(model.runs, -1)))
             logged = batch.action[..., : spec.action_size]  # the first of a chunk
             noise = logged.new_empty(*logged.shape[:-1], actor.noise_size).normal_() if actor.always_samples else None

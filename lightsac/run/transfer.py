@@ -162,8 +162,8 @@ def fit_to_log(trained: Spec, model: Algorithm, data: Dataset, name: str) -> lis
     if not normaliser.enabled:
         return notes
     far, mean, scale = torch.zeros(model.spec.vector_size), normaliser.shift[0], normaliser.scale[0]
-    for steps in data.chunks(np.ones(data.episodes, bool)):
-        distance = (steps.observation.vector - mean).abs()
+    for vectors in data.vectors():
+        distance = (vectors - mean).abs()
         far += torch.where(scale > 0, distance * scale > FAR_DEVIATIONS, distance > MOVED_SHARE * mean.abs()).sum(0)
     is_far = (far > FAR_SHARE * int(data.usable.sum())).tolist()
     if moved := [x for x in signals(model.spec, "observation") if is_far[x.column] and not x.choices]:

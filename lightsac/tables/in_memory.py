@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from lightsac.tables.arrays import ArrayTable
 from lightsac.tables.table import SAMPLE_ROWS, Cells, flat_columns
 
 NAME = "in-memory data"
+_Sliceable = np.ndarray | LazyArray | h5py.Dataset
 
 
 class MemoryTable(ArrayTable):
@@ -86,7 +88,7 @@ def _leaves(value: Any, keys: tuple) -> Iterator[tuple[tuple, Any]]:
 
 
 def _array(value: Any) -> Any:
-    if isinstance(value, np.ndarray | LazyArray | pa.Array | pa.ChunkedArray):
+    if isinstance(value, _Sliceable | pa.Array | pa.ChunkedArray):
         return value
     if hasattr(value, "detach"):  # a tensor
         value = value.detach().cpu()
@@ -102,7 +104,7 @@ def _array(value: Any) -> Any:
 
 
 def _shape(values: Any) -> tuple[int, ...]:
-    return values.shape if isinstance(values, np.ndarray | LazyArray) else (len(values),)
+    return values.shape if isinstance(values, _Sliceable) else (len(values),)
 
 
 def _cells(values: Any) -> Cells:

@@ -27,11 +27,15 @@ from lightsac.core.batch import each
 from lightsac.core.errors import UserError
 from lightsac.datasets import cache, dataset, log_file
 from lightsac.datasets.audit.facts import audit
+from lightsac.datasets.audit.survey import survey, survey_facts
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log_storage import LogStorage
 from lightsac.datasets.readers.pipeline import LogReader
-from lightsac.datasets.sources import load_log
+from lightsac.datasets.sources import file, load_log
+from lightsac.settings.data import FileSettings
 from lightsac.settings.replay import ReplaySettings
+from lightsac.tables.column_names import Undecided
+from tests.helpers import GPU
 
 CPU = torch.device("cpu")
 EPISODES, LENGTH = 6, 10
@@ -75,9 +79,9 @@ def saved(kind, arrays):
     if kind == "npz":
         np.savez_compressed("log.npz", **arrays)
     elif kind == "hdf5":
-        with h5py.File("log.hdf5", "w") as file:
+        with h5py.File("log.hdf5", "w") as hdf:
             for name, values in arrays.items():
-                file.create_dataset(name, data=values, compression="gzip")
+                hdf.create_dataset(name, data=values, compression="gzip")
     elif kind == "parquet":
         columns = {
             name: pa.FixedShapeTensorArray.from_numpy_ndarray(x) if x.ndim > 2 else x for name, x in arrays.items()
@@ -85,10 +89,10 @@ def saved(kind, arrays):
         columns = {name: list(x) if getattr(x, "ndim", 1) == 2 else x for name, x in columns.items()}
         parquet.write_table(pa.table(columns), "log.parquet", row_group_size=25)
     elif kind == "h5":  # robomimic's
-        with h5py.File("log.h5", "w") as file:
+        with h5py.File("log.h5", "w") as hdf:
             for episode in range(EPISODES):
                 for name in arrays.keys() - {"episode"}:
-                    file[f"data/demo_{episode}/{name}"] = arrays[name][arrays["episode"] == episode]
+                    hdf[f"data/demo_{episode}/{name}"] = arrays[name][arrays["episode"] == episode]
     else:
         seen = {"camera": spaces.Box(0, 255, (20, 20, 3), np.uint8), "state": spaces.Box(-9, 9, (3,), np.float64)}
         Path("log.minari").mkdir()
@@ -151,6 +155,38 @@ def test_a_shuffled_table_with_dead_cells_reads_the_same_from_the_cache(missing,
     assert any("spectrum[1] holds -9999" in note for note in held.notes)
 
 
+def test_lerobot_videos_are_resized_into_the_cache_and_belong_to_its_key(no_memory):
+    pytest.importorskip("av")
+    folder = shutil.copytree(Path(__file__).parent / "lerobot/v2", "robot")
+    held = load_log(folder, resize=24)
+    no_memory()
+    cached = load_log(folder, resize=24)
+    assert_same(cached, held)
+    first = min(Path(folder).rglob("*.mp4"))
+    first.write_bytes(b"")
+    with pytest.raises(UserError, match=first.name):
+        load_log(folder, resize=24)
+
+
+def test_a_first_look_at_a_large_log_leaves_out_its_arrays(no_memory):
+    arrays = steps()
+    no_memory()
+    facts = survey_facts(survey(FileSettings(path=saved("hdf5", {"top": arrays["camera"], "load": arrays["rewards"]}))))
+    assert [signal["name"] for signal in facts["signals"]] == ["load"]
+    assert facts["warnings"] == ["top is not shown. It is too large for memory."]
+
+
+def test_training_takes_the_cache_that_inspect_built_and_still_stops_at_a_doubt(no_memory):
+    arrays = steps()
+    arrays["state"][43, 1] = -9999
+    settings = FileSettings(path=saved("npz", arrays), columns=PARTS)
+    no_memory()
+    assert "-9999" in file.read(settings, only_looking=True).warnings[0]
+    with pytest.raises(Undecided, match=r"^log.npz, row 43 .* -9999"):
+        file.read(settings)
+    assert len(entries()) == 1
+
+
 def test_a_faulty_cell_is_named_and_leaves_no_cache(no_memory):
     arrays = steps()
     arrays["state"][43, 1] = np.inf
@@ -169,12 +205,14 @@ def test_a_faulty_cell_is_named_and_leaves_no_cache(no_memory):
         (lightsac.ReBRAC, {}),
     ],
 )
-def test_both_storages_give_the_same_batches(algorithm, settings, no_memory):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+def test_both_storages_give_the_same_batches(algorithm, settings, device, no_memory):
     source = saved("npz", steps())
 
     def batch():
         data = Dataset(load_log(source, columns=BOTH))
-        sampler = data.sampler(algorithm(data.spec, **settings), [3], CPU, ReplaySettings(), ~data.held_out(0.3))
+        model = algorithm(data.spec, **settings).to(device)
+        sampler = data.sampler(model, [3], model.device, ReplaySettings(), ~data.held_out(0.3))
         return sampler.replay, sampler.sample(200), torch.cat([*sampler.replay.pieces("vector")])
 
     def same(ours, theirs):

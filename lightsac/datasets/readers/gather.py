@@ -51,7 +51,9 @@ class Gathering:
         needed = sizes.beside_the_cache if lazy.is_on_disk() else sizes.in_memory
         require_memory(needed, f"Loading about {sizes.rows:,} rows from {rows.source.path}", _FIX)
         large = self._large_columns(stack, sizes)
-        pieces = self._pieces(rows, [name for name in wanted if name not in large], present)
+        skipped = {*large, *sizes.not_surveyed}
+        rows.unreadable |= dict.fromkeys(sizes.not_surveyed, "It is too large for memory.")
+        pieces = self._pieces(rows, [name for name in wanted if name not in skipped], present)
 
         for name in ids:
             with self._placing(rows, name, optional):

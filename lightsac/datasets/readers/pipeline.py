@@ -31,6 +31,7 @@ from lightsac.tables.column import Column, category_key, empty_rows
 from lightsac.tables.column_names import Undecided
 from lightsac.tables.in_memory import MemoryTable
 
+_STOPS = "Training stops here. "
 _SIDE_ARRAYS = ("infos/", "metadata/")  # D4RL's extras, which nobody expects to be used
 
 
@@ -71,14 +72,17 @@ class LogReader:
                 return table.digest([column for column in table.names if column in used])
             return cache.digest_of_files(name, [*(table.path for table in source.tables), *source.other_files])
 
-        settings = [self.settings.model_dump(exclude={"path"}), cache.described(self.env_spaces), self.only_looking]
+        settings = [self.settings.model_dump(exclude={"path"}), cache.described(self.env_spaces)]
         disk_bytes = sum(size.on_disk for size in sizes)
-        return cache.cached_log(name, settings, content, disk_bytes, lambda: self._from_the_tables(id, kind))
+        log = cache.cached_log(name, settings, content, disk_bytes, lambda: self._from_the_tables(id, kind))
+        # It may have been cached by one who was only looking.
+        self._doubt(*(warning.removeprefix(_STOPS) for warning in log.warnings if warning.startswith(_STOPS)))
+        return log
 
     def _doubt(self, *found: str) -> None:
         if found and not self.only_looking:
             raise Undecided("\n".join(found))
-        self.doubts += [f"Training stops here. {doubt}" for doubt in found]
+        self.doubts += [_STOPS + doubt for doubt in found]
 
     def _stretches(self, rows: Rows) -> tuple[Rows, episodes.Ends]:
         if not self.plan.times_unasked or "step" not in rows.layout:

@@ -1,10 +1,14 @@
 """What a log will take in memory and on disk, known before its cells are read."""
 
+import numpy as np
+
 from lightsac.core import lazy
+from lightsac.datasets import cache
 from lightsac.datasets.readers.plan import Plan, Stack
 from lightsac.datasets.readers.roles import columns_of
 from lightsac.datasets.readers.streaming import first_row
 
+_SURVEY_COPIES = 4
 INDEX_BYTES = 24  # what training keeps per row beside the data
 CACHED_ROW_BYTES = 128  # the same at most, for a log in the cache: its flags, episodes, links and places in the files
 
@@ -26,12 +30,17 @@ class Sizes:
         present = [[name for name in table.names if name in wanted] for table in stack.tables]
         self.rows = sum(x.expected_rows(names) for x, names in zip(stack.tables, present, strict=True) if names)
         self.of_a_row: dict[str, int] = {}
-        self.pictures: list[str] = []
+        arrays: dict[str, np.ndarray] = {}
         for name in present[0]:
             row = first_row(stack.tables[0], name)
             self.of_a_row[name] = stack.tables[0].row_bytes(name) if row is None else row.nbytes
-            if row is not None and lazy.are_pictures(row):
-                self.pictures.append(name)
+            if row is not None:
+                arrays[name] = row
+        self.pictures = [name for name, row in arrays.items() if lazy.are_pictures(row)]
+        self.not_surveyed: list[str] = []  # a first look at a large log is at its single numbers
+        if plan.survey and cache.is_too_large(_SURVEY_COPIES * self.rows * self._size(present[0])):
+            self.not_surveyed = [name for name in arrays if name not in columns_of(plan.layout, "action")]
+            self.of_a_row |= dict.fromkeys(self.not_surveyed, 0)
 
         observed, action = columns_of(plan.layout, "observation"), self._size(columns_of(plan.layout, "action"))
         pictures = self._size([name for name in observed if name in self.pictures])
