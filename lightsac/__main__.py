@@ -1,5 +1,6 @@
 """The program: training, or one of the named commands."""
 
+import gc
 import io
 import os
 import sys
@@ -44,6 +45,8 @@ def dispatch(argv: list[str]) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     show_messages()
+    if argv is None:
+        gc.set_threshold(700, 10, 200)  # full collections take a tenth of importing and compiling, and find nothing
     if argv is None and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has α
     try:

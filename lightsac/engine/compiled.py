@@ -6,6 +6,8 @@ update, the Python values that the code can read must be unchanged. A graph with
 eager update at intervals. Whatever goes wrong, the eager result stands and so does eager running.
 """
 
+import ctypes
+import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -110,6 +112,7 @@ class CompiledUpdate:
                 return self._run(graph, columns)
         started = time.monotonic()
         result = self._first_of_its_kind(batch, layout)
+        _release_freed_memory()
         self.clock.seconds_compiling += time.monotonic() - started
         return result
 
@@ -264,6 +267,7 @@ class CompiledUpdate:
             traced = make_fx(whole_update)(*self.tensors, *rest)
         finally:
             self._forget_gradients()
+        _release_freed_memory()
         if any(map(_has_shape_from_values, traced.graph.nodes)):
             raise Untraceable("a tensor's shape depends on values, as with x[mask]. Use torch.where(mask, x, 0)")
         held = (getattr(traced, node.target) for node in traced.graph.nodes if node.op == "get_attr")
@@ -304,6 +308,12 @@ def _on_any_rank() -> Iterator[None]:
         failure = f"PyTorch could not compile it ({type(error).__name__}: {first_line}). A resumed run tries again"
     _agree(objection)
     _agree(failure, CompilerFailed)
+
+
+def _release_freed_memory() -> None:
+    """Tracing leaves hundreds of megabytes free between small objects that stay, and glibc would keep them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _has_shape_from_values(node: Any) -> bool:

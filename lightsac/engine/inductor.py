@@ -81,6 +81,8 @@ def _compiled_in(folder: Path, graph: torch.fx.GraphModule, inputs: list[Tensor]
         from lightsac.engine.repeats import SharedProducts
 
         options = OPTIONS | {"post_grad_custom_pre_pass": SharedProducts()}
+        if torch.backends.cpu.get_cpu_capability() == "AVX2":
+            options["cpp.vec_isa_ok"] = True  # every compiler has it, and trying that takes seconds
         if any(x.is_cuda for x in inputs):
             options |= {key: x for key, x in GPU_OPTIONS.items() if hasattr(config, key.partition(".")[0])}
         # Unlike torch._inductor.compile, this caches the whole graph and not only its kernels.
