@@ -97,6 +97,7 @@ def _show_log(arguments: argparse.Namespace, log: "Log") -> None:
     if arguments.to_minari is not None:
         from lightsac.datasets.sources.minari_write import write
 
+        log.require_reward("A Minari dataset")
         folder = write(log, arguments.to_minari, f"Converted from {log.id} by lightsac.")
         notice(f"Saved {folder}. Train on it with data=minari data.id={arguments.to_minari}")
 

@@ -30,11 +30,7 @@ def camera_named(wanted: str, cameras: Collection[str], where: str) -> str:
 def paired(vectors: list[str], cameras: list[str], task: Spec) -> dict[KeyPath, str]:
     """The log's name for each part of the task's observation that it has."""
     others = [part for part in task.observations if part not in task.images]
-    pairs = _by_name(vectors, others)
-    spare = [name for name in vectors if name not in pairs.values()]
-    lacking = [part for part in others if part.path not in pairs]
-    if len(spare) == len(lacking) == 1:
-        pairs[lacking[0].path] = spare[0]
+    pairs = {others[0].path: vectors[0]} if len(vectors) == len(others) == 1 else _by_name(vectors, others)
     # One camera is taken for another only if either has no name of its own.
     if len(cameras) == len(task.images) == 1 and not (_short(cameras[0]) and _short(dotted(task.images[0].path))):
         return pairs | {task.images[0].path: cameras[0]}

@@ -28,7 +28,7 @@ def with_shapes(space: Space, rows: dict[tree.KeyPath, Any]) -> Space:
     """`space`, in which each of these cameras gives frames like its rows."""
 
     def fitted(leaf: Any, like: Any) -> Space:
-        if like.dtype == leaf.dtype:
+        if like.dtype == leaf.dtype or like.dtype.kind == leaf.dtype.kind == "f":
             return spaces.Box(leaf.low.min(), leaf.high.max(), like.shape[1:], like.dtype.type)
         highest = np.inf if like.dtype.kind == "f" else np.iinfo(like.dtype).max
         return spaces.Box(0, highest, like.shape[1:], like.dtype.type)

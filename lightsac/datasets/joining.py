@@ -35,6 +35,8 @@ def joined(logs: list[Log], task_is_named: bool = False) -> Log:
         _require_alike(logs[0], log)
     notes = [f"{log.id}: {note}" for log in logs for note in log.notes]
     env = _environment(logs, task_is_named)
+    if all(log.guessed_bounds for log in logs):
+        notes.append("The action bounds of the logs together are the widest of these.")
     sources = {log.source for log in logs}
     return Log(
         id=" + ".join(log.id for log in logs),
@@ -182,12 +184,16 @@ def _kind(array: Any) -> Any:
 
 
 def _other_spaces(one: Log, other: Log, role: str) -> UserError:
-    ours, theirs = (" ".join(str(getattr(log, f"{role}_space")).split()) for log in (one, other))
+    parts = [
+        [" ".join([*map(str, path), *str(leaf).split()]) for path, leaf in tree.leaves(getattr(log, f"{role}_space"))]
+        for log in (one, other)
+    ]
+    ours, theirs = ("; ".join(part for part in own if part not in rest) or "nothing" for own, rest in (parts, parts[::-1]))
     fixes = {
         "observation": "data.columns, data.cameras and data.resize say what is read from each.",
         "action": "For tables, data.action_kind, data.action_low and data.action_high say what they are.",
     }
-    return _misfit(one, other, f"Their {role}s are {ours}, against {theirs}. {fixes[role]}")
+    return _misfit(one, other, f"Their {role}s differ in {ours}, against {theirs}. {fixes[role]}")
 
 
 def _common_space(logs: list[Log], role: str) -> Space:

@@ -82,12 +82,15 @@ class Cameras:
         return list(dict.fromkeys([*observed, *self.source.cameras]))
 
     def _by_key(self, vectors: list[str], is_bare: bool) -> Parts:
+        wants_keys = self.env_spaces is not None and isinstance(self.env_spaces[0], spaces.Dict)
+        if is_bare and not wants_keys:
+            return {FLAT: self.chosen}
+        if not self.chosen and not (wants_keys and "observation" in self.source.roles):
+            return {FLAT: vectors}
         if self.env_spaces is None:
-            if is_bare or not self.chosen:
-                return {FLAT: vectors or self.chosen}
             return {(name,): [name] for name in [*vectors, *self.chosen]}
         task = Spec.from_spaces(*self.env_spaces)
-        if not task.images and not self.settings.cameras and vectors and isinstance(self.env_spaces[0], spaces.Box):
+        if not task.images and not self.settings.cameras and vectors and not wants_keys:
             return {FLAT: vectors}
         pairs = paired(vectors, self.chosen, task)
         lacking = [dotted(part.path) or "an image" for part in task.observations if part.path not in pairs]
