@@ -11,7 +11,7 @@ from gymnasium import spaces
 import lightsac
 from lightsac.core.spec import Spec
 from lightsac.run.transfer import transfer
-from tests.helpers import RANDOM_LOG, SHAPES, SMALL, TINY, assert_same_training, checkpoint, ends, train
+from tests.helpers import RANDOM_LOG, SHAPES, SMALL, TINY, assert_same_training, checkpoint, ends, fit, traced_only, train
 
 VECTOR, PICTURE = spaces.Box(-9, 9, (3,)), spaces.Box(0, 255, (12, 12, 3), np.uint8)
 NARROW, WIDE = spaces.Box(0, 1, (2,)), spaces.Box(-2, 3, (2,))
@@ -89,3 +89,16 @@ def test_a_clone_goes_on_online_tethered_and_resumes():
 
 def test_a_tether_needs_a_policy_to_hold_to(capsys):
     assert "without init_from" in ends(capsys, 2, "algo=sac", SHAPES, "algo.tether=5")
+
+
+def test_the_tether_grows_and_lets_go_also_when_compiled(monkeypatch):
+    monkeypatch.setattr("lightsac.engine.inductor.compiled", traced_only)
+    models = []
+    for compile in (True, False):
+        torch.manual_seed(0)
+        data = lightsac.OfflineDataModule(narrow_log(), seed=0)
+        optimizer = {"_target_": "torch.optim.Adam", "eps": 1e-3}
+        models.append(lightsac.SAC(data.spec, compile, tether=4, lr=0.1, optimizer=optimizer, **SMALL))
+        fit(models[-1], data, 6)
+    assert len(models[0]._run_update.graphs) == 2 and models[0].tether.pulls == 4
+    torch.testing.assert_close(models[0].state_dict(), models[1].state_dict(), atol=1e-4, rtol=1e-4)

@@ -9,6 +9,10 @@ REWARD_AIDS = ("ClipReward", "NormalizeReward")
 # What a run did before each of these settings existed. Every other added setting was off: null, false, 0 or empty.
 BEFORE_THE_SETTING_EXISTED = {
     "algo.alpha_loss": "log",
+    "algo.best_of": "1",
+    "algo.chunk": "1",
+    "algo.flow_steps": "10",
+    "algo.head": "mean",
     "data.missing": "refuse",
     "eval.max_steps": "100000",
     "net.log_std": "clamp",
