@@ -33,10 +33,14 @@ def joined(logs: list[Log], task_is_named: bool = False) -> Log:
     logs = [_in_the_order_of(named[0], log, names) if names and log.names else log for log in logs]
     for log in logs[1:]:
         _require_alike(logs[0], log)
-    notes = [f"{log.id}: {note}" for log in logs for note in log.notes]
+    texts = [entry["name"] for role in _ROLES for entry in (names or {}).get(role, ()) if entry["categories"]]
+    if texts and len(named) < len(logs):
+        unnamed = next(log for log in logs if not log.names)
+        raise _misfit(named[0], unnamed, f"{texts[0]} holds texts in one. Derive the other's numbers from them.")
+    notes = _said_of(logs, [log.notes for log in logs])
     env = _environment(logs, task_is_named)
-    if all(log.guessed_bounds for log in logs):
-        notes.append("The action bounds of the logs together are the widest of these.")
+    if texts or all(log.guessed_bounds for log in logs):
+        notes.append("Together, the logs have the categories of all, and the widest of the bounds from the data.")
     sources = {log.source for log in logs}
     return Log(
         id=" + ".join(log.id for log in logs),
@@ -50,7 +54,7 @@ def joined(logs: list[Log], task_is_named: bool = False) -> Log:
         full_sizes=_full_sizes(logs, notes),
         notes=notes,
         columns=(named or logs)[0].columns,
-        warnings=[f"{log.id}: {warning}" for log in logs for warning in log.warnings],
+        warnings=_said_of(logs, [log.warnings for log in logs]),
         unmet_requirements=list(dict.fromkeys(one for log in logs for one in log.unmet_requirements)),
         guessed_bounds=all(log.guessed_bounds for log in logs),
         period=_period(logs),
@@ -72,6 +76,15 @@ def _told_apart(logs: list[Log]) -> list[Log]:
         replace(log, id=f"{log.id} {place}" if ids.count(log.id) > 1 else log.id, last=np.append(log.last[:-1], True))
         for place, log in enumerate(logs, 1)
     ]
+
+
+def _said_of(logs: list[Log], notes: list[list[str]]) -> list[str]:
+    """Each note once, with the logs that it is about."""
+    about: dict[str, list[str]] = {}
+    for log, own in zip(logs, notes, strict=True):
+        for note in own:
+            about.setdefault(note, []).append(log.id)
+    return [f"{listed(ids, 3)}: {note}" for note, ids in about.items()]
 
 
 def _end_to_end(*arrays: Any) -> Any:
@@ -188,12 +201,13 @@ def _other_spaces(one: Log, other: Log, role: str) -> UserError:
         [" ".join([*map(str, path), *str(leaf).split()]) for path, leaf in tree.leaves(getattr(log, f"{role}_space"))]
         for log in (one, other)
     ]
-    ours, theirs = ("; ".join(part for part in own if part not in rest) or "nothing" for own, rest in (parts, parts[::-1]))
+    only = [[part for part in own if part not in rest] for own, rest in (parts, parts[::-1])]
+    sides = [f"{log.id} has {'; '.join(own)}" for log, own in zip((one, other), only, strict=True) if own]
     fixes = {
         "observation": "data.columns, data.cameras and data.resize say what is read from each.",
         "action": "For tables, data.action_kind, data.action_low and data.action_high say what they are.",
     }
-    return _misfit(one, other, f"Their {role}s differ in {ours}, against {theirs}. {fixes[role]}")
+    return _misfit(one, other, f"Their {role}s differ: only {', and only '.join(sides)}. {fixes[role]}")
 
 
 def _common_space(logs: list[Log], role: str) -> Space:

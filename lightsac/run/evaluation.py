@@ -35,6 +35,9 @@ def evaluate(
     if not chosen.episodes:
         raise UserError("An evaluation needs at least one episode.")
     seed = run.about.get("seed", 0) if seed is None else seed
+    if env is not None and own_task is None and not run.about.get("task"):  # it has the keys of its log
+        env = scoring.changed_task(None, env)
+        run = run.named_as(env.spec)
     evaluation = run.evaluation(env, own_task)
     assert evaluation.task is not None
     found: dict[str, Any] = {"env": evaluation.task.name, "normalized_score": None}

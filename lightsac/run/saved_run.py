@@ -1,12 +1,15 @@
 """A run's policy, with what its checkpoint says about the run."""
 
+import copy
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core import secrets
 from lightsac.core.keys import merged
+from lightsac.core.spec import Spec
+from lightsac.datasets.feature_names import named_as
 from lightsac.envs.factory import EnvFactory
 from lightsac.loop.scoring import Evaluation, evaluation_of_saved
 from lightsac.policy.stored import actor_from
@@ -37,6 +40,12 @@ class SavedRun:
                 inherited = stored | {"kwargs": {}} if changes.get("id") else stored
                 secrets.require_known(merged(inherited, changes), "env")
         return evaluation_of_saved(self.policy.spec, own_task or stored, self.about.get("reference"), other)
+
+    def named_as(self, task: Spec) -> "SavedRun":
+        """With a policy that takes its cameras under that task's keys."""
+        actor = copy.copy(self.policy.actor)
+        actor.spec = named_as(actor.spec, task)
+        return replace(self, policy=TrainedPolicy(actor))
 
     def task(self, other: Any = None) -> EnvFactory:
         task = self.evaluation(other).task

@@ -18,7 +18,7 @@ from lightsac.datasets.sources.minari_write import write
 from lightsac.envs.factory import EnvFactory
 from lightsac.run.saved_data import log_of
 from lightsac.run.saved_run import SavedRun
-from tests.helpers import TINY, assert_same_training, results, train
+from tests.helpers import TINY, assert_same_training, ends, results, train
 
 
 def table(returns, first=0, modes=("off", "on"), **columns):
@@ -60,10 +60,10 @@ def test_classes_that_only_one_log_holds():
             "Only one has the observation obs_cold, obs_heat",
         ),
         (lambda frame: frame.assign(obs_mode=1.5), "obs_mode holds texts in one"),
-        (lambda frame: frame.assign(action=[0, 1] * 2), r"Box.*against Discrete\(2\)"),
+        (lambda frame: frame.assign(action=[0, 1] * 2), r"Box.*and only .* has Discrete\(2\)"),
         (lambda frame: replace(load_log(frame), period=5.0), "every 1 s, against every 5 s"),
         (lambda frame: replace(load_log(frame), env="Acrobot-v1"), "made in Pendulum-v1 and Acrobot-v1"),
-        (lambda frame: load_log(frame, action_low=0, action_high=3), "2.0.*against.*3.0"),
+        (lambda frame: load_log(frame, action_low=0, action_high=3), "2.0.*and only.*3.0"),
     ],
 )
 def test_logs_that_do_not_fit_are_refused_with_the_difference(change, difference):
@@ -152,6 +152,13 @@ def own_source(episodes: int = 1) -> lightsac.Log:
 def test_a_sources_own_argument_is_still_its_own():
     source = {"_target_": f"{__name__}.own_source", "episodes": 3, "top_percent": 50}
     assert lightsac.train("bc", *TINY[:2], data=source, steps=1, run_dir="run").results["dataset"]["return_mean"] == 2.5
+
+
+def test_a_list_of_options_is_not_taken_for_its_last(capsys):
+    defaults = "defaults:\n  - override /data: [hopper-medium, hopper-expert]\n"
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/two.yaml").write_text(f"# @package _global_\n{defaults}")
+    assert "data.path" in ends(capsys, 2, "--config-dir", "conf", "experiment=two", "algo=bc")
 
 
 def test_any_table_is_cloned_without_rewards():

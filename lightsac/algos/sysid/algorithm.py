@@ -103,6 +103,8 @@ class SysID(Algorithm):
         if stage == "fit" and self.identified_from is not data.dataset:
             if self.updates:
                 raise UserError(f"This model was trained before. {STARTS_ANEW} To resume, give fit its ckpt_path.")
+            if data.dataset.log.weights:
+                raise UserError("data.weights has no effect on sysid, which fits every row alike. Leave it out.")
             self.identified_from = data.dataset
             self.plant = self._identify(lambda: data.dataset.chunks(~data.held_out_episodes))
             self._begin(self.plant, [derive(seed, Use.SAMPLING) for seed in data.seeds])

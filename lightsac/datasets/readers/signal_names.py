@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightsac.core.spec import MASK_KEY, KeyPath
+from lightsac.core.spec import MASK_KEY, KeyPath, Part
 from lightsac.datasets.readers.roles import FLAT, columns_of
 from lightsac.datasets.readers.rows import Rows
 from lightsac.tables.column import Column
@@ -36,8 +36,8 @@ def signal_names(
     }
     for role, skipped in {"observation": len(prefix), "action": 0}.items():
         for entry in entries[role]:  # the array's name in a spec, which sets the mask apart
-            path = entry["path"]
-            entry["tensor"] = MASK_KEY if path == [MASK_KEY] else ".".join(map(str, [role, *path[skipped:]]))
+            part = Part(tuple(entry["path"][skipped:]), "box", ())
+            entry["tensor"] = MASK_KEY if entry["path"] == [MASK_KEY] else part.name(role)
     read = [need for name in observed for need in (derived[name].needs if name in derived else [name])]
     return entries | {
         "columns": {name: logged[name] for name in read},

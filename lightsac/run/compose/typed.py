@@ -9,6 +9,7 @@ import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
 
+from lightsac.core.errors import UserError
 from lightsac.core.keys import KeyPath, leaf_paths
 from lightsac.core.paths import CONF, SWEEPS
 from lightsac.run.compose.arguments import key_of
@@ -35,12 +36,22 @@ def _files(hydra_config: Any, words: list[str]) -> Iterator[tuple[Path, str]]:
     """Each YAML file that went into the config, and the section that it went to."""
     folders = [_folder(source) for source in hydra_config.runtime.config_sources if source.schema != "structured"]
     loader = GlobalHydra.instance().config_loader()
-    for entry in loader.compute_defaults_list(hydra_config.job.config_name, words, RunMode.RUN).defaults:
+    entries = loader.compute_defaults_list(hydra_config.job.config_name, words, RunMode.RUN).defaults
+    _refuse_merged_logs(entries)
+    for entry in entries:
         name = str(entry.config_path).removesuffix(".yaml") + ".yaml"
         places = [folder / name for folder in folders] + [SWEEPS / name.removeprefix("sweep/")]
         file = next((place for place in places if place.is_file()), None)
         if file is not None and not name.startswith("hydra/"):
             yield file, entry.package or ""
+
+
+def _refuse_merged_logs(entries: list[Any]) -> None:
+    """Of a list under `defaults`, Hydra would keep the last."""
+    chosen = [entry.config_path for entry in entries if not str(entry.parent).startswith("data/")]
+    logs = [path.removeprefix("data/") for path in chosen if path.startswith("data/")]
+    if len(logs) > 1:
+        raise UserError(f"defaults takes one option of data. Use `file` there, and set data.path: [{', '.join(logs)}].")
 
 
 def _folder(source: Any) -> Path:

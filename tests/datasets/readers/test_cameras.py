@@ -175,6 +175,8 @@ def test_from_demonstrations_without_rewards_to_online_learning():
     small = reading | {TOP: load_log(DATASETS / "v3", resize=24).observation[TOP][3]}
     np.testing.assert_allclose(clone.policy.act(reading), clone.policy.act(small), atol=0.01)
 
+    assert clone.evaluate(env=Arm, episodes=1)["returns"] == [0]
+
     success = {"derive": {"reward": "lead(frame_index) IS NULL"}, "unflagged_ends": "terminated", "mix": 0.5}
     online = {"env": Arm, "init_from": "clone", "reading": success, "eval": {"episodes": 1}}
     tuned = lightsac.train("sac", *demos, "steps=18", **online, run_dir="tuned")
