@@ -56,9 +56,12 @@ class Algorithm(UpdateModule):
         self.spec = spec if isinstance(spec, Spec) else Spec.from_dict(spec)
         self.settings = parse(self.Settings, settings, "algo")
         self._take_settings(job.for_spaces(self.settings, self.settings.model_fields_set, self.spec))
-        on_policy = hasattr(self.settings, "rollout")
-        self.settings.net.require_effect(self.spec, on_policy)
-        self._left_open = self.settings.net.for_images(self.spec, on_policy)
+        net, on_policy = self.settings.net, hasattr(self.settings, "rollout")
+        net.require_effect(self.spec, on_policy)
+        self._left_open = net.for_images(self.spec, on_policy)
+        self._left_open |= job.net_for_spaces(self.settings, net.model_fields_set, self.spec)
+        if on_policy and "log_std" not in net.model_fields_set:
+            self._left_open["log_std"] = net.log_std
         self._take_net(self._left_open)
         self.features = set(self._features_in_use())
         self.require([])
@@ -227,7 +230,13 @@ class Algorithm(UpdateModule):
             )
 
     def follow_the_job(self, given: job.Job) -> None:
-        self._take_settings(job.algorithm_settings(self.settings_of(0), self.settings.model_fields_set, given))
+        # A subclass may not expect n-step returns, and loaded weights expect the inputs that they were trained on.
+        is_stock = type(self).__module__.startswith("lightsac.")
+        given = replace(given, is_plain=given.is_plain and is_stock and self._weight_edits() == self._first_edits)
+        chosen = job.algorithm_settings(self.settings_of(0), self.settings.model_fields_set, given)
+        self._take_settings(chosen)
+        if "alpha" in chosen:
+            self.get_submodule("temperature").start_at(chosen["alpha"])  # type: ignore[operator]
 
     def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)
@@ -345,7 +354,7 @@ class Algorithm(UpdateModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         self._take_settings(job.kept_from(checkpoint["hyper_parameters"], self.settings))
-        self._keep_image_settings(checkpoint["hyper_parameters"]["net"])
+        self._keep_net_settings(checkpoint["hyper_parameters"]["net"])
         self._keep_chosen_alpha(checkpoint)
         if "observation_clip" not in self.settings.model_fields_set:  # the weights were learned behind the stored one
             self.normaliser.clip = checkpoint["hyper_parameters"]["observation_clip"]
@@ -392,11 +401,16 @@ class Algorithm(UpdateModule):
             self._sharing = Sharing.among(self.policy, networks)
         updates = round(getattr(self.settings, "tether", 0) / getattr(self.settings, "steps_per_update", 1))
         self.tether = Tether(self.spec, self.policy, updates) if updates else None
+        self._first_edits = self._weight_edits()
 
-    def _keep_image_settings(self, saved: dict[str, Any]) -> None:
+    def _weight_edits(self) -> int:
+        return sum(weight._version for weight in self.parameters() if not weight.is_inference())
+
+    def _keep_net_settings(self, saved: dict[str, Any]) -> None:
         """Where this model's maker has left them open, it goes on as its checkpoint began."""
+        built = self.settings.net
         self._take_net({key: saved[key] for key in self._left_open if key in saved})
-        if self._sharing and not self.settings.net.share_encoder:
+        if self.settings.net.model_copy(update={"augment": built.augment}) != built:
             with randomness.isolated(0):  # the checkpoint's weights follow
                 self._make_networks()
             if self.dtype == torch.float64:
@@ -410,6 +424,8 @@ class Algorithm(UpdateModule):
         """In place of defaults. They still do not count as the user's."""
         self.settings = self.Settings.model_construct(self.settings.model_fields_set, **dict(self.settings) | values)
         self.hparams.update(values)
+        if "normalize_observations" in values:
+            self.normaliser.enabled = stored.normaliser_for(self.spec, dict(self.settings)).enabled
 
     def _checking_rows(self, loss: str, batch: Batch) -> AbstractContextManager[Any]:
         if loss in self._rows_checked or not isinstance(batch, Batch):

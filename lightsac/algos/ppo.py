@@ -1,7 +1,6 @@
 """Proximal policy optimisation (arXiv:1707.06347) with one value head per reward stream."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from pydantic import model_validator
@@ -103,14 +102,6 @@ class PPO(Algorithm):
         if self.settings.clip_value:
             squared = squared.maximum((target - old - (value - old).clamp(-clip, clip)).square())
         return {"loss": 0.5 * batch.mean(squared), "v": batch.mean(value)}
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Unless the user chose the form of the SD, it is that of the saved weights."""
-        super().on_load_checkpoint(checkpoint)
-        net, saved = self.settings.net, checkpoint["hyper_parameters"]["net"]["log_std"]
-        if "log_std" not in net.model_fields_set and net.log_std != saved:
-            self.settings = self.settings.model_copy(update={"net": net.model_copy(update={"log_std": saved})})
-            self.build()
 
     def _scheduled(self, start: float, end: float | None) -> Tensor:
         if end is None:

@@ -32,6 +32,10 @@ class Temperature(nn.Module):
         initial = torch.full((1, 1, len(self.names)), self.first_log_alpha)
         self.log_alpha = nn.Parameter(initial, requires_grad=self.learned)
 
+    def start_at(self, alpha: float) -> None:
+        self.first_log_alpha = math.log(alpha)
+        self.log_alpha.data.fill_(self.first_log_alpha)
+
     def bonus(self, log_prob: Tensor) -> Tensor:
         """The entropy term of a value: [..., part] -> [..., 1]."""
         bonus = -self._per_run(self.log_alpha.detach().exp(), log_prob) * log_prob

@@ -16,10 +16,10 @@ PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
 REPLAY_BYTES = 4 << 30
 # What the rules may choose, and what they choose only where `lr` is left to them.
 CHOSEN_KEYS = (
-    *("tau", "batch_size", "n_step", "normalize_observations", "bc_steps", "exploration_steps"),
+    *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
 )
-RATE_KEYS = ("lr", "policy_lr", "critic_lr", "alpha_lr", "lr_decay", "final_lr_scale")
+RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
 SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "n_step": 3, "batch_size": 128, "normalize_observations": True}
 
@@ -66,7 +66,7 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
     elif method in ("SAC", "OnlineTD3") and job.acts and job.is_plain and job.steps < LONG_RUN:
-        wanted = _short_run_online(values, job, fixed)
+        wanted = _short_run_online(values, job)
     elif method == "DQN":
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
@@ -87,16 +87,21 @@ def for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Spec) 
 def net_for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Spec) -> dict[str, Any]:
     """Under a cost for each step, ReLU's V is lowest in the states that are newest, so PPO learns to avoid them. That
     of tanh levels off. Continuous actions need ReLU's sharper policy more."""
-    if type(settings).__name__ != "PPOSettings" or spec.continuous or spec.images or settings.net.trunk:
+    if type(settings).__name__ != "PPOSettings" or "activation" in fixed:
         return {}
-    return {} if "activation" in fixed else {"activation": "tanh"}
+    return {} if spec.continuous or spec.images or settings.net.trunk else {"activation": "tanh"}
 
 
 def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
     """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
     left_open = type(settings).model_fields.keys() - settings.model_fields_set
-    keys = [*CHOSEN_KEYS, *RATE_KEYS] if "lr" in left_open else CHOSEN_KEYS
-    return {key: saved[key] for key in keys if key in left_open and key in saved}
+    keys = [*CHOSEN_KEYS, *RATE_KEYS] if {"lr", "lr_decay"} <= left_open else CHOSEN_KEYS
+    kept = {key: saved[key] for key in keys if key in left_open and key in saved}
+    if kept.get("lr_decay", settings.lr_decay) == "none":
+        kept.pop("lr_decay_updates", None)
+    if not getattr(settings, "learn_alpha", False):
+        kept.pop("alpha", None)
+    return kept
 
 
 def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
@@ -117,13 +122,13 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
     return wanted
 
 
-def _short_run_online(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+def _short_run_online(values: dict[str, Any], job: Job) -> dict[str, Any]:
     """Images, memory and learned rewards keep the papers' settings, since these were not measured with them."""
     if (job.spec and job.spec.images) or values["net"].memory or values["rewards"].changed():
         return {}
     wanted = dict(SHORT_ONLINE)
-    if values.get("learn_alpha") and "lr" not in fixed:
-        wanted["alpha_lr"] = 3e-3
+    if values.get("learn_alpha"):
+        wanted["alpha"] = 0.2
     return wanted
 
 

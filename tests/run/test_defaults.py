@@ -29,6 +29,14 @@ def config_of(command):
         (f"algo=sac {TASK} steps=12000", {"learning_starts": 1000}),
         (f"algo=sac {TASK} steps=5000 learning_starts=10000", {"learning_starts": 10_000}),
         ("algo=sac env=halfcheetah steps=100000", {"learning_starts": 10_000, "algo.lr": 3e-4}),
+        (f"algo=sac {TASK} steps=12000", {"algo.n_step": 3, "algo.normalize_observations": True, "algo.lr": 1e-3}),
+        (f"algo=sac {TASK} steps=12000 algo.lr=1e-4", {"algo.lr": 1e-4, "algo.alpha": 0.2, "algo.tau": 0.02}),
+        (f"algo=sac {TASK} steps=12000 algo.learn_alpha=false", {"algo.alpha": 1}),
+        (f"algo=sac {TASK} steps=12000 net=lstm", {"algo.n_step": 1}),
+        (f"algo=sac {TASK} steps=12000 {RANDOM_LOG} data.mix=0.5", {"algo.n_step": 1}),
+        ("algo=sac env=fetch-reach steps=12000 replay.hindsight=future", {"algo.n_step": 1}),
+        (f"algo=td3 {TASK} steps=12000", {"algo.n_step": 3, "algo.tau": 0.02}),
+        (f"algo=td3 {TASK} steps=100000", {"algo.n_step": 1, "algo.tau": 0.005}),
         (f"algo=droq {TASK} steps=30000", {"learning_starts": 10_000}),
         (f"algo=crossq {TASK} steps=20000", {"learning_starts": 5000}),
         (f"algo=crossq {TASK} steps=4000", {"learning_starts": 100}),
@@ -47,6 +55,8 @@ def config_of(command):
         ("algo=iql data=d4rl/hopper-medium-v2", {"steps": 1_000_000}),
         (f"algo=iql {RANDOM_LOG}", {"steps": 20_000, "algo.tau": 0.05}),
         (f"algo=iql {RANDOM_LOG} steps=1000000", {"steps": 1_000_000, "algo.tau": 0.005}),
+        (f"algo=rebrac {RANDOM_LOG}", {"algo.batch_size": 256, "algo.lr_decay": "cosine"}),
+        (f"algo=cql {RANDOM_LOG} algo.lr=1e-4", {"algo.lr_decay": "none", "algo.policy_lr": None}),
         (f"algo=sysid {RANDOM_LOG}", {"steps": 400}),
         ("algo=cql_rllib data=hopper-medium steps=20000", {"algo.bc_steps": 20_000, "algo.tau": 0.005}),
         ("experiment=hopper-medium algo=rebrac", {"algo.tau": 0.005, "algo.batch_size": 1024}),
@@ -126,3 +136,42 @@ def test_sac_with_choices_gets_no_bonus_for_staying_alive():
     for settings in (config.algo, dict(lightsac.SAC(spec).settings)):
         assert (settings["alpha"], settings["backup_entropy"]) == (0.01, False)
     assert lightsac.SAC(spec, alpha=0.2).settings.backup_entropy
+
+
+@pytest.mark.parametrize(
+    ("task", "activation", "entropy_weight"),
+    [("Pendulum-v1", "relu", 0.005), ("CartPole-v1", "tanh", 0.005), ("FrozenLake-v1", "tanh", 0.05)],
+)
+def test_ppo_follows_the_spaces_on_the_command_line_and_in_python(task, activation, entropy_weight):
+    data = lightsac.ReplayDataModule(task, steps=5000)
+    config, model = config_of(f"algo=ppo env.id={task} steps=5000"), lightsac.PPO(data.spec)
+    config.follow_the_job(data.spec)
+    model.follow_the_job(data.job())
+    assert config.net["activation"] == model.settings.net.activation == activation
+    assert config.algo["entropy_weight"] == model.settings.entropy_weight == entropy_weight
+
+
+def test_ppo_goes_on_with_the_activation_of_its_checkpoint():
+    def trained(steps, net, **resuming):
+        data = online("CartPole-v1", learning_starts=None, steps=steps)
+        model = lightsac.PPO(data.spec, epochs=1, net={"hidden": [8], **net})
+        trainer = plain_trainer(-1, max_epochs=-1)
+        trainer.fit(model, data, **resuming)
+        trainer.save_checkpoint("last.ckpt")
+        return model.settings.net.activation, repr(model.policy)
+
+    first = trained(50, {"activation": "relu"})
+    assert trained(100, {}, ckpt_path="last.ckpt") == first
+
+
+def test_only_a_new_stock_model_gets_a_short_runs_inputs_and_returns():
+    class Own(lightsac.SAC):
+        pass
+
+    data = lightsac.ReplayDataModule("Pendulum-v1", steps=5000)
+    new, own, loaded = (kind(data.spec, net={"hidden": [8]}) for kind in (lightsac.SAC, Own, lightsac.SAC))
+    loaded.policy.load_state_dict(own.policy.state_dict())
+    for model in (new, own, loaded):
+        model.follow_the_job(data.job())
+    assert [(x.normaliser.enabled, x.settings.n_step) for x in (new, own, loaded)] == [(True, 3), *[(False, 1)] * 2]
+    assert [x.temperature.log_alpha.exp().item() for x in (new, own)] == pytest.approx([0.2, 1])
