@@ -80,7 +80,8 @@ CHOICES = {*(f"algo={name}" for name in PLAIN_ALGORITHMS), "data=file", "net=gru
 def test_a_setting_that_the_first_release_lacked_splits_no_group_at_its_default(write_run, report, command):
     """When this fails, add the setting that it names to BEFORE_THE_SETTING_EXISTED."""
     stored = write_run(config=RELEASED["shared"] | RELEASED["configs"][command]) / "config.yaml"
-    today = flatten(caught("lightsac.run.job.run", command.split()).plain())
+    full_length = "steps=1000000"  # a run that has begun gets none of a short run's defaults
+    today = flatten(caught("lightsac.run.job.run", [*command.split(), full_length]).plain())
     resumed = today | flatten(current_config(yaml.safe_load(stored.read_text()), 1))
     write_run(seed=1, config=resumed | {"seed": 1}, format_version=FORMAT_VERSION)
     assert labels(report()) == [("sac", 2)]
