@@ -1,4 +1,4 @@
-"""CPU time of one SAC step on 84 × 84 pictures, against Stable-Baselines3 with its shared encoder. Both must be installed.
+"""CPU time of one SAC step on 84 × 84 pictures, against Stable-Baselines3 with its shared encoder.
 
 Both have Mnih et al.'s convolutions, 128 features, two layers of 256 and batches of 256. Only lightsac shifts.
 """

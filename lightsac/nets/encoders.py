@@ -43,11 +43,13 @@ def convolutions(shape: tuple[int, ...]) -> nn.Sequential:
 class Encoder(nn.Module):
     """The body reads the images if there are any, and the vector otherwise."""
 
+    bookkeeping = frozenset({"cameras"})
+
     def __init__(self, spec: Spec, net: Net, acts: bool = False) -> None:
         super().__init__()
         if net.frames > 1 and not spec.images:
             raise UserError("net.frames stacks images, and this task has none. For memory, use net=gru.")
-        self.spec = spec
+        self.cameras = Spec(spec.images, ())
         self.body, self.width = _body(spec, net)
         self.shared: Callable[[Observation, bool], Tensor] | None = None  # in place of the front: see algos/sharing.py
         self.trains_shared = False
@@ -82,7 +84,7 @@ class Encoder(nn.Module):
         """Of the body."""
         if observation.image is None:
             return observation.vector.flatten(0, -2)
-        by_size = pictures(self.spec, observation.image, observation.vector.dtype, channels_last)
+        by_size = pictures(self.cameras, observation.image, observation.vector.dtype, channels_last)
         return by_size[0] if len(by_size) == 1 else by_size
 
     def front(self) -> list[nn.Module]:

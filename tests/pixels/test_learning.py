@@ -11,6 +11,7 @@ import lightsac
 from lightsac.core.batch import Batch, Observation
 from lightsac.core.codec import Codec
 from lightsac.core.errors import UserError
+from lightsac.core.images import resized
 from lightsac.core.spec import Spec
 from lightsac.engine import inductor
 from lightsac.engine.compiled import CompiledUpdate
@@ -178,23 +179,33 @@ def test_the_defaults_follow_the_task_and_what_would_do_nothing_is_refused():
         lightsac.PPO(SPEC, net={"augment": "shift"})
 
 
-@pytest.mark.parametrize("net", ["net.frames=2", "net=gru"])
-def test_a_run_with_several_cameras_resumes_exactly(net):
-    words = ["algo=sac", f"env.id={RIG}", "learning_starts=20", net, *TINY]
+def test_a_run_with_several_cameras_frames_and_memory_resumes_exactly():
+    words = ["algo=sac", f"env.id={RIG}", "learning_starts=20", "net.frames=2", "net=gru", *TINY]
     whole = train(*words, "steps=26", run_dir="whole")
     train(*words, "steps=23")
     assert_same_training(whole, train(*words, "steps=26"))
     assert not any(key.startswith("critic.encoder.body.0") for key in checkpoint(whole)["state_dict"])
 
 
-def test_an_export_holds_the_shared_encoder_and_q_reads_it():
-    run = lightsac.train("td3", *TINY, env=RIG, learning_starts=20, steps=23, run_dir="run")
-    seen = Rig().reset(seed=1)[0]
-    run.export("policy.pt2")
-    inputs = [torch.tensor(seen[key])[None] for key in CAMERAS]
-    action = torch.export.load("policy.pt2").module()(*inputs)[0]
-    np.testing.assert_allclose(action, run.policy.act(seen), atol=1e-5)
-    assert run.q(seen, action) != run.q(seen | {"wrist": 255 - seen["wrist"]}, action)
+def test_a_clone_of_resized_frames_starts_sac_whose_export_and_q_take_them_at_full_size():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    seen = [Rig().reset(seed=seed)[0] for seed in range(9)]
+    frames = {key: np.stack([x[key] for x in seen]) for key in CAMERAS}
+    frames["wrist"] = resized(frames["wrist"], (12, 12))
+    held = spaces.Dict({**CAMERAS, "wrist": spaces.Box(0, 255, (1, 12, 12), np.uint8)})
+    now, later = ({key: x[rows] for key, x in frames.items()} for rows in (slice(-1), slice(1, None)))
+    steps = now, np.full((8, 2), 0.5, np.float32), np.ones(8, np.float32), later, np.ones(8, bool), np.ones(8, bool)
+    log = lightsac.Log("rig", "file", held, ACTION, *steps, full_sizes={("wrist",): (16, 16)})
+    clone = lightsac.train("bc", *TINY, data=log, env=RIG, steps=2, run_dir="clone")
+    words = ["init_from=clone", "data.mix=0.5", "algo.lr=1e-9", "steps=20", *TINY]
+    run = lightsac.train("sac", *words, data=log, env=RIG, run_dir="run")
+    action = run.policy.act(seen[0])
+    np.testing.assert_allclose(action, clone.policy.act(seen[0]), atol=1e-4)
+    assert np.array_equal(run.policy.act({key: x[0] for key, x in frames.items()}), action)
+    run.export("policy.onnx")
+    inputs = {f"observation.{key}": x[None] for key, x in seen[0].items()}
+    np.testing.assert_allclose(onnxruntime.InferenceSession("policy.onnx").run(None, inputs)[0][0], action, atol=1e-5)
+    assert run.q(seen[0], action) != run.q(seen[0] | {"wrist": 255 - seen[0]["wrist"]}, action)
 
 
 @pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cuda", marks=GPU)])
