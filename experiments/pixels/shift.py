@@ -40,8 +40,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("runs/shift"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
-    words = ["steps=2500", "learning_starts=500", "algo.batch_size=64", "algo.lr=1e-3", "algo.gamma=0.5"]
-    words += ["algo.alpha=0.02", "net.hidden=[64,64]", "eval.every=2500", "eval.episodes=50"]
+    words = ["steps=2000", "learning_starts=300", "algo.batch_size=32", "algo.lr=1e-3", "algo.gamma=0.5"]
+    words += ["algo.alpha=0.02", "algo.n_step=1", "net.hidden=[64,64]", "eval.every=2000", "eval.episodes=50"]
     for seed, augment in itertools.product(options.seeds, ("shift", "none")):
         started, folder = time.process_time(), options.folder / f"{augment}-{seed}"
         run = lightsac.train("sac", *words, env=lambda: Rest(SEEN), net={"augment": augment}, seed=seed, run_dir=folder)

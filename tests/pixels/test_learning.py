@@ -191,17 +191,16 @@ def test_a_clone_of_resized_frames_starts_sac_whose_export_and_q_take_them_at_fu
     onnxruntime = pytest.importorskip("onnxruntime")
     seen = [Rig().reset(seed=seed)[0] for seed in range(9)]
     frames = {key: np.stack([x[key] for x in seen]) for key in CAMERAS}
-    frames["wrist"] = resized(frames["wrist"], (12, 12))
-    held = spaces.Dict({**CAMERAS, "wrist": spaces.Box(0, 255, (1, 12, 12), np.uint8)})
     now, later = ({key: x[rows] for key, x in frames.items()} for rows in (slice(-1), slice(1, None)))
     steps = now, np.full((8, 2), 0.5, np.float32), np.ones(8, np.float32), later, np.ones(8, bool), np.ones(8, bool)
-    log = lightsac.Log("rig", "file", held, ACTION, *steps, full_sizes={("wrist",): (16, 16)})
-    clone = lightsac.train("bc", *TINY, data=log, env=RIG, steps=2, run_dir="clone")
+    log = lightsac.Log("rig", "file", CAMERAS, ACTION, *steps)
+    clone = lightsac.train("bc", "data.resize=20", *TINY, data=log, env=RIG, steps=2, run_dir="clone")
     words = ["init_from=clone", "data.mix=0.5", "algo.lr=1e-9", "steps=20", *TINY]
     run = lightsac.train("sac", *words, data=log, env=RIG, run_dir="run")
     action = run.policy.act(seen[0])
     np.testing.assert_allclose(action, clone.policy.act(seen[0]), atol=1e-4)
-    assert np.array_equal(run.policy.act({key: x[0] for key, x in frames.items()}), action)
+    small = resized(seen[0]["top"].transpose(2, 0, 1), (20, 20)).transpose(1, 2, 0)
+    assert np.array_equal(run.policy.act(seen[0] | {"top": small}), action)
     run.export("policy.onnx")
     inputs = {f"observation.{key}": x[None] for key, x in seen[0].items()}
     np.testing.assert_allclose(onnxruntime.InferenceSession("policy.onnx").run(None, inputs)[0][0], action, atol=1e-5)
