@@ -2,7 +2,8 @@
 
 A point must pass through a narrow gap in a wall, and then reach a goal. Only that is rewarded, and touching the wall
 ends the episode. The networks have two layers of 64 units. Three seeds go on from one clone. An evaluation is 50
-greedy episodes, from each seed's own starting states. The first column is the clone's success from those.
+greedy episodes, from each seed's own starting states. The first column is the clone's success from those, and
+the others are 500 steps apart.
 """
 
 import sys
@@ -20,7 +21,6 @@ SAC_AS_IT_IS = ["algo.tether=0", "algo.alpha=1", "algo.n_step=1", "net.critic_la
 VARIANTS = {
     "sac": ["algo=sac", "steps=8000"],
     "sac-unprotected": ["algo=sac", "steps=2000", *SAC_AS_IT_IS, "algo.policy_lr=null", "algo.critic_lr=null"],
-    "td3": ["algo=td3", "steps=8000"],
 }
 
 

@@ -22,13 +22,16 @@ def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
     source = checkpoints.read_one_run(str(raw["init_from"]))
     config = source["lightsac"].get("run", {}).get("config")
     if "_target_" not in raw["algo"] and config is not None:
-        algo = {key: value for key, value in config["algo"].items() if key != "tether"}
+        dropped = ["tether"]
+        if raw["algo"].get("lr_decay") == "none":
+            dropped += ["final_lr_scale", "lr_decay_updates"]
+        algo = {key: value for key, value in config["algo"].items() if key not in dropped}
         return raw | {"algo": _changed(algo, raw["algo"]), "net": _changed(config["net"], raw["net"])}
     trained_with = source["hyper_parameters"]
     values = policy_settings(trained_with, with_spread=True)
     if "_target_" in raw["algo"] and has_tanh_policy(source):
         kind = locate(raw["algo"], "algo", Algorithm)[0]
-        if name_of(kind) != source["lightsac"]["policy"]["algorithm"]:
+        if name_of(kind) != source["lightsac"]["policy"]["algorithm"] or _has_other_critics(raw, trained_with):
             values = _for_another_algorithm(kind, raw, trained_with)
     values |= {f"algo.{key}": trained_with[key] for key in PLANNING if key in trained_with and key in raw["algo"]}
     if "critics" in trained_with and trained_with["net"].get("share_encoder") is False:
@@ -38,6 +41,12 @@ def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
         if not any(is_under(given, [key]) for given in typed):
             raw = raw | {section: raw[section] | {name: value}}
     return raw
+
+
+def _has_other_critics(raw: dict[str, Any], trained_with: dict[str, Any]) -> bool:
+    """As RLPD and DroQ have after SAC, whose class they share."""
+    before, now = trained_with | trained_with["net"], raw["algo"] | raw["net"]
+    return any(key in now and now[key] != before.get(key) for key in ("critics", "critic_layer_norm"))
 
 
 def _for_another_algorithm(kind: type[Algorithm], raw: dict[str, Any], trained_with: dict[str, Any]) -> dict[str, Any]:
