@@ -46,11 +46,16 @@ def named_as(trained: Spec, task: Spec) -> Spec:
     if trained.names or not trained.images or not is_complete:
         return trained
     before = {dotted(part.path): part for part in trained.observations}
-    parts = tuple(replace(before[pairs[part.path]], path=part.path) for part in task.observations)
+    parts = tuple(_in_terms_of(part, before[pairs[part.path]]) for part in task.observations)
     order = [pairs[part.path] for part in parts]
     if any([name for name in order if name in kind] != kind for kind in (images, vectors)):
         return trained
     return replace(trained, observations=parts, declared_order=trained.declared_order and task.declared_order)
+
+
+def _in_terms_of(task: Part, trained: Part) -> Part:
+    """Networks see the same depth in either unit."""
+    return replace(trained, path=task.path, metre=trained.metre and (task.metre or trained.metre))
 
 
 def _by_name(names: list[str], parts: Collection[Part]) -> dict[KeyPath, str]:

@@ -24,16 +24,19 @@ def resized_frames(frames: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.ascontiguousarray(np.moveaxis(images.resized(np.moveaxis(frames, -1, -3), size), -3, -1))
 
 
-def with_shapes(space: Space, rows: dict[tree.KeyPath, Any]) -> Space:
-    """`space`, in which each of these cameras gives frames like its rows."""
+def millimetres(metres: np.ndarray) -> np.ndarray:
+    return np.rint(1000 * np.nan_to_num(metres, posinf=0)).clip(0, np.iinfo(np.uint16).max).astype(np.uint16)
 
-    def fitted(leaf: Any, like: Any) -> Space:
-        if like.dtype == leaf.dtype or like.dtype.kind == leaf.dtype.kind == "f":
-            return spaces.Box(leaf.low.min(), leaf.high.max(), like.shape[1:], like.dtype.type)
-        highest = np.inf if like.dtype.kind == "f" else np.iinfo(like.dtype).max
-        return spaces.Box(0, highest, like.shape[1:], like.dtype.type)
 
-    return space_of([(path, fitted(x, rows[path]) if path in rows else x) for path, x in tree.leaves(space)])
+def with_shapes(space: Space, shapes: dict[tree.KeyPath, tuple[int, ...]]) -> Space:
+    """`space`, in which these cameras give frames of other shapes."""
+    if not shapes:
+        return space
+    leaves = dict(tree.leaves(space))
+    for path in shapes.keys() & leaves.keys():
+        camera = leaves[path]
+        leaves[path] = spaces.Box(camera.low.min(), camera.high.max(), shapes[path], camera.dtype)
+    return space_of(list(leaves.items()))
 
 
 def space_of(leaves: list[tuple[tree.KeyPath, Space]]) -> Space:
@@ -90,7 +93,7 @@ def resized_log(log: Log, size: tuple[int, int] | None) -> Log:
             tree.from_leaves((path, resized(x) if path in larger else x) for path, x in tree.leaves(nested))
             for nested in (log.observation, log.next_observation)
         )
-    small = {path: frames for path, frames in tree.leaves(observation) if path in larger}
+    small = {path: frames.shape[1:] for path, frames in tree.leaves(observation) if path in larger}
     return replace(
         log,
         observation_space=with_shapes(log.observation_space, small),

@@ -1,6 +1,7 @@
 """Which columns of pictures are observed, under which keys, and at what size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from lightsac.core.errors import UserError
 from lightsac.core.spec import KeyPath, Part, Spec
 from lightsac.core.text import listed
 from lightsac.datasets.feature_names import camera_named, dotted, paired
-from lightsac.datasets.frames import resized_frames, with_shapes
+from lightsac.datasets.frames import millimetres, resized_frames, with_shapes
 from lightsac.datasets.readers.roles import FLAT, Layout, columns_of
 from lightsac.datasets.readers.source import Source
 from lightsac.datasets.readers.streaming import first_row
@@ -20,6 +21,7 @@ from lightsac.tables.cells import numbers_of
 from lightsac.tables.in_memory import MemoryTable
 from lightsac.tables.table import Cells, Table
 
+Conversion = Callable[[np.ndarray], np.ndarray]
 Parts = dict[KeyPath, list[str]]
 
 
@@ -49,25 +51,28 @@ class Cameras:
         for name in self.chosen:
             self.source.other_files += self.source.videos_of(name)
 
-    def resize(self, layout: Layout) -> tuple[Space, Space] | None:
-        """Has the tables give small frames. Returns the environment's spaces, with the cameras as they are held."""
-        size, source = self.settings.frame_size, self.source
-        keys = {key: names[0] for key, names in layout["observation"].items() if names[0] in self.chosen}
-        full = {key: first_row(self._table_with(name), name) for key, name in keys.items()}
-        held = {key: row for key, row in full.items() if row is not None}
-        # What is in memory already is resized once it has been read.
-        if size and held and not isinstance(source.tables[0], MemoryTable):
-            for key, row in held.items():
-                height, width = Part(key, "image", row.shape[1:]).sides
-                self.full_sizes[key], held[key] = (height, width), resized_frames(row, size)
-            names = [layout.get(role, {}).get(key, []) for role in ("observation", "next_observation") for key in held]
-            columns = {name for part in names for name in part}
-            source.tables = [ResizedTable(table, columns, size) for table in source.tables]
-        if self.env_spaces is None or not held:
+    def convert(self, layout: Layout) -> tuple[Space, Space] | None:
+        """Has the tables give frames as they are to be held. Returns the environment's spaces at that size."""
+        source, size = self.source, self.settings.frame_size
+        if not self.chosen or isinstance(source.tables[0], MemoryTable):  # which is resized once it has been read
             return self.env_spaces
-        of_the_task = Spec.from_spaces(*self.env_spaces).images
-        changed = [part.path for part in of_the_task if part.path in held and (self.full_sizes or part.metre)]
-        return with_shapes(self.env_spaces[0], {key: held[key] for key in changed}), self.env_spaces[1]
+        of_the_task = {part.path: part for part in Spec.from_spaces(*self.env_spaces).images} if self.env_spaces else {}
+        conversions: dict[str, Conversion] = {}
+        shapes = {}
+        for key, (name, *_) in layout["observation"].items():
+            row = first_row(self._table_with(name), name) if name in self.chosen else None
+            if row is None:
+                continue
+            metre = of_the_task[key].metre if key in of_the_task and name in source.cameras else 0
+            if size or metre:
+                successors = layout.get("next_observation", {}).get(key, [])
+                conversions |= dict.fromkeys([name, *successors], partial(_converted, size=size, metre=metre))
+            if size:
+                height, width = Part(key, "image", row.shape[1:]).sides
+                self.full_sizes[key], shapes[key] = (height, width), resized_frames(row, size).shape[1:]
+        if conversions:
+            source.tables = [ConvertedTable(table, conversions) for table in source.tables]
+        return self.env_spaces and (with_shapes(self.env_spaces[0], shapes), self.env_spaces[1])
 
     def _choose(self, observed: list[str], vectors: list[str]) -> list[str]:
         wanted, columns = self.settings.cameras, (self.settings.columns or {}).get("observation")
@@ -119,35 +124,46 @@ class Cameras:
         return next((table for table in self.source.tables if name in table.names), self.source.tables[0])
 
 
-class ResizedTable(Table):
-    """Frames shrink block by block, so the full ones are never held or cached."""
+class ConvertedTable(Table):
+    """Frames change block by block, so the full ones are never held or cached."""
 
-    def __init__(self, table: Table, cameras: set[str], size: tuple[int, int]) -> None:
+    def __init__(self, table: Table, conversions: dict[str, Conversion]) -> None:
         super().__init__(table.path, table.names)
         self.is_lazy, self.is_rectangular = table.is_lazy, table.is_rectangular
-        self._table, self._cameras, self._size = table, cameras, size
+        self._table, self._conversions = table, conversions
 
     def expected_rows(self, wanted: list[str]) -> int:
         return self._table.expected_rows(wanted)
 
     def read(self, wanted: list[str]) -> dict[str, Cells]:
-        cells = self._table.read([name for name in wanted if name not in self._cameras])
-        return cells | {name: np.concatenate(list(self.blocks(name))) for name in wanted if name in self._cameras}
+        cameras = [name for name in wanted if name in self._conversions]
+        cells = self._table.read([name for name in wanted if name not in cameras])
+        return cells | {name: np.concatenate(list(self.blocks(name))) for name in cameras}
 
     def blocks(self, name: str) -> Iterator[Any]:
-        return (self._small(name, cells) for cells in self._table.blocks(name))
+        return (self._as_held(name, cells) for cells in self._table.blocks(name))
 
     def sample(self, name: str) -> Cells:
-        return self._small(name, self._table.sample(name))
+        return self._as_held(name, self._table.sample(name))
 
     def row_bytes(self, name: str) -> int:
-        return self.sample(name)[:1].nbytes if name in self._cameras else self._table.row_bytes(name)
+        return self.sample(name)[:1].nbytes if name in self._conversions else self._table.row_bytes(name)
 
     def locate(self, row: int) -> str:
         return self._table.locate(row)
 
-    def _small(self, name: str, cells: Cells) -> Cells:
-        return resized_frames(numbers_of(cells).values, self._size) if name in self._cameras else cells
+    def _as_held(self, name: str, cells: Cells) -> Cells:
+        return self._conversions[name](numbers_of(cells).values) if name in self._conversions else cells
+
+
+def _converted(frames: np.ndarray, size: tuple[int, int] | None, metre: float) -> np.ndarray:
+    """`metre` is that of the environment's depth camera, whose frames the policy will get."""
+    frames = resized_frames(frames, size) if size else frames
+    if metre == 1 and frames.dtype == np.uint16:
+        return frames.astype(np.float32) / 1000
+    if metre == 1000 and frames.dtype.kind == "f":
+        return millimetres(frames)
+    return frames
 
 
 def _following(layout: Layout, before: Parts) -> Parts:

@@ -14,6 +14,7 @@ from pyarrow import parquet
 
 from lightsac.core.errors import UserError
 from lightsac.core.lazy import BLOCK_BYTES
+from lightsac.datasets.frames import millimetres
 from lightsac.tables.arrays import ParquetTable
 from lightsac.tables.table import Cells, reading
 from lightsac.tables.video import frames_at, video_seconds
@@ -207,4 +208,4 @@ def _depth(frame: np.ndarray, name: str, info: dict[str, Any], is_coded: bool) -
         metres = np.nan_to_num(frame.astype(np.float64), posinf=0, neginf=0) / (1 if in_metres else 1000)
     if in_metres and "depth" in name.lower():  # only its key can say that fractions are an image
         return metres.astype(np.float32)
-    return np.rint(1000 * metres).clip(0, np.iinfo(np.uint16).max).astype(np.uint16)
+    return millimetres(metres)

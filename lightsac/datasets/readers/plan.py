@@ -104,7 +104,7 @@ class Plan:
         if not self.survey:
             self.cameras.observe(layout, "next_observation" in self.chosen)
             layout = roles.complete_layout(layout, index, self.chosen, self.spaces)
-            self.spaces = self.cameras.resize(layout)
+            self.spaces = self.cameras.convert(layout)
         if not self.survey and "reward" not in layout:
             self.notes.append("It has no rewards, so it serves only to imitate. data.derive.reward computes them.")
         self.layout = layout

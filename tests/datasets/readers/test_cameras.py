@@ -77,6 +77,13 @@ def test_depth_is_in_the_cameras_own_unit():
     assert [part.metre for part in Dataset(log).spec.images] == [1000, 1]
 
 
+def test_depth_is_in_the_environments_unit():
+    depths = {"depth": spaces.Box(0, 9, (32, 32, 1)), "hand_depth": spaces.Box(0, 9000, (32, 32, 1), np.uint16)}
+    log = load_log(DATASETS / "v3", (spaces.Dict(depths), Arm.action_space), resize=20)
+    assert (log.observation["depth"][5][-1, 0, 0], log.observation["hand_depth"][5][-1, 0, 0]) == (1, 1000)
+    assert [part.metre for part in Dataset(log).spec.images] == [1, 1000]
+
+
 def test_rows_that_are_shuffled_or_dropped_keep_their_frames():
     file = copy_of("v3") / "data/chunk-000/file-000.parquet"
     parquet.write_table(parquet.read_table(file).take([11, 3, 9, 2, 10, 4, 8]), file)
