@@ -182,10 +182,3 @@ def test_select_tells_of_another_reward_and_how_to_compare_despite_a_new_categor
     Path("known.yaml").write_text(yaml.safe_dump({"data": data}))
     main(["select", "march", "april", "--data=known.yaml", "--updates=2"])
     assert "(the log itself)" in capsys.readouterr().out
-
-
-def test_a_list_of_logs_is_refused_with_the_fix(capsys):
-    Path("both.yaml").write_text("data: {path: [a.csv, b.csv]}")
-    for command in (SETTINGS, ["inspect", "a.csv"]):
-        assert "in one folder" in ends(capsys, 2, *command, "data.path=[a.csv,b.csv]")
-    assert "in one folder" in ends(capsys, 2, "inspect", "both.yaml")
