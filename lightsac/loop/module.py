@@ -27,7 +27,7 @@ from lightsac.loop.lightning_loop import GRADIENT_HOOKS
 from lightsac.loop.optimization import Optimization
 from lightsac.loop.switches import Switches
 
-WORTH_COMPILING = 10_000  # updates
+WORTH_COMPILING = 9_000  # updates, as in a run of 10,000 steps. SAC's defaults repay a cold cache after about 7,000
 NO_END = "needs to know when the run ends. Give the Trainer max_steps, or the DataModule steps."
 
 

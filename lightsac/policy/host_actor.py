@@ -46,8 +46,7 @@ class HostActor:
         self.is_stock &= all(
             kind.__module__.startswith(("lightsac.", "torch.nn.modules.c")) for _, kind in self.modules
         )
-        self.mlp: Any = policy.mlp if self.is_stock else None
-        self.layers = list(self.mlp.layers) if self.is_stock else []
+        self.layers = list(policy.mlp.layers) if self.is_stock else []
         self.is_stock &= all(type(layer) is Affine and layer.bias is not None for layer in self.layers)
         self.addresses: list[int] = []
 
@@ -76,7 +75,7 @@ class HostActor:
                 x = np.minimum(np.maximum(x, self.low), self.high)
             elif clip is not None:
                 x = np.minimum(np.maximum(x, -clip), clip)
-        activation = ACTIVATIONS[self.mlp.activation]
+        activation = ACTIVATIONS[policy.mlp.activation]
         for index in range(0, 2 * len(self.layers), 2):
             x = (activation(x) if index else x) @ self.weights[index] + self.weights[index + 1]
         if self.has_own_head:

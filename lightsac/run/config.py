@@ -79,7 +79,7 @@ class Config(Options):
     """Arguments of Lightning's Trainer: accelerator, devices, num_nodes, strategy, precision, deterministic,
     benchmark, profiler, detect_anomaly, max_time, fast_dev_run and enable_model_summary."""
     compile: bool | Literal["auto"] = "auto"
-    """Compiles each update as one graph. `auto` does so for 10,000 updates or more, if there is a compiler and
+    """Compiles each update as one graph. `auto` does so for 9,000 updates or more, if there is a compiler and
     the update runs only lightsac's code or classes with `compile_safe = True`. `true` opts your own code in."""
     workers: Whole = 0
     """The Ape-X processes that act for the learner."""
