@@ -42,8 +42,7 @@ crossq)
     fi
     ;;
 cql-defaults)
-    lightsac -m algo=cql data=local/hopper-medium steps=100000 seed=0,1,2 run_dir="$runs/cql"
-    lightsac algo=bc data=local/hopper-medium steps=100000 'seeds=[0,1,2]' run_dir="$runs/bc"
+    lightsac -m algo=cql,bc data=local/hopper-medium seed=0,1,2 run_dir="$runs"
     options=(--metric eval/return_mean --metric critic/q)
     ;;
 hopper-rebrac)
