@@ -88,12 +88,12 @@ class Policy(nn.Module):
             weights[name] = torch.cat([old[..., :means], spread, old[..., old.shape[-1] - sum(branches) :]], -1)
         return weights
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
         """Only the weights say whether there is a `rescaling`."""
         if f"{prefix}rescaling" in state and self.rescaling is None:
             like = next(self.mlp.parameters())
             self.rescaling = nn.Parameter(like.new_empty(state[f"{prefix}rescaling"].shape), like.requires_grad)
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+        super()._load_from_state_dict(state, prefix, *args)
 
     def _bounded(self, log_std: Tensor) -> Tensor:
         low, high = self.net.log_std_range

@@ -28,7 +28,7 @@ POLICY_SHAPE = (
 )
 SPREAD = ("log_std", "log_std_range")
 INPUT_SCALING = ("normalize_observations", "observation_clip")
-PLANNING = {"chunk": 1, "head": "mean", "best_of": 1}  # as an algorithm acts that has no such key
+PLANNING: dict[str, Any] = {"chunk": 1, "head": "mean", "best_of": 1}  # where an algorithm has no such key
 ENCODER = "encoder.body."
 TANH_FORMS = {"squashed", "bounded", "deterministic"}  # whose greedy action is the tanh of the same outputs
 # No log has more than 4% of its rows 5 SDs from its own mean (Chebyshev), so more shows that a sensor has moved.

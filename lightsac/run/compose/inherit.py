@@ -25,6 +25,8 @@ def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
         dropped = ["tether"]
         if raw["algo"].get("lr_decay") == "none":
             dropped += ["final_lr_scale", "lr_decay_updates"]
+        if "algo.lr" in typed:  # which these would overrule
+            dropped += ["policy_lr", "critic_lr"]
         algo = {key: value for key, value in config["algo"].items() if key not in dropped}
         return raw | {"algo": _changed(algo, raw["algo"]), "net": _changed(config["net"], raw["net"])}
     trained_with = source["hyper_parameters"]
