@@ -42,6 +42,11 @@ class LazyArray(NDArrayOperatorsMixin):
         require_memory(self.nbytes, f"Holding all {len(self):,} rows of a column", "Use a part of the data.")
         return np.asarray(self[:], dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, LazyArray) for x in options.get("out", ())):
+            return NotImplemented
+        return getattr(ufunc, method)(*(np.asarray(x) if isinstance(x, LazyArray) else x for x in inputs), **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)

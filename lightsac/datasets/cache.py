@@ -91,9 +91,9 @@ def digest_of_log(log: Log) -> str:
     for place, array in log_file.arrays_of(log).items():
         rows = lazy.as_lazy(array if isinstance(array, lazy.LazyArray) else np.asarray(array))
         digest.update(repr((place, rows)).encode())
-        digest.update(b"" if rows.index is None else np.ascontiguousarray(rows.index))
+        digest.update(b"" if rows.index is None else rows.index.tobytes())
         for part in rows.parts:
-            digest.update(part.path.name.encode() if isinstance(part, FileArray) else np.ascontiguousarray(part))
+            digest.update(part.path.name.encode() if isinstance(part, FileArray) else np.ravel(part).data)
     return digest.hexdigest()
 
 

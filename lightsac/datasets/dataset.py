@@ -74,7 +74,7 @@ class Dataset:
             for tensor in tensors:
                 if tensor is not None:
                     self._require_finite(tensor)
-                    digest.update(tensor.contiguous().numpy())
+                    digest.update(tensor.contiguous().numpy().ravel().data)
 
         survey = Survey(self.spec, int(self.usable.sum()))
         at_once = max(CHUNK_BYTES // encoder.action_bytes, 1)

@@ -81,6 +81,8 @@ class Timelines:
 class HindsightWindows(Windows):
     """Relabels copies of raw rows, so replay keeps what happened, and standardising comes afterwards."""
 
+    replay: Replay
+
     def __init__(self, replay: Replay, learner: Learner, seeds: Sequence[int], goals: Goals, strategy: str) -> None:
         super().__init__(replay, learner)
         self.goals, self.strategy, self.timelines = goals, strategy, Timelines(replay, len(replay.open_rows))
