@@ -65,6 +65,16 @@ fine-tune)
     done
     options=(--reach -200)
     ;;
+robots) # needs the lerobot extra
+    [ -e "$runs-demos/meta" ] || python "$here/robots/record.py" "$runs-demos"
+    shared=(data=file data.path="$runs-demos" env.id=lightsac/Touch-v0 eval.episodes=100 eval.every=1000)
+    for seed in 0 1 2; do
+        lightsac algo=bc "${shared[@]}" steps=3000 seed=$seed run_dir="$runs-clones/seed-$seed"
+        lightsac algo=sac "${shared[@]}" init_from="$runs-clones/seed-$seed" data.mix=0.5 steps=12000 seed=$seed \
+            run_dir="$runs/seed-$seed"
+    done
+    options=(--metric eval/success_rate)
+    ;;
 features)
     lightsac -m experiment=curiosity seed=0,1,2 run_dir="$runs"
     lightsac -m experiment=curiosity rewards.curiosity=null seed=0,1,2 run_dir="$runs"

@@ -71,6 +71,8 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
+    if job.spec and job.spec.images and job.steps < LONG_RUN and "rollout" not in values:
+        wanted["batch_size"] = min(values["batch_size"], 64)  # an update's time is nearly all in encoding the images
     if job.spec:
         wanted |= for_spaces(settings, fixed, job.spec)
     return {key: value for key, value in wanted.items() if key not in fixed and values.get(key, value) != value}
