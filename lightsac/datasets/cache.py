@@ -1,4 +1,4 @@
-"""Logs that are too large for memory: each is read once into a folder of the cache, and trained on from there."""
+"""Logs that are too large for memory or slow to decode: each is read once into a folder of the cache."""
 
 import errno
 import hashlib
@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from lightsac.core.file_array import FileArray
 from lightsac.core.locking import exclusive
 from lightsac.core.messages import activity, say
 from lightsac.core.paths import atomic_write, cache_root
-from lightsac.core.tree import leaves
+from lightsac.core.tree import leaves, map_leaves
 from lightsac.datasets import log_file
 from lightsac.datasets.log import Log
 
@@ -56,6 +57,20 @@ def cached_log(id: str, settings: Any, content: Callable[[], str], disk_bytes: i
             if log is None:
                 log = log_file.read(_build(id, entry, disk_bytes, read) / _LOG)
     return log
+
+
+def in_memory(log: Log) -> Log:
+    """As if it had not been cached."""
+    parts = {part: part.read([0], [len(part)]) for part in set(log_file.files_of(log))}
+
+    def loaded(array: lazy.Array) -> lazy.Array:
+        if not isinstance(array, lazy.LazyArray):
+            return array
+        held = lazy.LazyArray([parts[x] if isinstance(x, FileArray) else x for x in array.parts], array.index)
+        return held if lazy.are_pictures(held) else np.asarray(held)
+
+    now, then = map_leaves(loaded, (log.observation, log.next_observation))
+    return replace(log, observation=now, next_observation=then)
 
 
 def described(spaces: tuple[Space, Space] | None) -> list[str]:
@@ -114,8 +129,8 @@ def _build(id: str, entry: Callable[[], Path], disk_bytes: int, read: Callable[[
     partial = _root() / "partial"
     shutil.rmtree(partial, ignore_errors=True)  # of a process that was killed
     if disk_bytes + _SPARE_BYTES > shutil.disk_usage(_root()).free:
-        raise _no_room(id, disk_bytes)
-    say(f"{id} is too large for memory. It is cached once, in {_root()} (about {disk_bytes / 1e9:,.1f} GB).")
+        raise _no_room(id, disk_bytes) from OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    say(f"{id} is cached once, in {_root()} (about {disk_bytes / 1e9:,.1f} GB).")
     folder = entry()
     shutil.rmtree(folder, ignore_errors=True)  # a damaged one
     partial.mkdir()

@@ -1,7 +1,9 @@
 """`data.cameras` and `data.resize`, for a log that is already read."""
 
 import math
+from collections.abc import Container
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,10 @@ from gymnasium import Space, spaces
 
 from lightsac.core import lazy, tree
 from lightsac.core.errors import UserError, require_memory
+from lightsac.core.file_array import FileArray
 from lightsac.core.messages import activity
 from lightsac.core.spec import MASK_KEY, Part, Spec
+from lightsac.datasets import cache, log_file
 from lightsac.datasets.feature_names import camera_named, dotted
 from lightsac.datasets.log import Log
 
@@ -77,30 +81,45 @@ def resized_log(log: Log, size: tuple[int, int] | None) -> Log:
     if not larger:
         return log
     row_bytes = sum(math.prod(size) * part.planes for part in larger.values())
-    require_memory(2 * len(log) * row_bytes, f"Resizing the images of {log.id}", "Lower data.resize.")
-    made: dict[int, np.ndarray] = {}  # observations and their successors share frames
-
-    def resized(frames: Any) -> Any:
-        if isinstance(frames, lazy.LazyArray):
-            return lazy.LazyArray([resized(part) for part in frames.parts], frames.index)
-        if id(frames) not in made:
-            blocks = lazy.blocks(lazy.as_lazy(frames))
-            made[id(frames)] = np.concatenate([resized_frames(block, size) for block in blocks])
-        return made[id(frames)]
-
-    with activity(f"Resizing the images of {log.id}"):
-        observation, following = (
-            tree.from_leaves((path, resized(x) if path in larger else x) for path, x in tree.leaves(nested))
-            for nested in (log.observation, log.next_observation)
-        )
-    small = {path: frames.shape[1:] for path, frames in tree.leaves(observation) if path in larger}
+    if log_file.files_of(log):
+        content, disk_bytes = partial(cache.digest_of_log, log), len(log) * row_bytes
+        small = cache.cached_log(log.id, size, content, disk_bytes, lambda: _resized(log, larger, size))
+    else:
+        require_memory(len(log) * row_bytes, f"Resizing the images of {log.id}", "Lower data.resize.")
+        small = _resized(log, larger, size)
+    shapes = {path: frames.shape[1:] for path, frames in tree.leaves(small.observation) if path in larger}
     return replace(
         log,
-        observation_space=with_shapes(log.observation_space, small),
-        observation=observation,
-        next_observation=following,
+        observation_space=with_shapes(log.observation_space, shapes),
+        observation=small.observation,
+        next_observation=small.next_observation,
         full_sizes={part.path: (part.sides[0], part.sides[1]) for part in larger.values()} | log.full_sizes,
     )
+
+
+def _resized(log: Log, cameras: Container[tree.KeyPath], size: tuple[int, int]) -> Log:
+    """Only its arrays."""
+    made: dict[Any, Any] = {}  # observations and their successors share frames
+
+    def resized_part(frames: Any) -> Any:
+        key = frames if isinstance(frames, FileArray) else id(frames)
+        if key not in made:
+            small = lazy.converted(partial(resized_frames, size=size), lazy.as_lazy(frames))
+            made[key] = lazy.as_lazy(small).parts[0]
+        return made[key]
+
+    def resized(frames: Any) -> Any:
+        if not isinstance(frames, lazy.LazyArray) and not lazy.is_on_disk():
+            return resized_part(frames)
+        frames = lazy.as_lazy(frames)
+        return lazy.LazyArray(list(map(resized_part, frames.parts)), frames.index)
+
+    with activity(f"Resizing the images of {log.id}"):
+        now, then = (
+            tree.from_leaves((path, resized(x) if path in cameras else x) for path, x in tree.leaves(nested))
+            for nested in (log.observation, log.next_observation)
+        )
+    return replace(log, observation=now, next_observation=then)
 
 
 def _cameras(log: Log) -> dict[tree.KeyPath, Part]:

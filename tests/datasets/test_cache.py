@@ -155,17 +155,34 @@ def test_a_shuffled_table_with_dead_cells_reads_the_same_from_the_cache(missing,
     assert any("spectrum[1] holds -9999" in note for note in held.notes)
 
 
-def test_lerobot_videos_are_resized_into_the_cache_and_belong_to_its_key(no_memory):
+def test_lerobot_videos_are_decoded_once_at_any_size_and_belong_to_the_key(no_memory, monkeypatch):
     pytest.importorskip("av")
     folder = shutil.copytree(Path(__file__).parent / "lerobot/v2", "robot")
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        decoded = load_log(folder, resize=24)
+    assert not entries()
     held = load_log(folder, resize=24)
+    assert len(entries()) == 1 and not log_file.files_of(held)
+    assert_same(held, decoded)
+    assert "observation.state[0]" in [column["name"] for column in audit(held)["ranges"]]
     no_memory()
-    cached = load_log(folder, resize=24)
-    assert_same(cached, held)
+    monkeypatch.setattr(LogReader, "_from_the_tables", None)
+    assert_same(load_log(folder, resize=24), decoded)
     first = min(Path(folder).rglob("*.mp4"))
     first.write_bytes(b"")
     with pytest.raises(UserError, match=first.name):
         load_log(folder, resize=24)
+
+
+def test_the_resized_frames_of_a_large_minari_dataset_are_cached_too(no_memory):
+    source = saved("minari", steps())
+    held = load_log(source, resize=10)
+    no_memory()
+    cached = load_log(source, resize=10)
+    assert_same(cached, held)
+    small = {part.path: part.shape for part in log_file.files_of(cached) if len(part.shape) > 2}
+    assert list(small.values()) == [(EPISODES * (LENGTH + 1), 10, 10, 3)]
 
 
 def test_a_first_look_at_a_large_log_leaves_out_its_arrays(no_memory):

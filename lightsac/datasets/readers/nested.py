@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from lightsac.core.spec import Part
 from lightsac.core.tree import leaves, map_leaves
 
 
 def named_arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     """Each array with a name such as `observation.goal`."""
-    return ((".".join(map(str, path)), array) for path, array in leaves(value, (name,)))
+    return ((Part(path, "box", ()).name(name), array) for path, array in leaves(value))
 
 
 def take_rows(value: Any, rows: Any) -> Any:

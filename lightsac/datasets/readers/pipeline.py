@@ -53,6 +53,8 @@ class LogReader:
                     sizes = [Sizes(self.plan, stack) for stack in self.plan.stacks]
                     if cache.is_too_large(sum(size.in_memory for size in sizes)):
                         return self._from_the_cache(id, kind, sizes)
+                    if self.plan.source.other_files and any(size.pictures for size in sizes):
+                        return self._decoded_once(id, kind, sizes)
                 return self._from_the_tables(id, kind)
         except UserError as error:
             error.args = ("\n".join(map(printable, str(error).split("\n"))),)
@@ -61,6 +63,15 @@ class LogReader:
     def _from_the_tables(self, id: str, kind: str) -> Log:
         rows, ends = self._stretches(gathered(self.plan))
         return self._log(rows, self._steps(rows, ends), id, kind)
+
+    def _decoded_once(self, id: str, kind: str, sizes: list[Sizes]) -> Log:
+        """Videos take minutes to decode, so they are cached though they fit in memory, if the disk allows it."""
+        try:
+            return cache.in_memory(self._from_the_cache(id, kind, sizes))
+        except UserError as error:
+            if not isinstance(error.__cause__, OSError):
+                raise
+        return self._from_the_tables(id, kind)
 
     def _from_the_cache(self, id: str, kind: str, sizes: list[Sizes]) -> Log:
         source, name = self.plan.source, printable(id)
