@@ -54,6 +54,8 @@ class PythonState:
             self._entries(f"{{}} of optimiser {index}", group, group.keys() - {"params", "lr", SCHEDULED}, 0)
         if names is not None:
             self._add_code(model, optimizers, namespaces or {})
+        self._empty = [x for x in self._containers.values() if not x]  # most are, and these are quicker to test
+        self._filled = [x for x in self._containers.values() if x]
         self._then, self._measures_then = list(map(operator.getitem, self._holders, self._keys)), self._measures()
 
     def is_untouched(self) -> bool:
@@ -68,8 +70,8 @@ class PythonState:
         names = self.values | other.values
         return next((name for name in names if self.values.get(name) != other.values.get(name)), None)
 
-    def _measures(self) -> tuple[list[int], list[Any]]:
-        return list(map(len, self._containers.values())), list(map(_content, self._flat))
+    def _measures(self) -> tuple[bool, list[int], list[Any]]:
+        return any(self._empty), list(map(len, self._filled)), list(map(_content, self._flat))
 
     def _add_code(self, model: nn.Module, optimizers: list[Optimizer], namespaces: Mapping[str, Any]) -> None:
         for kind in dict.fromkeys(kind for x in (*model.modules(), *optimizers) for kind in type(x).__mro__):
