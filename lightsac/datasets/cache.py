@@ -130,7 +130,7 @@ def _build(id: str, entry: Callable[[], Path], disk_bytes: int, read: Callable[[
     shutil.rmtree(partial, ignore_errors=True)  # of a process that was killed
     if disk_bytes + _SPARE_BYTES > shutil.disk_usage(_root()).free:
         raise _no_room(id, disk_bytes) from OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    say(f"{id} is cached once, in {_root()} (about {disk_bytes / 1e9:,.1f} GB).")
+    say(f"{id} is cached once, in {_root()} (about {disk_bytes / 1e6:,.0f} MB).")
     folder = entry()
     shutil.rmtree(folder, ignore_errors=True)  # a damaged one
     partial.mkdir()
