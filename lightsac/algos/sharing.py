@@ -119,7 +119,7 @@ class Sharing:
     @contextmanager
     def step_of(self, network: Trainable) -> Iterator[Trainable]:
         """What a step of `network` trains."""
-        parts = list(network) if isinstance(network, list | tuple) else [network]
+        parts = [network] if isinstance(network, nn.Module | nn.Parameter) else list(network)
         if not any(part is self.teacher for part in parts):
             with self.encoder.resting():
                 yield network
