@@ -41,7 +41,7 @@ def test_the_shipped_callbacks_a_profiler_and_several_loggers_work_together():
     with (run / "own/version_0/metrics.csv").open() as file:
         theirs = {row["step"]: float(row["critic/loss"]) for row in csv.DictReader(file) if row["critic/loss"]}
     assert theirs == pytest.approx({x["step"]: float(x["critic/loss"]) for x in metrics(run) if "critic/loss" in x})
-    assert float(metrics(run)[-1]["lr-Adam/policy"]) == pytest.approx(3e-4)
+    assert float(metrics(run)[-1]["lr-Adam/policy"]) == pytest.approx(1e-3)
     assert list((run / "tensorboard").iterdir()) and "training_step" in next(run.rglob("fit-p.txt")).read_text()
 
 
