@@ -78,6 +78,8 @@ class Part:
     def __str__(self) -> str:
         bounds = f" from {list(self.low)} to {list(self.high)}" if self.high else ""
         what = f"choices {list(self.sizes)}" if self.sizes else f"{self.kind} of shape {self.shape}{bounds}"
+        if self.resized:
+            what += f" with data.resize={list(self.resized)}"
         return f"{'.'.join(map(str, self.path))}: {what}" if self.path else what
 
 

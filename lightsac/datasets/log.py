@@ -60,8 +60,10 @@ class Log:
 
     def require_reward(self, by: str) -> None:
         if not self.has_reward:
+            lacking = self.id if self.origin is None else f"one of {self.id}"
             raise UserError(
-                f"{by} needs rewards, and {self.id} has none. Clone it with algo=bc, name a column with "
-                "data.columns.reward, or compute one with data.derive.reward. If each episode ends in success, set "
-                "\"data.derive.reward='lead(frame_index) IS NULL'\" data.unflagged_ends=terminated."
+                f"{by} needs rewards, and {lacking} has none. Name a column with data.columns.reward, or compute one "
+                "with data.derive.reward. If each episode ends in success, set "
+                "\"data.derive.reward='lead(frame_index) IS NULL'\" data.unflagged_ends=terminated. "
+                "Cloning a whole log with algo=bc needs none."
             )

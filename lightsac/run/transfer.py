@@ -50,7 +50,10 @@ def transfer(
         spec = replace(spec, observations=model.spec.observations, names=None)
     is_convertible = has_tanh_policy(source) and type(model.policy) is Policy and model.policy.form in TANH_FORMS
     is_rescalable = is_convertible and not model.settings.net.memory  # which reads actions too
-    fix = "Use the same task. A log is read as a task's if its run has that env.id too."
+    fix = (
+        "Use the same task, data.cameras and data.resize. A log is read as a task's if its run has that env.id too, "
+        "and Gymnasium's FilterObservation hides a key."
+    )
     spec.require_same(model.spec, f"init_from={name}", "this task", fix, same_bounds and not is_rescalable)
     _require_the_same_policy(source, spec, model, name, is_convertible)
     policy = weights_under("policy", source)

@@ -35,7 +35,7 @@ def test_a_run_too_short_to_update_names_what_it_waits_for(capsys, learning_star
 def test_a_run_prints_its_summary_and_nothing_from_the_libraries():
     output = finish(start(*SAC, "steps=60", "eval.every=30", "run_dir=my run (é)")).splitlines()
     output = [line for line in output if not line.endswith("s so far")]
-    starts = ["algorithm", "task", "device", "folder", "30/60", "60/60", "Finished", "Saved"]
+    starts = ["algorithm", "task", "device", "folder", "chosen", "30/60", "60/60", "Finished", "Saved"]
     assert [line.split()[0] for line in output] == starts
     folder = Path("my run (é)")
     written = {file.relative_to(folder).as_posix() for file in folder.rglob("[!.]*.*")}

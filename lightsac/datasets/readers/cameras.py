@@ -102,10 +102,12 @@ class Cameras:
         if lacking and not self.chosen and not task.images:
             return {FLAT: vectors}
         if lacking:
+            keys = ",".join(dict.fromkeys(str(path[0]) for path in pairs if path))
             raise UserError(
                 f"The environment observes {listed(lacking)}, and from {self.source.where} only "
                 f"{listed([*vectors, *self.chosen])} can be matched with it. Give each of its keys a column, with "
-                "data.columns.observation.KEY=NAME, or drop a key with gymnasium.wrappers.FilterObservation."
+                "data.columns.observation.KEY=NAME, or hide the others with "
+                f"'env.wrappers=[{{_target_:gymnasium.wrappers.FilterObservation,filter_keys:[{keys}]}}]'."
             )
         typed = list(self.chosen) if self.settings.cameras else []
         if (self.settings.columns or {}).get("observation"):
