@@ -63,6 +63,11 @@ def _best_episodes(log: Log, percent: float) -> Log:
     scores, lengths = log.returns(), np.diff(log.episode_starts(), append=len(log))
     if scores.min() == scores.max() and percent < 100:
         raise UserError(f"data.top_percent ranks episodes, and all of {log.id} have the return {scores[0]:g}.")
+    if percent < 1 and percent * len(scores) < 100:
+        raise UserError(
+            f"data.top_percent={percent:g} is less than one of the {len(scores):,} episodes of {log.id}. It counts in "
+            f"percent, so a share of {percent:g} is data.top_percent={100 * percent:g}."
+        )
     # Of costs that were only cut off, the shortest stretch would pass for the best.
     if not log.terminated.any() and (scores <= 0).all() and np.ptp(lengths) and np.ptp(log.reward):
         scores = scores / lengths

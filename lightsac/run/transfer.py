@@ -113,10 +113,10 @@ def _require_the_same_policy(
     for key, plain in PLANNING.items():
         before, now = source["hyper_parameters"].get(key, plain), getattr(model.settings, key, plain)
         if before != now and not (key == "best_of" and min(before, now) > 1):
-            raise UserError(
-                f"init_from={name} acts with algo.{key}={before}, and this run would with {now}. Give both runs the "
-                "same value."
-            )
+            fix = "Give both runs the same value."
+            if not hasattr(model.settings, key):
+                fix = f"{type(model).__name__} has no such key, so train the first run without it, or leave out algo=."
+            raise UserError(f"init_from={name} acts with algo.{key}={before}, and this run would with {now}. {fix}")
     forms = source["lightsac"]["policy"].get("form", "custom"), getattr(model.policy, "form", "custom")
     if forms[0] != forms[1] and not is_convertible:
         raise UserError(
@@ -132,8 +132,9 @@ def _require_the_same_policy(
 
 
 def _has_the_same_spread(source: dict[str, Any], policy: Policy) -> bool:
-    about, net = source["lightsac"]["policy"], policy.net.model_dump(mode="json")
-    return about["form"] == policy.form and all(source["hyper_parameters"]["net"][key] == net[key] for key in SPREAD)
+    before, now = policy_settings(source["hyper_parameters"], with_spread=True), policy.net.model_dump(mode="json")
+    is_same_form = source["lightsac"]["policy"]["form"] == policy.form
+    return is_same_form and all(before[f"net.{key}"] == now[key] for key in SPREAD)
 
 
 def _rescaling(trained: Spec, spec: Spec, earlier: Tensor | None) -> Tensor:

@@ -166,3 +166,8 @@ def test_any_table_is_cloned_without_rewards():
     train("algo=bc", "data=file", "data.path=log.csv", "steps=1", *TINY[:2])
     with pytest.raises(UserError, match="needs rewards"):
         lightsac.select(["run"])
+
+
+def test_a_share_given_for_a_percentage_is_refused():
+    with pytest.raises(UserError, match=r"is data\.top_percent=20"):
+        load_log(table([1, 2, 3]), top_percent=0.2)

@@ -11,7 +11,18 @@ from gymnasium import spaces
 import lightsac
 from lightsac.core.spec import Spec
 from lightsac.run.transfer import transfer
-from tests.helpers import RANDOM_LOG, SHAPES, SMALL, TINY, assert_same_training, checkpoint, ends, fit, traced_only, train
+from tests.helpers import (
+    RANDOM_LOG,
+    SHAPES,
+    SMALL,
+    TINY,
+    assert_same_training,
+    checkpoint,
+    ends,
+    fit,
+    traced_only,
+    train,
+)
 
 VECTOR, PICTURE = spaces.Box(-9, 9, (3,)), spaces.Box(0, 255, (12, 12, 3), np.uint8)
 NARROW, WIDE = spaces.Box(0, 1, (2,)), spaces.Box(-2, 3, (2,))

@@ -18,6 +18,8 @@ def open_path(settings: FileSettings) -> Source:
     path = Path(settings.path).expanduser()
     is_lerobot = lerobot.is_dataset(path) and settings.follows("lerobot")
     files = find_files(path / "data" if is_lerobot else path, settings)
+    if not is_lerobot and settings.follows("lerobot_done"):
+        is_lerobot = settings.follows("lerobot") and lerobot.is_part(files.paths)
     opened = []
     for file in files.paths:
         with reading(file):

@@ -18,6 +18,22 @@ def is_dataset(folder: Path) -> bool:
     return (folder / DESCRIPTION).is_file() and any(folder.glob("data/**/*.parquet"))
 
 
+def dataset_around(file: Path) -> Path | None:
+    file = Path(os.path.abspath(file))  # not resolved, since it may be a link into a hub's cache
+    folder = next((parent.parent for parent in file.parents if parent.name in ("data", "meta")), None)
+    return folder if folder is not None and is_dataset(folder) else None
+
+
+def is_part(files: list[Path]) -> bool:
+    """Whether they are some of one dataset's tables."""
+    folder = dataset_around(files[0])
+    if folder is None or any(dataset_around(file) != folder for file in files):
+        return False
+    if any(Path(os.path.abspath(file)).is_relative_to(folder / "meta") for file in files):
+        raise UserError(f"{files[0]} only describes a LeRobot dataset. Give its folder, {folder}.")
+    return all(file.suffix == ".parquet" for file in files)
+
+
 def assign_roles(source: Source, settings: FileSettings) -> None:
     roles = {
         "observation": ["observation.state", "observation.environment_state"],
@@ -41,9 +57,7 @@ def assign_roles(source: Source, settings: FileSettings) -> None:
 
 def read_description(source: Source, path: Path, settings: FileSettings) -> None:
     """Also for a part of a dataset, such as its data/ or one of its files."""
-    first = Path(os.path.abspath(source.tables[0].path))  # a file may be a link into a hub's cache
-    folder = next((parent.parent for parent in first.parents if parent.name == "data"), None)
-    if folder is None or not is_dataset(folder):
+    if (folder := dataset_around(source.tables[0].path)) is None:
         _require_no_cameras([name for name in source.names if name.endswith(".bytes")], source, settings)
         return
     has_videos = any(folder.glob("videos/**/*.mp4"))

@@ -138,6 +138,20 @@ def test_cameras_are_not_passed_over():
         load_log("robot")
 
 
+@pytest.mark.parametrize("part", ["data", "data/chunk-000"])
+def test_a_datasets_tables_are_read_as_the_whole_is(part):
+    whole, tables = (load_log(path, cameras=[]) for path in (DATASETS / "v2", DATASETS / "v2" / part))
+    assert tables.terminated.sum() == 2  # the longest episode met the time limit
+    assert Dataset(tables).hash == Dataset(whole).hash
+    with pytest.raises(UserError, match="Give its folder"):
+        load_log(DATASETS / "v2/meta/info.json")
+
+
+def test_a_chunk_that_no_episode_holds_is_refused():
+    with pytest.raises(UserError, match="Give at most 7"):
+        lightsac.train("fql", "data=file", f"data.path={DATASETS / 'v2'}", "data.cameras=[]", "algo.chunk=8")
+
+
 def test_a_dataset_cannot_name_a_video_outside_it():
     file = copy_of("v2") / "meta/info.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"video_path": "../{episode_index}.mp4"}))
