@@ -1,6 +1,7 @@
 """Every command in the manual is run or composed, and every link leads somewhere."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from tests.manual import assert_it_composes, lightsac_arguments, run_blocks, she
 
 ROOT = Path(__file__).parents[1]
 PAGES = {file.name: file for file in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-RUN_WHOLE = ("tutorial.md", "extending.md", "python.md")
+RUN_WHOLE = ("tutorial.md", "extending.md", "python.md", "robots.md")
 SHORT = ["steps=40", "algo.batch_size=16"]
 
 
@@ -49,6 +50,19 @@ def test_the_python_page_runs_and_lists_the_public_names(monkeypatch):
     first_cells = re.findall(r"^\| (`.*?) \|", PAGES["python.md"].read_text().partition("## The public")[2], re.M)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(lightsac.__all__)
     assert all(getattr(lightsac, name).__name__ == name for name in lightsac.__all__)
+
+
+def test_the_robots_page_goes_from_demonstrations_to_an_export(monkeypatch):
+    def shorten(arguments):
+        if arguments[0] in COMMANDS:
+            return ["2" if word == "200" else word for word in arguments]
+        return [*arguments, "steps=12", "eval.episodes=2", "algo.batch_size=8", "net.hidden=[8]"]
+
+    monkeypatch.setattr(sys, "argv", ["record.py", "demos", "--episodes", "4"])
+    runpy.run_path(ROOT / "experiments/robots/record.py", run_name="__main__")
+    run_page("robots.md", shorten, monkeypatch)
+    assert results("runs/tuned")["updates"] > 0
+    assert results("runs/tuned")["dataset"]["hash"] == results("runs/clone")["dataset"]["hash"]
 
 
 OTHERS = {shlex.join(words): words for page in PAGES if page not in RUN_WHOLE for words in shell_lines(blocks(page))}

@@ -37,7 +37,8 @@ def test_python_and_the_command_line_give_the_same_bits():
     assert run.train(steps=50) is run
     whole = train(*SAC, "steps=50")
     assert_same_training(run, whole)
-    assert run.results == results(run) == results(whole)
+    without_the_best = {"best_return_mean": None}  # the first part ended with an evaluation of its own
+    assert run.results == results(run) and run.results | without_the_best == results(whole) | without_the_best
     assert run.metrics["eval/return_mean"].iloc[-1] == float(metrics(whole)[-1]["eval/return_mean"])
     assert run.evaluate()["return_mean"] == run.results["return_mean"]
     assert list(run.plot("critic/q").axes[0].lines[0].get_xdata()) == [30, 50]

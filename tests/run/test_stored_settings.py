@@ -44,7 +44,8 @@ def test_a_key_that_is_not_typed_keeps_its_stored_value(capsys):
     changed = ["algo.gamma=0.9", "env.kwargs.g=3", "log.every=7"]
     train(*SAC, *changed, "steps=25")
     train(*SAC, "steps=30")
-    assert "algo.gamma=0.9, env.kwargs.g=3" in capsys.readouterr().out
+    kept = capsys.readouterr().out.partition("keeping")[2].splitlines()[0]
+    assert "algo.gamma=0.9" in kept and "env.kwargs.g=3" in kept and "log.every" not in kept
     main(["run_dir=run", "steps=35"])
     assert_same_training("run", train(*SAC, *changed, "steps=35", run_dir="whole"))
     assert stored("run")["log"]["every"] == 7
