@@ -112,6 +112,8 @@ class Bench:
                 "data": "file",
                 "data.path": f"'{self.dataset}'",
                 "algo.bc_steps": 0,
+                "algo.lr": 3e-4,  # as in a run of full length
+                "algo.normalize_observations": "false",
                 "algo.actions_per_proposal": ACTIONS_PER_PROPOSAL,
                 "algo.sampled_gradient": contender.sampled_gradient or "null",
             }
