@@ -91,7 +91,7 @@ class Progress(Callback):
         count = f"{step:,}/{self.total:,}" if self.total else f"{step:,}"
         parts = [f"{count} {self.data.unit}", f"{rate:,.1f}/s"]
         if not self.clock.updates:
-            parts.append("collecting before the first update")
+            parts.append("collecting before the first update" if step else "before the first update")
         elif self.total:
             parts.append(f"{tqdm.format_interval(max(self.total - step, 0) / rate)} left")
         return "  ".join([*parts, self.score]).rstrip()
