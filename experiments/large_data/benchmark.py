@@ -111,7 +111,8 @@ class Turns(lightning.Callback):
 
 def train(log: Path, algo: str, steps: int, limit: int, words: list[str]) -> None:
     command = [f"algo={algo}", "data=file", f"data.path={log}", f"steps={steps}", f"run_dir={log.parent / algo}"]
-    command += ["data.holdout=0", "compile=false", "callbacks.turns._target_=benchmark.Turns", *words]
+    command += ["algo.batch_size=256", "data.holdout=0", "compile=false"]
+    command += ["callbacks.turns._target_=benchmark.Turns", *words]
     said = subprocess.run(
         [sys.executable, "-m", "lightsac", *command],
         cwd=Path(__file__).parent,
