@@ -356,11 +356,13 @@ def test_a_full_disk_is_named_before_the_source_is_read_and_also_midway(no_memor
 
 @pytest.mark.parametrize(("is_cached", "most"), [(False, 1.5), (True, 0.25)])
 def test_reading_pictures_holds_one_copy_or_none(is_cached, most, no_memory, monkeypatch):
-    arrays = steps(side=32, episodes=100)
+    arrays = steps(side=32, episodes=400)
     np.savez("log.npz", **arrays)
     monkeypatch.setattr(cache, "described", lambda spaces: [])
     if is_cached:
         no_memory()
+    np.savez("first.npz", **steps(side=32))
+    load_log("first.npz", columns=BOTH)  # what a process does only once, such as importing, is no copy of the pictures
     tracemalloc.start()
     load_log("log.npz", columns=BOTH)
     peak = tracemalloc.get_traced_memory()[1]
