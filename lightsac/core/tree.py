@@ -43,3 +43,8 @@ def from_leaves(
         branches.setdefault(path[0], []).append((path[1:], leaf))
     parts = {key: from_leaves(inner, mapping, sequence) for key, inner in branches.items()}
     return sequence(parts.values()) if isinstance(next(iter(parts)), int) else mapping(parts)
+
+
+def space_of(pairs: Iterable[tuple[KeyPath, spaces.Space]]) -> spaces.Space:
+    """With its keys in this order, which `spaces.Dict` would sort."""
+    return from_leaves(pairs, lambda parts: spaces.Dict(list(parts.items())), spaces.Tuple)

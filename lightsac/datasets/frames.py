@@ -40,12 +40,7 @@ def with_shapes(space: Space, shapes: dict[tree.KeyPath, tuple[int, ...]]) -> Sp
     for path in shapes.keys() & leaves.keys():
         camera = leaves[path]
         leaves[path] = spaces.Box(camera.low.min(), camera.high.max(), shapes[path], camera.dtype)
-    return space_of(list(leaves.items()))
-
-
-def space_of(leaves: list[tuple[tree.KeyPath, Space]]) -> Space:
-    """With its keys in this order."""
-    return tree.from_leaves(leaves, lambda parts: spaces.Dict(list(parts.items())), spaces.Tuple)
+    return tree.space_of(list(leaves.items()))
 
 
 def with_cameras(log: Log, wanted: list[str] | None) -> Log:
@@ -64,7 +59,7 @@ def with_cameras(log: Log, wanted: list[str] | None) -> Log:
         raise UserError(f"{log.id} observes nothing but its cameras. Leave out data.cameras.")
     return replace(
         log,
-        observation_space=space_of(rest(log.observation_space)),
+        observation_space=tree.space_of(rest(log.observation_space)),
         observation=tree.from_leaves(rest(log.observation)),
         next_observation=tree.from_leaves(rest(log.next_observation)),
     )

@@ -12,7 +12,6 @@ from lightsac.core import lazy, tree
 from lightsac.core.errors import UserError
 from lightsac.core.spec import MASK_KEY
 from lightsac.core.text import listed
-from lightsac.datasets.frames import space_of
 from lightsac.datasets.log import PER_ROW, Log
 from lightsac.tables.column import category_key
 from lightsac.tables.column_names import fold
@@ -168,7 +167,7 @@ def _moved_space(leaves: dict[tree.KeyPath, Space], pairs: list[tuple[dict, dict
         if new["categories"]:
             high = max(high, len(new["categories"]) - 1)
         after[tuple(new["path"])][:, new["index"]] = low, high
-    return space_of([(path, _with_ends(leaf, *after[path])) for path, leaf in leaves.items()])
+    return tree.space_of([(path, _with_ends(leaf, *after[path])) for path, leaf in leaves.items()])
 
 
 def _require_alike(first: Log, log: Log) -> None:
@@ -225,7 +224,7 @@ def _common_space(logs: list[Log], role: str) -> Space:
         else:
             lows, highs = zip(*ends, strict=True)
             common.append((path, _with_ends(leaf, np.min(lows, axis=0), np.max(highs, axis=0))))
-    return space_of(common)
+    return tree.space_of(common)
 
 
 def _is_declared(log: Log, role: str, leaf: Space) -> bool:

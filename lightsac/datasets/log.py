@@ -51,6 +51,9 @@ class Log:
     def episode_starts(self) -> np.ndarray:
         return np.concatenate([[0], np.flatnonzero(self.last[:-1]) + 1])
 
+    def episode_lengths(self) -> np.ndarray:
+        return np.diff(self.episode_starts(), append=len(self))
+
     def returns(self) -> np.ndarray:
         return np.add.reduceat(self.reward, self.episode_starts(), dtype=np.float64)
 

@@ -8,7 +8,6 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-from gymnasium import spaces
 
 from lightsac.core import tree
 from lightsac.core.file_array import FileArray
@@ -81,7 +80,7 @@ def read(path: Path) -> Log:
     arrays = tree.from_leaves((tuple(place), array(description)) for place, description in about.pop("arrays"))
     for name in _SPACES:
         leaves = [(tuple(place), deserialize_space(text)) for place, text in about[name]]
-        about[name] = tree.from_leaves(leaves, lambda parts: spaces.Dict(list(parts.items())), spaces.Tuple)
+        about[name] = tree.space_of(leaves)
     about["reference"] = about["reference"] and tuple(about["reference"])
     about["full_sizes"] = {tuple(place): tuple(size) for place, size in about["full_sizes"]}
     return Log(**about, **arrays)

@@ -60,7 +60,7 @@ def _first_episodes(log: Log, wanted: int | list[int], count: int) -> Log:
 
 def _best_episodes(log: Log, percent: float) -> Log:
     log.require_reward("data.top_percent")
-    scores, lengths = log.returns(), np.diff(log.episode_starts(), append=len(log))
+    scores, lengths = log.returns(), log.episode_lengths()
     if scores.min() == scores.max() and percent < 100:
         raise UserError(f"data.top_percent ranks episodes, and all of {log.id} have the return {scores[0]:g}.")
     if percent < 1 and percent * len(scores) < 100:

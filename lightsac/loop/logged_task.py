@@ -1,7 +1,5 @@
 """The environment in which a dataset was made, and whether its reference returns hold for a task."""
 
-import numpy as np
-
 from lightsac.core.errors import UserError, notice
 from lightsac.datasets.dataset import Dataset
 from lightsac.datasets.log import Log
@@ -53,7 +51,7 @@ def reference_returns(data: Dataset, task: EnvFactory) -> tuple[tuple[float, flo
 def _time_limit_of_references(log: Log, env: str) -> int | None:
     """The episodes themselves are believed first, then the dataset's description, and then the registered task."""
     described, registered = registry.time_limit(env), registry.time_limit(registry.name_of(env))
-    lengths = np.diff(log.episode_starts(), append=len(log))
+    lengths = log.episode_lengths()
     longest = int(lengths.max())
     was_cut = ~log.terminated[log.last]
     was_cut[-1] &= lengths[-1] == longest  # or else it ends only because the log does

@@ -97,8 +97,7 @@ class OfflineDataModule(DataModule):
         if learner.sampling.best_episodes < 1:
             self.dataset.log.require_reward("algo.top_percent")
         log, chunk = self.dataset.log, learner.sampling.n_steps[0]
-        longest = np.diff(log.episode_starts(), append=len(log)).max()
-        if "taken" in learner.sampling.extras and chunk > longest:
+        if "taken" in learner.sampling.extras and chunk > (longest := log.episode_lengths().max()):
             raise UserError(f"algo.chunk={chunk} is longer than any episode of {log.id}. Give at most {longest}.")
         if learner.sampling.steps_per_update != 1:
             raise UserError("algo.steps_per_update has no effect offline, where steps counts updates. Set it to 1.")

@@ -39,13 +39,9 @@ def features(log: Log) -> Iterator[tuple[str, str, np.ndarray]]:
         yield from ((role, name, values) for name, (_, values) in zip(names, found, strict=True))
 
 
-def episode_lengths(log: Log) -> np.ndarray:
-    return np.diff(log.episode_starts(), append=len(log))
-
-
 def audit(log: Log) -> dict[str, Any]:
     """Plain values, ready for JSON."""
-    returns, lengths = log.returns(), episode_lengths(log)
+    returns, lengths = log.returns(), log.episode_lengths()
     terminated = int(log.terminated.sum())
     with activity(f"Measuring {log.id}"):
         summaries = map_leaves(_summary, {"observation": log.observation, "action": log.action, "reward": log.reward})

@@ -12,7 +12,7 @@ from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from lightsac.core.text import printable
-from lightsac.datasets.audit.facts import episode_lengths, features, range_rows, role_rows, summary_rows
+from lightsac.datasets.audit.facts import features, range_rows, role_rows, summary_rows
 from lightsac.datasets.audit.plots import Trace, coverage_figure, histogram, signals_figure
 from lightsac.datasets.audit.signals import excerpt
 from lightsac.datasets.audit.survey import Survey, live_values, survey_summary, survey_table
@@ -121,7 +121,7 @@ def _episodes_figure(log: Log) -> Figure:
     in_order.set(xlabel="episode", ylabel="return")
     in_order.legend()
     histogram(of_returns, "return", returns)
-    histogram(of_lengths, "length", episode_lengths(log))
+    histogram(of_lengths, "length", log.episode_lengths())
     return figure
 
 
