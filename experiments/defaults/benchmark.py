@@ -17,7 +17,7 @@ import gymnasium as gym
 import numpy as np
 from recorded import CURVES, Curve, add_curve, finished, run_quietly
 from table import write_table
-from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, SEEDS, Task
+from tasks import ALGORITHMS, HALVES, SEEDS, Task, tasks_of
 
 import lightsac
 
@@ -79,11 +79,15 @@ def main() -> None:
     args = parser.parse_args()
     run_quietly()
 
-    halves = {"development": DEVELOPMENT, "held-out": HELD_OUT}
-    tasks = [task for name, half in halves.items() for task in half if {name, task.id} & set(args.tasks or [name])]
-    for seed, task, algo, library in itertools.product(args.seeds, tasks, args.algos, args.libraries):
+    runs = [
+        (algo, task)
+        for half, algo in itertools.product(HALVES, args.algos)
+        for task in tasks_of(algo, half)
+        if args.tasks is None or half in args.tasks or task.id in args.tasks
+    ]
+    for seed, (algo, task), library in itertools.product(args.seeds, runs, args.libraries):
         key = (library, "" if library == "random" else algo, task.id, seed)
-        if task.discrete not in ALGORITHMS[algo] or key in finished(CURVES):
+        if key in finished(CURVES):
             continue
         began = time.process_time()
         curve = LIBRARIES[library](algo, task, seed)

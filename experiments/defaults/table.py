@@ -6,7 +6,7 @@ import numpy as np
 import pandas
 from recorded import CURVES, OFFLINE_CURVES
 from tabulate import tabulate
-from tasks import ALGORITHMS, DEVELOPMENT, HELD_OUT, LOGS, OFFLINE_ALGORITHMS, SEEDS, Task
+from tasks import ALGORITHMS, HALVES, LOGS, OFFLINE_ALGORITHMS, SEEDS, tasks_of
 
 HEADER = ["Algorithm", "Task", "Steps", "Random", "Stable-Baselines3", "lightsac", "Share of their gain", "CPU time"]
 INTRODUCTION = """\
@@ -31,11 +31,11 @@ def interquartile_mean(scores: list[float]) -> float:
     return float(np.mean(sorted(scores)[cut : len(scores) - cut]))
 
 
-def section(title: str, tasks: tuple[Task, ...], last: pandas.DataFrame) -> str:
+def section(half: str, last: pandas.DataFrame) -> str:
     rows, means, missing = [], [], []
-    for algo, kinds in ALGORITHMS.items():
+    for algo in ALGORITHMS:
         scores: dict[str, list[float]] = {"sb3": [], "lightsac": []}
-        for task in [task for task in tasks if task.discrete in kinds]:
+        for task in tasks_of(algo, half):
             runs = last[(last["task"] == task.id) & last["algo"].isin([algo, ""])]
             random, theirs, ours = (runs[runs["library"] == name] for name in ("random", *scores))
             if random.empty or theirs.empty or ours.empty:
@@ -55,7 +55,7 @@ def section(title: str, tasks: tuple[Task, ...], last: pandas.DataFrame) -> str:
             means.append(
                 f"{algo} {interquartile_mean(scores['lightsac']):.2f} to {interquartile_mean(scores['sb3']):.2f}"
             )
-    parts = [f"## {title}"]
+    parts = [f"## {half.capitalize()} tasks"]
     if rows:
         parts.append(tabulate(rows, HEADER, "github", disable_numparse=True))
         scale = "where random actions score 0 and a task's best run 1"
@@ -85,7 +85,7 @@ def last_evaluations(path: Path) -> pandas.DataFrame:
 
 def write_table() -> None:
     last = last_evaluations(CURVES)
-    sections = [section("Held out", HELD_OUT, last), section("Development", DEVELOPMENT, last)]
+    sections = [section(half, last) for half in HALVES]
     sections.append(offline_section(last_evaluations(OFFLINE_CURVES)))
     CURVES.with_name("results.md").write_text("".join([INTRODUCTION, *sections]), "utf-8")
 

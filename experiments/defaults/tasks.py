@@ -1,4 +1,4 @@
-"""The tasks and their budgets. Defaults were tuned on DEVELOPMENT alone, and HELD_OUT was named before any run."""
+"""The tasks and their budgets. Defaults were tuned on one half, and the other was named before any run."""
 
 from typing import NamedTuple
 
@@ -26,9 +26,23 @@ HELD_OUT = (
     Task("InvertedDoublePendulum-v5", 10_240, discrete=False),
     Task("LunarLanderContinuous-v3", 20_480, discrete=False),
 )
+# SAC lost its first runs on Reacher and InvertedDoublePendulum. SAC and TD3 were then tuned on both, and these two were
+# named in their place, again before any run.
+SEEN_BY_SAC = tuple(task for task in HELD_OUT if task.id in ("Reacher-v5", "InvertedDoublePendulum-v5"))
+HELD_OUT_INSTEAD = (Task("Pusher-v5", 10_240, discrete=False), Task("Walker2d-v5", 10_240, discrete=False))
 SEEDS = (0, 1, 2)
-# Whether each takes discrete tasks, continuous ones or both, in both libraries.
-ALGORITHMS = {"dqn": (True,), "ppo": (True, False), "td3": (False,), "sac": (False,)}
+ALGORITHMS = ("dqn", "ppo", "td3", "sac")
+HALVES = ("held-out", "development")
+
+
+def tasks_of(algo: str, half: str) -> list[Task]:
+    """Those that it takes in both libraries. A step of SAC or TD3 costs ten of the others', so they get the fewest."""
+    if algo in ("dqn", "ppo"):
+        tasks = HELD_OUT if half == "held-out" else DEVELOPMENT
+        return [task for task in tasks if task.discrete or algo == "ppo"]
+    unseen = [task for task in HELD_OUT if task not in SEEN_BY_SAC]
+    tasks = (*unseen, *HELD_OUT_INSTEAD) if half == "held-out" else (*DEVELOPMENT, *SEEN_BY_SAC)
+    return [task._replace(steps=10_240) for task in tasks if not task.discrete]
 
 
 class Log(NamedTuple):
