@@ -59,3 +59,17 @@ LOGS = (
     Log("defaults/halfcheetah-v0", "HalfCheetah-v5", 50_000, behaviour_steps=8_000),
 )
 OFFLINE_ALGORITHMS = ("bc", "iql", "td3_bc", "rebrac", "cql")
+
+
+class Adroit(NamedTuple):
+    id: str
+    expert: str
+    references: tuple[float, float]  # the returns that D4RL scores as 0 and 100
+    published: dict[str, float]  # CORL's scores on D4RL's -expert-v1 datasets, of 5,000 episodes
+
+
+ADROIT = (
+    Adroit("AdroitHandDoor-v1", "door", (-56.5, 2_880.6), {"bc": 105.4, "iql": 106.7, "rebrac": 106.4}),
+    Adroit("AdroitHandRelocate-v1", "relocate", (-6.4, 4_233.9), {"bc": 107.6, "iql": 106.1, "rebrac": 107.5}),
+)
+ADROIT_EPISODES = 500

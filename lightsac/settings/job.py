@@ -12,6 +12,7 @@ from lightsac.core.spec import Spec
 from lightsac.settings.algo import AlgorithmSettings
 
 LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
+LONG_RUN_OF_SAC = 200_000  # with the papers' settings, it spends its first 25,000 steps getting started
 PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
 REPLAY_BYTES = 4 << 30
 # What the rules may choose, and what they choose only where `lr` is left to them.
@@ -21,7 +22,7 @@ CHOSEN_KEYS = (
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
-SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "n_step": 3, "batch_size": 128, "normalize_observations": True}
+SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "batch_size": 128, "normalize_observations": True}
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = _short_run_on_a_log(method, values, job, fixed)
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
-    elif method in ("SAC", "OnlineTD3") and job.acts and job.is_plain and job.steps < LONG_RUN:
-        wanted = _short_run_online(values, job)
+    elif method in ("SAC", "OnlineTD3") and job.acts and job.is_plain:
+        wanted = _short_run_online(method, values, job)
     elif method == "DQN":
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
@@ -124,13 +125,20 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
     return wanted
 
 
-def _short_run_online(values: dict[str, Any], job: Job) -> dict[str, Any]:
+def _short_run_online(method: str, values: dict[str, Any], job: Job) -> dict[str, Any]:
     """Images, memory and learned rewards keep the papers' settings, since these were not measured with them."""
+    if job.steps >= (LONG_RUN_OF_SAC if method == "SAC" else LONG_RUN):
+        return {}
     if (job.spec and job.spec.images) or values["net"].memory or values["rewards"].changed():
         return {}
     wanted = dict(SHORT_ONLINE)
+    if method == "OnlineTD3":
+        wanted["tau"] *= 2  # its targets move on every second update
     if values.get("learn_alpha"):
         wanted["alpha"] = 0.2
+    # Only for choices. In continuous control, the noise of the later actions drowns what the first one did.
+    if job.spec and not job.spec.continuous:
+        wanted["n_step"] = 3
     return wanted
 
 

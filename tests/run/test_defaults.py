@@ -28,14 +28,15 @@ def config_of(command):
         (f"algo=sac {TASK} steps=5000", {"learning_starts": 100}),
         (f"algo=sac {TASK} steps=12000", {"learning_starts": 1000}),
         (f"algo=sac {TASK} steps=5000 learning_starts=10000", {"learning_starts": 10_000}),
-        ("algo=sac env=halfcheetah steps=100000", {"learning_starts": 10_000, "algo.lr": 3e-4}),
-        (f"algo=sac {TASK} steps=12000", {"algo.n_step": 3, "algo.normalize_observations": True, "algo.lr": 1e-3}),
+        ("algo=sac env=halfcheetah steps=100000", {"learning_starts": 10_000, "algo.lr": 1e-3}),
+        ("algo=sac env=halfcheetah steps=200000", {"algo.lr": 3e-4, "algo.tau": 0.005, "algo.batch_size": 256}),
+        (f"algo=sac {TASK} steps=12000", {"algo.n_step": 1, "algo.normalize_observations": True, "algo.lr": 1e-3}),
         (f"algo=sac {TASK} steps=12000 algo.lr=1e-4", {"algo.lr": 1e-4, "algo.alpha": 0.2, "algo.tau": 0.02}),
         (f"algo=sac {TASK} steps=12000 algo.learn_alpha=false", {"algo.alpha": 1}),
-        (f"algo=sac {TASK} steps=12000 net=lstm", {"algo.n_step": 1}),
-        (f"algo=sac {TASK} steps=12000 {RANDOM_LOG} data.mix=0.5", {"algo.n_step": 1}),
-        ("algo=sac env=fetch-reach steps=12000 replay.hindsight=future", {"algo.n_step": 1}),
-        (f"algo=td3 {TASK} steps=12000", {"algo.n_step": 3, "algo.tau": 0.02}),
+        (f"algo=sac {TASK} steps=12000 net=lstm", {"algo.tau": 0.005}),
+        (f"algo=sac {TASK} steps=12000 {RANDOM_LOG} data.mix=0.5", {"algo.tau": 0.005}),
+        ("algo=sac env=fetch-reach steps=12000 replay.hindsight=future", {"algo.tau": 0.005}),
+        (f"algo=td3 {TASK} steps=12000", {"algo.n_step": 1, "algo.tau": 0.04}),
         (f"algo=td3 {TASK} steps=100000", {"algo.n_step": 1, "algo.tau": 0.005}),
         (f"algo=droq {TASK} steps=30000", {"learning_starts": 10_000}),
         (f"algo=crossq {TASK} steps=20000", {"learning_starts": 5000}),
@@ -138,6 +139,13 @@ def test_sac_with_choices_gets_no_bonus_for_staying_alive():
     assert lightsac.SAC(spec, alpha=0.2).settings.backup_entropy
 
 
+@pytest.mark.parametrize(("task", "n_step"), [("Pendulum-v1", 1), ("CartPole-v1", 3)])
+def test_a_short_run_of_sac_sums_several_rewards_only_for_choices(task, n_step):
+    config = config_of(f"algo=sac env.id={task} steps=5000")
+    config.follow_the_job(online(task).spec)
+    assert config.algo["n_step"] == n_step
+
+
 @pytest.mark.parametrize(
     ("task", "activation", "entropy_weight"),
     [("Pendulum-v1", "relu", 0.005), ("CartPole-v1", "tanh", 0.005), ("FrozenLake-v1", "tanh", 0.05)],
@@ -164,7 +172,7 @@ def test_ppo_goes_on_with_the_activation_of_its_checkpoint():
     assert trained(100, {}, ckpt_path="last.ckpt") == first
 
 
-def test_only_a_new_stock_model_gets_a_short_runs_inputs_and_returns():
+def test_only_a_new_stock_model_gets_a_short_runs_inputs_and_targets():
     class Own(lightsac.SAC):
         pass
 
@@ -173,5 +181,5 @@ def test_only_a_new_stock_model_gets_a_short_runs_inputs_and_returns():
     loaded.policy.load_state_dict(own.policy.state_dict())
     for model in (new, own, loaded):
         model.follow_the_job(data.job())
-    assert [(x.normaliser.enabled, x.settings.n_step) for x in (new, own, loaded)] == [(True, 3), *[(False, 1)] * 2]
+    assert [(x.normaliser.enabled, x.settings.tau) for x in (new, own, loaded)] == [(True, 0.02), *[(False, 0.005)] * 2]
     assert [x.temperature.log_alpha.exp().item() for x in (new, own)] == pytest.approx([0.2, 1])
