@@ -24,8 +24,6 @@ import lightsac
 sys.path.append(str(Path(__file__).parents[1] / "peers"))
 from peer_run import episode_return
 
-EVALUATIONS = 2
-
 
 def score(task: Task, policy: Callable[[Any], Any], seed: int) -> float:
     with gym.make(task.id) as env:
@@ -39,7 +37,7 @@ def at_random(algo: str, task: Task, seed: int) -> Curve:
 
 
 def ours(algo: str, task: Task, seed: int) -> Curve:
-    evaluation = {"every": task.steps // EVALUATIONS, "episodes": task.episodes}
+    evaluation = {"every": task.steps // task.evaluations, "episodes": task.episodes}
     with tempfile.TemporaryDirectory() as folder:
         run = lightsac.train(algo, env=task.id, steps=task.steps, seed=seed, eval=evaluation, run_dir=folder)
         rows = run.metrics.dropna(subset="eval/return_mean")
@@ -58,7 +56,7 @@ def theirs(algo: str, task: Task, seed: int) -> Curve:
         return int(action) if task.discrete else action
 
     def after_step(*_: Any) -> bool:
-        if model.num_timesteps % (task.steps // EVALUATIONS) == 0 and model.num_timesteps < task.steps:
+        if model.num_timesteps % (task.steps // task.evaluations) == 0 and model.num_timesteps < task.steps:
             curve.append((model.num_timesteps, score(task, act, seed)))
         return True
 

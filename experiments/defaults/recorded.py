@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 CURVES, OFFLINE_CURVES = Path(__file__).with_name("curves.csv"), Path(__file__).with_name("offline.csv")
+PUBLISHED_CURVES = Path(__file__).with_name("published.csv")
 Key = tuple[str, str, str, int]  # library, algorithm, task, seed
 Curve = list[tuple[int, float]]  # step, mean return
 

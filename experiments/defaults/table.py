@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas
-from recorded import CURVES, OFFLINE_CURVES
+from recorded import CURVES, OFFLINE_CURVES, PUBLISHED_CURVES
 from tabulate import tabulate
-from tasks import ALGORITHMS, HALVES, LOGS, OFFLINE_ALGORITHMS, SEEDS, tasks_of
+from tasks import ADROIT, ALGORITHMS, HALVES, LOGS, OFFLINE_ALGORITHMS, PUBLISHED, SEEDS, tasks_of
 
 HEADER = ["Algorithm", "Task", "Steps", "Random", "Stable-Baselines3", "lightsac", "Share of their gain", "CPU time"]
 INTRODUCTION = """\
@@ -19,6 +19,8 @@ lightsac's over theirs, with the evaluations, and without a compiler's own proce
 
 
 def shown(returns: pandas.Series) -> str:
+    if returns.empty:
+        return "not run"
     digits = 2 if returns.abs().max() < 20 else 0
     text = f"{returns.mean():,.{digits}f}"
     if len(returns) > 1:
@@ -78,6 +80,30 @@ def offline_section(last: pandas.DataFrame) -> str:
     return f"\n## Offline\n\n`offline.py` makes these runs. The minutes are the slowest seed's CPU time.\n\n{table}\n"
 
 
+def adroit_section(last: pandas.DataFrame) -> str:
+    rows = []
+    for task in ADROIT:
+        runs, (low, high) = last[last["task"] == task.id], task.references
+        scores = 100 * (runs["return"] - low) / (high - low)
+        for algo, published in task.published.items():
+            rows.append(
+                [task.id, shown(scores[runs["algo"] == ""]), algo, shown(scores[runs["algo"] == algo]), published]
+            )
+    table = tabulate(rows, ["Task", "The log", "Algorithm", "lightsac", "CORL"], "github", disable_numparse=True)
+    return f"\n## Adroit\n\n`adroit.py` makes these runs. The scores are normalised as D4RL's are.\n\n{table}\n"
+
+
+def published_section(last: pandas.DataFrame) -> str:
+    rows = []
+    for algo, task, published in PUBLISHED:
+        runs = last[(last["task"] == task.id) & (last["algo"] == algo)]
+        ours, theirs = (shown(runs[runs["library"] == name]["return"]) for name in ("lightsac", "sb3"))
+        rows.append([algo, task.id, f"{task.steps:,}", ours, f"{published:,}", theirs])
+    header = ["Algorithm", "Task", "Steps", "lightsac", "The Zoo, tuned", "Stable-Baselines3's defaults"]
+    table = tabulate(rows, header, "github", disable_numparse=True)
+    return f"\n## Longer runs\n\n`published.py` makes these runs.\n\n{table}\n"
+
+
 def last_evaluations(path: Path) -> pandas.DataFrame:
     curves = pandas.read_csv(path, keep_default_na=False)
     return curves.drop_duplicates(["library", "algo", "task", "seed"], keep="last")
@@ -86,7 +112,9 @@ def last_evaluations(path: Path) -> pandas.DataFrame:
 def write_table() -> None:
     last = last_evaluations(CURVES)
     sections = [section(half, last) for half in HALVES]
-    sections.append(offline_section(last_evaluations(OFFLINE_CURVES)))
+    sections.append(published_section(last_evaluations(PUBLISHED_CURVES)))
+    offline = last_evaluations(OFFLINE_CURVES)
+    sections += [offline_section(offline), adroit_section(offline)]
     CURVES.with_name("results.md").write_text("".join([INTRODUCTION, *sections]), "utf-8")
 
 

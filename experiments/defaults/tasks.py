@@ -8,6 +8,7 @@ class Task(NamedTuple):
     steps: int  # a multiple of 2,048, so that neither PPO is cut off in mid-rollout
     discrete: bool
     episodes: int = 10  # of each evaluation
+    evaluations: int = 2
 
 
 DEVELOPMENT = (
@@ -43,6 +44,17 @@ def tasks_of(algo: str, half: str) -> list[Task]:
     unseen = [task for task in HELD_OUT if task not in SEEN_BY_SAC]
     tasks = (*unseen, *HELD_OUT_INSTEAD) if half == "held-out" else (*DEVELOPMENT, *SEEN_BY_SAC)
     return [task._replace(steps=10_240) for task in tasks if not task.discrete]
+
+
+# With the return of one run in the RL Zoo (github.com/DLR-RM/rl-baselines3-zoo at 22e3ff2), tuned for each task. Its
+# HalfCheetah is version 3, at this step of a longer run.
+PUBLISHED = (
+    ("dqn", Task("CartPole-v1", 50_000, discrete=True, episodes=30, evaluations=5), 500),
+    ("dqn", Task("Acrobot-v1", 100_000, discrete=True, episodes=30, evaluations=5), -76.6),
+    ("dqn", Task("MountainCar-v0", 120_000, discrete=True, episodes=30, evaluations=6), -100.8),
+    ("td3", Task("Pendulum-v1", 20_000, discrete=False, episodes=100), -151.9),
+    ("sac", Task("HalfCheetah-v5", 100_000, discrete=False, evaluations=5), 4_961),
+)
 
 
 class Log(NamedTuple):
