@@ -74,7 +74,8 @@ def offline_section(last: pandas.DataFrame) -> str:
         cells = [f"{x:,.0f}" for x in runs[runs["library"] == "data"]["return"]] or [""]
         for algo in OFFLINE_ALGORITHMS:
             own = runs[runs["algo"] == algo]
-            cells.append("not run" if own.empty else f"{shown(own['return'])}, {own['seconds'].max() / 60:.1f} min")
+            minutes = f", {own['seconds'].max() / 60:.1f} min" if own["seconds"].notna().any() else ""
+            cells.append(shown(own["return"]) + minutes)
         rows.append([log.task, f"{log.rows:,}", *cells])
     table = tabulate(rows, ["Task", "Rows", "The log", *OFFLINE_ALGORITHMS], "github", disable_numparse=True)
     return f"\n## Offline\n\n`offline.py` makes these runs. The minutes are the slowest seed's CPU time.\n\n{table}\n"
@@ -105,7 +106,7 @@ def published_section(last: pandas.DataFrame) -> str:
 
 
 def last_evaluations(path: Path) -> pandas.DataFrame:
-    curves = pandas.read_csv(path, keep_default_na=False)
+    curves = pandas.read_csv(path, keep_default_na=False, na_values={"seconds": [""]})
     return curves.drop_duplicates(["library", "algo", "task", "seed"], keep="last")
 
 

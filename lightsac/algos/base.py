@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightsac.algos import querying, support
+from lightsac.algos import open_settings, querying, support
 from lightsac.algos.rewards.streams import RewardStreams
 from lightsac.algos.sharing import Sharing
 from lightsac.algos.tether import Tether
@@ -35,8 +35,8 @@ from lightsac.nets.pretrained import Pretrained
 from lightsac.nets.temperature import Temperature
 from lightsac.policy import stored
 from lightsac.policy.actor import Actor
-from lightsac.settings import job
 from lightsac.settings.algo import AlgorithmSettings
+from lightsac.settings.job import Job
 from lightsac.settings.options import parse
 
 
@@ -55,14 +55,7 @@ class Algorithm(UpdateModule):
             targets.allow(settings)
         self.spec = spec if isinstance(spec, Spec) else Spec.from_dict(spec)
         self.settings = parse(self.Settings, settings, "algo")
-        self._take_settings(job.for_spaces(self.settings, self.settings.model_fields_set, self.spec))
-        net, on_policy = self.settings.net, hasattr(self.settings, "rollout")
-        net.require_effect(self.spec, on_policy)
-        self._left_open = net.for_images(self.spec, on_policy)
-        self._left_open |= job.net_for_spaces(self.settings, net.model_fields_set, self.spec)
-        if on_policy and "log_std" not in net.model_fields_set:
-            self._left_open["log_std"] = net.log_std
-        self._take_net(self._left_open)
+        self._left_open = list(open_settings.follow_spaces(self))
         self.features = set(self._features_in_use())
         self.require([])
         self.save_hyperparameters(
@@ -229,14 +222,8 @@ class Algorithm(UpdateModule):
                 "compile and gains nothing."
             )
 
-    def follow_the_job(self, given: job.Job) -> None:
-        # A subclass may not expect n-step returns, and loaded weights expect the inputs that they were trained on.
-        is_stock = type(self).__module__.startswith("lightsac.")
-        given = replace(given, is_plain=given.is_plain and is_stock and self._weight_edits() == self._first_edits)
-        chosen = job.algorithm_settings(self.settings_of(0), self.settings.model_fields_set, given)
-        self._take_settings(chosen)
-        if "alpha" in chosen:
-            self.get_submodule("temperature").start_at(chosen["alpha"])  # type: ignore[operator]
+    def follow_the_job(self, given: Job) -> None:
+        open_settings.follow_job(self, given, has_new_weights=self._weight_edits() == self._first_edits)
 
     def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)
@@ -311,7 +298,7 @@ class Algorithm(UpdateModule):
         targets.allow(kwargs)
         model = super().load_from_checkpoint(*args, **kwargs)
         if "alpha" in kwargs or kwargs.get("learn_alpha") is False:
-            model.load_state_dict(model._first_temperatures(), strict=False)
+            model.load_state_dict(open_settings.first_temperatures(model), strict=False)
         return model
 
     def configure_optimizers(self) -> Any:
@@ -353,12 +340,12 @@ class Algorithm(UpdateModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self._take_settings(job.kept_from(checkpoint["hyper_parameters"], self.settings))
-        self._keep_net_settings(checkpoint["hyper_parameters"]["net"])
-        self._keep_chosen_alpha(checkpoint)
-        if "observation_clip" not in self.settings.model_fields_set:  # the weights were learned behind the stored one
-            self.normaliser.clip = checkpoint["hyper_parameters"]["observation_clip"]
-            self.settings = self.settings.model_copy(update={"observation_clip": self.normaliser.clip})
+        if open_settings.follow_checkpoint(self, checkpoint["hyper_parameters"], self._left_open):
+            with randomness.isolated(0):  # the checkpoint's weights follow
+                self._make_networks()
+            if self.dtype == torch.float64:
+                self.double()
+        open_settings.keep_chosen_alpha(self, checkpoint)
         rewards = checkpoint["lightsac"]["rewards"]
         self.rewards.endings = torch.tensor(rewards["endings"])
         if self.rewards.return_spread is None and rewards["return_spread"] is not None:
@@ -406,27 +393,6 @@ class Algorithm(UpdateModule):
     def _weight_edits(self) -> int:
         return sum(weight._version for weight in self.parameters() if not weight.is_inference())
 
-    def _keep_net_settings(self, saved: dict[str, Any]) -> None:
-        """Where this model's maker has left them open, it goes on as its checkpoint began."""
-        built = self.settings.net
-        self._take_net({key: saved[key] for key in self._left_open if key in saved})
-        if self.settings.net.model_copy(update={"augment": built.augment}) != built:
-            with randomness.isolated(0):  # the checkpoint's weights follow
-                self._make_networks()
-            if self.dtype == torch.float64:
-                self.double()
-
-    def _take_net(self, values: dict[str, Any]) -> None:
-        changed = dict(self.settings) | {"net": self.settings.net.model_copy(update=values)}
-        self.settings = self.Settings.model_construct(self.settings.model_fields_set, **changed)
-
-    def _take_settings(self, values: dict[str, Any]) -> None:
-        """In place of defaults. They still do not count as the user's."""
-        self.settings = self.Settings.model_construct(self.settings.model_fields_set, **dict(self.settings) | values)
-        self.hparams.update(values)
-        if "normalize_observations" in values:
-            self.normaliser.enabled = stored.normaliser_for(self.spec, dict(self.settings)).enabled
-
     def _checking_rows(self, loss: str, batch: Batch) -> AbstractContextManager[Any]:
         if loss in self._rows_checked or not isinstance(batch, Batch):
             return nullcontext()
@@ -447,19 +413,6 @@ class Algorithm(UpdateModule):
             own = {name: one_run(weights[name], run, self.runs) for name in actor.state_dict() if name in weights}
             actor.load_state_dict(own, strict=False)
         return stored.describe(actor, type(self))
-
-    def _keep_chosen_alpha(self, checkpoint: dict[str, Any]) -> None:
-        """A temperature that the user has set anew, or has now fixed, comes before the checkpoint's."""
-        settings, saved = self.settings_of(0), checkpoint["hyper_parameters"]
-        is_set_anew = "alpha" in settings.model_fields_set and settings.alpha != saved.get("alpha")
-        is_now_fixed = saved.get("learn_alpha") and not getattr(settings, "learn_alpha", True)
-        if is_set_anew or is_now_fixed:
-            for key in checkpoint.keys() & {"state_dict", "current_model_state"}:  # the second under weight averaging
-                checkpoint[key].update(self._first_temperatures())
-
-    def _first_temperatures(self) -> dict[str, Tensor]:
-        found = {name: layer for name, layer in self.named_modules() if isinstance(layer, Temperature)}
-        return {f"{name}.log_alpha": torch.full_like(x.log_alpha, x.first_log_alpha) for name, x in found.items()}
 
     def _scale_rewards_to(self, return_spread: float) -> None:
         if (wanted := getattr(self.settings, "return_range", None)) is not None:

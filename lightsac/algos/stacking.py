@@ -9,6 +9,7 @@ from torch import nn
 
 from lightsac.algos.base import Algorithm
 from lightsac.core.per_run import CannotStack, PerRun, numbers_in, parts_of, same_for_all, with_numbers, with_parts
+from lightsac.core.targets import is_built_in
 from lightsac.engine.python_state import ELSEWHERE, PythonState
 
 LOOP_HOOKS = ("setup", "configure_optimizers", "training_step")
@@ -57,9 +58,8 @@ def _joined(values: list[Any], name: str) -> Any:
 def _require_the_stock_loop(kind: type[Algorithm]) -> None:
     """A trial makes updates without a Trainer, so it could not vouch for these."""
     for parent in kind.__mro__[: kind.__mro__.index(Algorithm)]:
-        is_shipped = parent.__module__.startswith("lightsac.")
         for name in vars(parent):
-            if name in LOOP_HOOKS or (name.startswith("on_") and not is_shipped):
+            if name in LOOP_HOOKS or (name.startswith("on_") and not is_built_in(parent)):
                 raise CannotStack(f"{parent.__name__} has a {name} of its own")
 
 

@@ -45,6 +45,10 @@ def name_of(kind: type) -> str:
     return name
 
 
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("lightsac.")
+
+
 def allow(typed: Any) -> None:
     """Every module that these settings name may be imported, from now on. Give only what the user wrote."""
     if not _reading_a_file.get():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lightsac.core.paths import CONF
 from lightsac.core.spec import Spec
+from lightsac.core.targets import is_built_in
 from lightsac.settings import job as rules
 from lightsac.settings.options import parse
 
@@ -66,8 +67,8 @@ def _is_recipe(config: "Config") -> bool:
 
 
 def _is_plain(config: "Config") -> bool:
-    is_stock = config.algorithm.__module__.startswith("lightsac.")
-    return is_stock and not ((config.data and config.acts) or config.init_from or config.replay.hindsight)
+    mixes_a_log = config.data and config.acts
+    return is_built_in(config.algorithm) and not (mixes_a_log or config.init_from or config.replay.hindsight)
 
 
 def _is_published(data: dict[str, Any]) -> bool:

@@ -12,7 +12,7 @@ from lightsac.algos.base import Algorithm
 from lightsac.core.codec import Codec
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
-from lightsac.core.targets import name_of
+from lightsac.core.targets import is_built_in, name_of
 from lightsac.core.text import listed
 from lightsac.datasets.dataset import Dataset
 from lightsac.nets.heads import Policy
@@ -75,7 +75,7 @@ def transfer(
     if "policy" not in left_out:
         for child in left_out:  # a new critic begins with what the policy has learned to see
             networks[child].load_state_dict(encoder, strict=False)
-    elif type(model.policy).__module__.startswith("lightsac.") and is_another_algorithm:
+    elif is_built_in(type(model.policy)) and is_another_algorithm:
         raise UserError(f"init_from={name} has another kind of policy than {type(model).__name__}. Leave out algo=.")
     for child in [child for child in left_out if child.removesuffix("_target") not in left_out]:
         if (followed := networks.get(child.removesuffix("_target"))) and _load(networks[child], followed.state_dict()):

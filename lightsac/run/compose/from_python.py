@@ -15,7 +15,7 @@ from omegaconf import OmegaConf, open_dict
 from lightsac.core.errors import UserError
 from lightsac.core.keys import merged
 from lightsac.core.paths import CONF, config_options
-from lightsac.core.targets import name_of
+from lightsac.core.targets import is_built_in, name_of
 from lightsac.datasets.sources.lookup import find_source
 from lightsac.envs.factory import WRAPPER_KEYS
 from lightsac.run import likeness
@@ -126,11 +126,7 @@ def _take_run_dir(call: Call) -> None:
 def _take_algorithm(call: Call, algo: str | type | None) -> None:
     if isinstance(algo, str):
         call.words.insert(0, algo if "=" in algo else f"algo={algo}")
-    elif (
-        isinstance(algo, type)
-        and algo.__module__.startswith("lightsac.")
-        and algo.__name__ in defaults.algorithm_files()
-    ):
+    elif isinstance(algo, type) and is_built_in(algo) and algo.__name__ in defaults.algorithm_files():
         call.words.insert(0, f"algo={defaults.algorithm_files()[algo.__name__].stem}")
     elif isinstance(algo, type):
         call.values["algo"] = {"_target_": name_of(algo), **call.values.get("algo", {})}
