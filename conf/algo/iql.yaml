@@ -55,3 +55,5 @@ algo:
   beta: 3.0
   # The largest advantage weight.
   max_weight: 100.0
+  # By each batch's mean and SD, so that the weights do not depend on the unit of the rewards.
+  standardize_advantages: false

@@ -55,3 +55,5 @@ algo:
   target_noise: 0.2
   # That noise is clipped to plus or minus this.
   target_noise_clip: 0.5
+  # The weight of a penalty that keeps the policy off the flat ends of its tanh. The paper has none.
+  saturation_weight: 1.0

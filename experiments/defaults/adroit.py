@@ -1,4 +1,4 @@
-"""BC, IQL and ReBRAC on logs of Adroit's experts, against CORL's table: python experiments/defaults/adroit.py EXPERTS
+"""Offline methods on logs of Adroit's experts, against CORL's table: python experiments/defaults/adroit.py EXPERTS
 
 It needs the robotics extra. EXPERTS is a folder with door.npz and relocate.npz, which hold the arrays of DAPG's
 policies (github.com/aravindr93/hand_dapg at 9a1de23) under the names that `expert_action` reads.

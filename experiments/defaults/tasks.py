@@ -81,7 +81,7 @@ class Adroit(NamedTuple):
 
 
 ADROIT = (
-    Adroit("AdroitHandDoor-v1", "door", (-56.5, 2_880.6), {"bc": 105.4, "iql": 106.7, "rebrac": 106.4}),
+    Adroit("AdroitHandDoor-v1", "door", (-56.5, 2_880.6), {"bc": 105.4, "iql": 106.7, "rebrac": 106.4, "td3_bc": -0.3}),
     Adroit("AdroitHandRelocate-v1", "relocate", (-6.4, 4_233.9), {"bc": 107.6, "iql": 106.1, "rebrac": 107.5}),
 )
 ADROIT_EPISODES = 500

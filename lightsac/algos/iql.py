@@ -23,6 +23,8 @@ class IQLSettings(OffPolicySettings):
     """The inverse temperature of the advantage weights. 0 is plain cloning."""
     max_weight: Positive = 100.0
     """The largest advantage weight."""
+    standardize_advantages: bool = False
+    """By each batch's mean and SD, so that the weights do not depend on the unit of the rewards."""
 
 
 class IQL(Algorithm):
@@ -63,5 +65,8 @@ class IQL(Algorithm):
     def policy_loss(self, batch: Batch, q: Tensor) -> Metrics:
         with torch.no_grad():
             advantage = (q - self.value(batch.observation)).squeeze(-1)
+            if self.settings.standardize_advantages:
+                advantage = advantage - batch.global_mean(advantage)[:, None]
+                advantage = advantage / batch.global_mean(advantage.square()).sqrt().clamp(min=1e-8)[:, None]
             weight = (self.settings.beta * advantage).exp().clamp(max=self.settings.max_weight)
         return {"loss": -batch.mean(weight * self.policy(batch.observation).log_prob(batch.action))}

@@ -12,11 +12,15 @@ from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics
 from lightsac.nets.heads import Critic, Policy, target_of
 from lightsac.settings.algo import TD3Settings
-from lightsac.settings.options import Positive
+from lightsac.settings.options import NonNegative, Positive
+
+SATURATED = 3.0  # an input at which tanh is 0.995. Much further out, it passes no gradient and the action is stuck
 
 
 class OnlineTD3Settings(TD3Settings):
     lr: Positive = 1e-3
+    saturation_weight: NonNegative = 1.0
+    """The weight of a penalty that keeps the policy off the flat ends of its tanh. The paper has none."""
 
 
 class TD3(Algorithm):
@@ -54,5 +58,9 @@ class TD3(Algorithm):
         return losses.regression(batch, self.critic(batch.observation, batch.action), self.backup(batch), factor=1.0)
 
     def policy_loss(self, batch: Batch) -> Metrics:
-        action = self.policy(batch.observation).mean
-        return {"loss": -batch.mean(self.critic(batch.observation, action)[0])}
+        policy = self.policy(batch.observation)
+        loss = -batch.mean(self.critic(batch.observation, policy.mean)[0])
+        if policy.before_tanh is not None:
+            excess = (policy.before_tanh.abs() - SATURATED).relu()
+            loss = loss + self.settings.saturation_weight * batch.mean(excess.square())
+        return {"loss": loss}

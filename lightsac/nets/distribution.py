@@ -24,8 +24,9 @@ class ActionDistribution:
         logits: Sequence[Tensor] = (),  # per branch: [..., choice]
         legal: Tensor | None = None,
         squashed: bool = True,
+        before_tanh: Tensor | None = None,  # where `mean` is already the tanh of a network's output
     ) -> None:
-        self.mean, self.log_std, self.squashed = mean, log_std, squashed
+        self.mean, self.log_std, self.squashed, self.before_tanh = mean, log_std, squashed, before_tanh
         if legal is not None:
             blocks = legal.split([x.shape[-1] for x in logits], -1)
             logits = [x.where(flags, ILLEGAL) for x, flags in zip(logits, blocks, strict=True)]

@@ -56,6 +56,7 @@ class Policy(nn.Module):
         if self.rescaling is not None:
             gain, offset = self.rescaling.split(1, 1)
             mean = (gain * mean.tanh() + offset).clamp(-EDGE, EDGE).atanh()
+        before_tanh = mean if self.form in ("bounded", "deterministic") else None
         if self.form == "bounded":
             mean, log_std = mean.tanh(), (-5 + 7 * self.spread.sigmoid()).expand_as(mean)
         elif self.form == "deterministic":
@@ -64,7 +65,7 @@ class Policy(nn.Module):
             log_std = self._bounded(self.spread).expand_as(mean)
         else:
             log_std = self._bounded(spread / 2 if self.form == "plain" else spread)  # plain gives the log-variance
-        return ActionDistribution(mean, log_std, logits, legal, self.form == "squashed")
+        return ActionDistribution(mean, log_std, logits, legal, self.form == "squashed", before_tanh)
 
     def with_own_spread(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """The weights of a policy of another form, made to fit this one. They give the same greedy action, and the

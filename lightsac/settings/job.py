@@ -19,6 +19,7 @@ REPLAY_BYTES = 4 << 30
 CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
+    *("standardize_advantages", "policy_bc_weight", "q_weight"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
@@ -72,6 +73,8 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = {"exploration_steps": 5 * warm_up(job.steps)}
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
+    if not job.acts and job.steps < PAPERS_STEPS:
+        wanted |= _near_the_log(method, values, job, fixed)
     if job.spec and job.spec.images and job.steps < LONG_RUN and "rollout" not in values:
         wanted["batch_size"] = min(values["batch_size"], 64)  # an update's time is nearly all in encoding the images
     if job.spec:
@@ -123,6 +126,21 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
         wanted |= {"lr": 1e-3, "policy_lr": 3e-4, "lr_decay": "cosine"}
         wanted |= {"lr_decay_updates": updates, "final_lr_scale": 0.1}
     return wanted
+
+
+def _near_the_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+    """The papers tune how far a policy may stray for each dataset. A log shows less of what else could be done the more
+    actions there are. The least weight of cloning is ReBRAC's own on Hopper's three, and near it on Walker2d's six."""
+    if method == "IQL" and "beta" not in fixed:  # whoever sets it means it in the units of the rewards
+        return {"standardize_advantages": True}
+    if not job.spec or not (actions := job.spec.continuous):
+        return {}
+    cloning = 0.01 * (actions / 3) ** 2
+    if method == "ReBRAC":
+        return {"policy_bc_weight": max(values["policy_bc_weight"], round(cloning, 3))}
+    if method == "TD3BC":  # which averages over the actions, and weights Q instead
+        return {"q_weight": min(values["q_weight"], float(f"{1 / (actions * cloning):.2g}"))}
+    return {}
 
 
 def _short_run_online(method: str, values: dict[str, Any], job: Job) -> dict[str, Any]:

@@ -77,3 +77,13 @@ def test_a_trained_dqn_takes_the_action_of_the_highest_q_and_is_exported(format)
     seen = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
     assert run.policy.act(seen).tolist() == np.argmax([run.q(seen, 0), run.q(seen, 1)], 0).tolist()
     assert run.export(f"policy.{format}").is_file()  # which is checked against the policy as it is written
+
+
+@pytest.mark.parametrize(("weight", "is_free"), [(1.0, True), (0.0, False)])
+def test_td3_comes_back_from_the_flat_end_of_its_tanh(weight, is_free):
+    data = online("Pendulum-v1")
+    model = lightsac.TD3(data.spec, saturation_weight=weight, policy_lr=1.0, policy_interval=1, **SMALL)
+    set_output(model.policy, [12.0])
+    fit(model, data, 12)
+    output = model.policy(Observation(torch.zeros(1, 1, 3))).before_tanh.item()
+    assert (output < 4) == is_free

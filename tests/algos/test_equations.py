@@ -268,3 +268,12 @@ def test_top_percent_clones_only_the_best_episodes():
     trainer = fit(lightsac.BC(data.spec, top_percent=10, lr=0.01, **SMALL), data, 150)
     trainer.save_checkpoint("bc.ckpt")
     assert lightsac.load_policy("bc.ckpt").act([0.0])[0] == pytest.approx(70, abs=1)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_standardised_advantages_weigh_alike_in_any_unit_of_reward(standardize):
+    model, batch = model_and_batch("IQL", standardize_advantages=standardize)
+    make_constant(model.value, [0.0])
+    q = torch.randn(1, 32, 1)
+    dollars, cents = (model.policy_loss(batch, x)["loss"].item() for x in (q, 100 * q - 500))
+    assert (dollars == pytest.approx(cents, rel=1e-4)) == standardize

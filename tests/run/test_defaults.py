@@ -52,10 +52,12 @@ def config_of(command):
         ("algo=cql data=hopper-medium steps=100000", {"algo.bc_steps": 20_000, "algo.tau": 0.005}),
         ("algo=iql data=hopper-medium steps=50000", {"algo.tau": 0.02}),
         ("algo=iql data=hopper-medium steps=20000 algo.tau=0.005", {"algo.tau": 0.005}),
-        ("algo=iql data=hopper-medium", {"steps": 1_000_000}),
+        ("algo=iql data=hopper-medium", {"steps": 1_000_000, "algo.standardize_advantages": False}),
         ("algo=iql data=d4rl/hopper-medium-v2", {"steps": 1_000_000}),
         (f"algo=iql {RANDOM_LOG}", {"steps": 20_000, "algo.tau": 0.05}),
         (f"algo=iql {RANDOM_LOG} steps=1000000", {"steps": 1_000_000, "algo.tau": 0.005}),
+        (f"algo=iql {RANDOM_LOG} steps=200000", {"algo.standardize_advantages": True}),
+        (f"algo=iql {RANDOM_LOG} algo.beta=10", {"algo.standardize_advantages": False}),
         (f"algo=rebrac {RANDOM_LOG}", {"algo.batch_size": 256, "algo.lr_decay": "cosine"}),
         (f"algo=cql {RANDOM_LOG} algo.lr=1e-4", {"algo.lr_decay": "none", "algo.policy_lr": None}),
         (f"algo=sysid {RANDOM_LOG}", {"steps": 400}),
@@ -82,6 +84,18 @@ def test_replay_holds_fewer_steps_of_images(observations, capacity):
     config = config_of(f"algo=sac {TASK}")
     config.follow_the_job(Spec.from_spaces(observations, spaces.Box(-1, 1, (2,))))
     assert config.replay.capacity == capacity
+
+
+@pytest.mark.parametrize(
+    ("actions", "steps", "cloning", "q_weight"),
+    [(1, 20_000, 0.01, 2.5), (6, 20_000, 0.04, 2.5), (28, 200_000, 0.871, 0.041), (28, 1_000_000, 0.01, 2.5)],
+)
+def test_a_policy_with_many_actions_stays_nearer_its_log(actions, steps, cloning, q_weight):
+    spec = Spec.from_spaces(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (actions,)))
+    rebrac, td3_bc = (config_of(f"algo={algo} {RANDOM_LOG} steps={steps}") for algo in ("rebrac", "td3_bc"))
+    for config in (rebrac, td3_bc):
+        config.follow_the_job(spec)
+    assert (rebrac.algo["policy_bc_weight"], td3_bc.algo["q_weight"]) == (cloning, q_weight)
 
 
 def test_a_short_run_learns_says_what_was_chosen_and_goes_on_exactly(capsys):
