@@ -79,11 +79,10 @@ def test_a_trained_dqn_takes_the_action_of_the_highest_q_and_is_exported(format)
     assert run.export(f"policy.{format}").is_file()  # which is checked against the policy as it is written
 
 
-@pytest.mark.parametrize(("weight", "is_free"), [(1.0, True), (0.0, False)])
-def test_td3_comes_back_from_the_flat_end_of_its_tanh(weight, is_free):
-    data = online("Pendulum-v1")
-    model = lightsac.TD3(data.spec, saturation_weight=weight, policy_lr=1.0, policy_interval=1, **SMALL)
-    set_output(model.policy, [12.0])
-    fit(model, data, 12)
-    output = model.policy(Observation(torch.zeros(1, 1, 3))).before_tanh.item()
-    assert (output < 4) == is_free
+@pytest.mark.parametrize(("weight", "output", "gradient"), [(1.0, 20.0, 34), (1.0, -20.0, -34), (0.0, 20.0, 0)])
+def test_td3_is_pulled_back_from_the_flat_ends_of_its_tanh(weight, output, gradient):
+    model = lightsac.TD3(Spec.from_spaces(*[spaces.Box(-1, 1, (1,))] * 2), saturation_weight=weight, **SMALL)
+    set_output(model.policy, [output])
+    batch = Batch(observation=FREE, action=None, reward=None, discount=None, next_observation=None)
+    model.policy_loss(batch)["loss"].backward()
+    assert model.policy.mlp.layers[-1].bias.grad.item() == gradient
