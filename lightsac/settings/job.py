@@ -19,7 +19,7 @@ REPLAY_BYTES = 4 << 30
 CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
-    *("standardize_advantages", "policy_bc_weight", "q_weight"),
+    *("standardize_advantages", "beta", "policy_bc_weight", "q_weight"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
@@ -131,11 +131,10 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
 def _near_the_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
     """The papers tune how far a policy may stray for each dataset. A log shows less of what else could be done the more
     actions there are. The least weight of cloning is ReBRAC's own on Hopper's three, and near it on Walker2d's six."""
-    if method == "IQL" and "beta" not in fixed:  # whoever sets it means it in the units of the rewards
-        return {"standardize_advantages": True}
-    if not job.spec or not (actions := job.spec.continuous):
-        return {}
+    actions = max(job.spec.continuous if job.spec else 0, 3)
     cloning = 0.01 * (actions / 3) ** 2
+    if method == "IQL" and "beta" not in fixed:  # whoever sets it means it in the units of the rewards
+        return {"standardize_advantages": True, "beta": round(values["beta"] * 3 / actions, 2)}
     if method == "ReBRAC":
         return {"policy_bc_weight": max(values["policy_bc_weight"], round(cloning, 3))}
     if method == "TD3BC":  # which averages over the actions, and weights Q instead

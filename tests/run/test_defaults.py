@@ -87,15 +87,20 @@ def test_replay_holds_fewer_steps_of_images(observations, capacity):
 
 
 @pytest.mark.parametrize(
-    ("actions", "steps", "cloning", "q_weight"),
-    [(1, 20_000, 0.01, 2.5), (6, 20_000, 0.04, 2.5), (28, 200_000, 0.871, 0.041), (28, 1_000_000, 0.01, 2.5)],
+    ("actions", "steps", "cloning", "q_weight", "beta"),
+    [
+        (1, 20_000, 0.01, 2.5, 3),
+        (6, 20_000, 0.04, 2.5, 1.5),
+        (28, 200_000, 0.871, 0.041, 0.32),
+        (28, 1_000_000, 0.01, 2.5, 3),
+    ],
 )
-def test_a_policy_with_many_actions_stays_nearer_its_log(actions, steps, cloning, q_weight):
+def test_a_policy_with_many_actions_stays_nearer_its_log(actions, steps, cloning, q_weight, beta):
     spec = Spec.from_spaces(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (actions,)))
-    rebrac, td3_bc = (config_of(f"algo={algo} {RANDOM_LOG} steps={steps}") for algo in ("rebrac", "td3_bc"))
-    for config in (rebrac, td3_bc):
+    rebrac, td3_bc, iql = (config_of(f"algo={algo} {RANDOM_LOG} steps={steps}") for algo in ("rebrac", "td3_bc", "iql"))
+    for config in (rebrac, td3_bc, iql):
         config.follow_the_job(spec)
-    assert (rebrac.algo["policy_bc_weight"], td3_bc.algo["q_weight"]) == (cloning, q_weight)
+    assert (rebrac.algo["policy_bc_weight"], td3_bc.algo["q_weight"], iql.algo["beta"]) == (cloning, q_weight, beta)
 
 
 def test_a_short_run_learns_says_what_was_chosen_and_goes_on_exactly(capsys):
