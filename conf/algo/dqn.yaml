@@ -59,6 +59,8 @@ algo:
   final_epsilon: 0.05
   # The steps after `learning_starts` over which that share falls from 1.
   exploration_steps: 50000
+  # A random action is held for k steps, up to this many, with odds of 1 / k² (εz-greedy, arXiv:2006.01782).
+  max_noise_duration: 1
 net:
   # The widths of the hidden layers of every network.
   hidden: [128, 128]

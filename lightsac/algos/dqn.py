@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
 from lightsac.algos.support import EVERYTHING
+from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics, Observation
 from lightsac.core.errors import UserError
 from lightsac.core.spec import Spec
@@ -46,6 +47,8 @@ class DQNSettings(OffPolicySettings):
     """The share of random actions at the end of the exploration."""
     exploration_steps: Count = 50_000
     """The steps after `learning_starts` over which that share falls from 1."""
+    max_noise_duration: Count = 1
+    """A random action is held for k steps, up to this many, with odds of 1 / k² (εz-greedy, arXiv:2006.01782)."""
 
     @model_validator(mode="after")
     def _there_is_one_network(self) -> "DQNSettings":
@@ -126,6 +129,10 @@ class DQN(Algorithm):
             raise UserError("DQN takes only discrete actions, and this task has continuous ones. Use algo=sac.")
         self.policy = QPolicy(self.spec, self.settings.net, self.settings.quantiles or 1, self.settings.dueling)
         self.policy_target = target_of(self.policy)
+
+    def noise_duration(self, rng: np.random.Generator) -> int:
+        longest = self.settings.max_noise_duration
+        return randomness.duration(rng, longest) if longest > 1 else 1
 
     def before_update(self, batch: Batch) -> None:
         super().before_update(batch)

@@ -11,6 +11,7 @@ from torch import Tensor
 from lightsac.algos import losses
 from lightsac.algos.base import Algorithm
 from lightsac.algos.support import EVERYTHING
+from lightsac.core import randomness
 from lightsac.core.batch import Batch, Metrics, Steps
 from lightsac.core.learner import Sampling
 from lightsac.nets.batch_norm import in_mode, joint_observation, joint_pass
@@ -83,8 +84,7 @@ class FlashSAC(Algorithm):
         self.reward_scaler.observe(steps)
 
     def noise_duration(self, rng: np.random.Generator) -> int:
-        odds = np.cumsum(np.arange(1, self.settings.max_noise_duration + 1) ** -2.0)
-        return 1 + int(odds.searchsorted(rng.random() * odds[-1]))
+        return randomness.duration(rng, self.settings.max_noise_duration)
 
     def in_reward_units(self, q: Tensor) -> Tensor:
         return super().in_reward_units(q * self.reward_scaler.divisor()[..., 0])

@@ -162,3 +162,9 @@ def uniform(shape: Sequence[int], like: Tensor) -> Tensor:
 def uniform_per_member(shape: Sequence[int], like: Tensor) -> Tensor:
     """`shape` starts with an ensemble's axis, then the run axis."""
     return uniform((shape[1], shape[0], *shape[2:]), like).transpose(0, 1)
+
+
+def duration(rng: np.random.Generator, longest: int) -> int:
+    """k steps, with a probability in proportion to 1 / k²."""
+    odds = np.cumsum(np.arange(1, longest + 1) ** -2.0)
+    return 1 + int(odds.searchsorted(rng.random() * odds[-1]))

@@ -19,7 +19,7 @@ REPLAY_BYTES = 4 << 30
 CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
-    *("standardize_advantages", "beta", "policy_bc_weight", "q_weight"),
+    *("standardize_advantages", "beta", "policy_bc_weight", "q_weight", "max_noise_duration"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
@@ -70,7 +70,7 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
     elif method in ("SAC", "OnlineTD3") and job.acts and job.is_plain:
         wanted = _short_run_online(method, values, job)
     elif method == "DQN":
-        wanted = {"exploration_steps": 5 * warm_up(job.steps)}
+        wanted = _epsilon_greedy(values, job, fixed)
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
     if not job.acts and job.steps < PAPERS_STEPS:
@@ -156,6 +156,18 @@ def _short_run_online(method: str, values: dict[str, Any], job: Job) -> dict[str
     # Only for choices. In continuous control, the noise of the later actions drowns what the first one did.
     if job.spec and not job.spec.continuous:
         wanted["n_step"] = 3
+    return wanted
+
+
+def _epsilon_greedy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+    """A long run can afford to explore further afield, and to let its last policy settle."""
+    wanted: dict[str, Any] = {"exploration_steps": 5 * warm_up(job.steps)}
+    if not LONG_RUN <= job.steps < math.inf or not job.is_plain or (job.spec and job.spec.images):
+        return wanted
+    wanted |= {"max_noise_duration": 100, "normalize_observations": True}
+    if not {"lr", "lr_decay", "optimizer"} & {*fixed}:
+        updates = max(round(job.steps / values["steps_per_update"]), 1)
+        wanted |= {"lr_decay": "cosine", "lr_decay_updates": updates, "final_lr_scale": 0.1}
     return wanted
 
 

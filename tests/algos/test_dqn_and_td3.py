@@ -1,5 +1,6 @@
 """What the recordings from other libraries do not cover."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -55,6 +56,20 @@ def test_epsilon_falls_with_the_steps():
     model = lightsac.DQN(data.spec, exploration_steps=40, final_epsilon=0.2, **SMALL)
     fit(model, data, 5)
     assert model.policy.epsilon.item() == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize(("longest", "least", "most"), [(1, 0.4, 0.6), (100, 0.75, 1)])
+def test_random_actions_are_held(longest, least, most):
+    taken = []
+
+    def noting(action):
+        taken.append(action)
+        return action
+
+    task = gym.make("CartPole-v1")
+    data = online(gym.wrappers.TransformAction(task, noting, task.action_space))
+    fit(lightsac.DQN(data.spec, final_epsilon=1, max_noise_duration=longest, **SMALL), data, 100)
+    assert least < np.mean(np.diff(taken) == 0) < most
 
 
 def test_dqn_refuses_continuous_actions():
