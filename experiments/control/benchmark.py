@@ -29,7 +29,15 @@ GROUPS = {
     "all": PLANTS,
 }
 # A learned policy for `select` to judge. It is not IQL at its best.
-BRIEF_IQL = ["algo=iql", "steps=600", "algo.lr=3e-3", "algo.tau=0.05", "algo.batch_size=128", "net.hidden=[32,32]"]
+BRIEF_IQL = [
+    "algo=iql",
+    "steps=600",
+    "algo.lr=3e-3",
+    "algo.tau=0.05",
+    "algo.beta=3",
+    "algo.batch_size=128",
+    "net.hidden=[32,32]",
+]
 
 
 def stored(file: Path, measure: Callable[[], Any]) -> Any:
