@@ -11,6 +11,7 @@ from lightning import Callback, Trainer
 from tqdm import tqdm
 
 from lightsac.core.messages import logger, say, show_messages_unless_handled
+from lightsac.core.text import amount
 from lightsac.envs.episodes import describe_scores
 from lightsac.loop.module import labels_of
 
@@ -49,7 +50,7 @@ class Progress(Callback):
             return
         scores = {name: float(x) for name, x in trainer.callback_metrics.items()}
         names = [f"{label}/eval/return_mean" for label in labels_of(self.data.seeds)]
-        each = [f"{scores[name]:,.0f}" for name in names if name in scores]
+        each = [amount(scores[name]) for name in names if name in scores]
         self._show(f"returns {', '.join(each)}" if each else describe_scores(scores))
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:

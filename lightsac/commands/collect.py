@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from lightsac.commands.options import ENV_HELP, RUN_HELP, count, whole_number
-from lightsac.core.text import print_safely
+from lightsac.core.text import amount, print_safely
 
 
 def main(argv: list[str]) -> None:
@@ -41,7 +41,7 @@ def main(argv: list[str]) -> None:
     folder = write(log, dataset_id, f"{how} actions of a lightsac policy in {task.name}.")
     returns = log.returns()
     print_safely(
-        f"{dataset_id}: {len(log):,} steps, {len(returns):,} episodes, mean return {returns.mean():,.1f}",
+        f"{dataset_id}: {len(log):,} steps, {len(returns):,} episodes, mean return {amount(returns.mean())}",
         f"Saved in {folder}",
         f"Train on it with: data=minari data.id={dataset_id}",
     )

@@ -12,6 +12,11 @@ def listed(names: list[str], most: int = 40) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def amount(x: float) -> str:
+    """A return, which stays readable in any unit of reward."""
+    return f"{x:.3g}" if 0 < abs(x) < 1 else f"{x:,.1f}"
+
+
 def printable(text: str) -> str:
     """Control codes as their escapes, so that a file's text cannot steer a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda code: ascii(code[0])[1:-1], text)

@@ -11,6 +11,7 @@ from lightsac.core.batch import each
 from lightsac.core.codec import Codec
 from lightsac.core.errors import Diverged, notice
 from lightsac.core.messages import activity
+from lightsac.core.text import amount
 from lightsac.envs.interface import Environments, Outcome, Reading
 from lightsac.policy.trained import TrainedPolicy
 
@@ -102,7 +103,7 @@ def describe_scores(scores: dict[str, float]) -> str:
     if "eval/return_mean" in scores:
         more = {"eval/normalized_score": ", normalised {:.1f}", "eval/success_rate": ", success {:.0%}"}
         rest = "".join(form.format(scores[name]) for name, form in more.items() if name in scores)
-        return f"return {scores['eval/return_mean']:,.1f} ± {scores['eval/return_std']:,.1f}{rest}"
+        return f"return {amount(scores['eval/return_mean'])} ± {amount(scores['eval/return_std'])}{rest}"
     names = {"holdout/td_error": "TD error", "holdout/action_error": "action error"}
     held_out = ", ".join(f"{label} {scores[name]:.4g}" for name, label in names.items() if name in scores)
     return f"held-out {held_out}" if held_out else "no score"

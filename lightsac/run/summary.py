@@ -9,7 +9,7 @@ from lightning import Trainer
 from lightsac.core.errors import notice
 from lightsac.core.messages import say
 from lightsac.core.results import Results
-from lightsac.core.text import listed
+from lightsac.core.text import amount, listed
 from lightsac.envs.episodes import describe_scores
 from lightsac.loop.online import ReplayDataModule
 from lightsac.run.build import Parts
@@ -79,5 +79,5 @@ def _dataset(parts: Parts) -> str:
     held_out = int(getattr(parts.data, "held_out_episodes", data.held_out(0)).sum())
     return (
         f"{data.log.id}: {len(data.log):,} steps, {data.episodes:,} episodes"
-        f"{f' ({held_out:,} held out)' if held_out else ''}, mean return {data.return_mean:,.1f}"
+        f"{f' ({held_out:,} held out)' if held_out else ''}, mean return {amount(data.return_mean)}"
     )

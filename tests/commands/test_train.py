@@ -11,7 +11,7 @@ import yaml
 
 import lightsac
 from lightsac.__main__ import main
-from lightsac.envs.episodes import Episode
+from lightsac.envs.episodes import Episode, describe_scores
 from tests.helpers import RANDOM_LOG, SAC, SHAPES, TINY, checkpoint, ends, finish, fit, metrics, results, start, train
 from tests.tasks import random_log
 
@@ -237,6 +237,22 @@ def test_runaway_q_values_raise_a_warning(capsys):
     torch.save(saved, "forced.ckpt")
     train(*constant, "init_from=forced.ckpt", run_dir="forced")
     assert "the rewards allow at most ±10" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("scale", "is_told"), [(1, True), (1000, False)])
+def test_faint_rewards_are_pointed_out_and_their_return_is_readable(capsys, scale, is_told):
+    faint = "env.wrappers=[{_target_:gymnasium.wrappers.ClipReward,max_reward:0.002}]"
+    train(
+        "algo=td3",
+        "env.id=tests.tasks:Constant-v0",
+        faint,
+        f"algo.reward_scale={scale}",
+        "learning_starts=20",
+        "steps=25",
+        *TINY,
+    )
+    assert ("algo.reward_scale=1000." in capsys.readouterr().err) == is_told
+    assert describe_scores({"eval/return_mean": -0.02771, "eval/return_std": 0}) == "return -0.0277 ± 0.0"
 
 
 def test_the_real_door_dataset_trains_and_is_scored(samples, monkeypatch):
