@@ -130,13 +130,13 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
 
 def _near_the_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
     """The papers tune how far a policy may stray for each dataset. A log shows less of what else could be done the more
-    actions there are. The least weight of cloning is ReBRAC's own on Hopper's three, and near it on Walker2d's six."""
-    actions = max(job.spec.continuous if job.spec else 0, 3)
-    cloning = 0.01 * (actions / 3) ** 2
+    actions there are, and a policy that strays finds the errors of Q."""
+    actions = max(job.spec.continuous if job.spec else 0, 1)
+    cloning = actions**2 / 900
     if method == "IQL" and "beta" not in fixed:  # whoever sets it means it in the units of the rewards
-        return {"standardize_advantages": True, "beta": round(values["beta"] * 3 / actions, 2)}
-    if method == "ReBRAC":
-        return {"policy_bc_weight": max(values["policy_bc_weight"], round(cloning, 3))}
+        return {"standardize_advantages": True, "beta": min(values["beta"], round(9 / actions, 2))}
+    if method == "ReBRAC" and actions > 1:
+        return {"policy_bc_weight": max(0.1, round(cloning, 3))}
     if method == "TD3BC":  # which averages over the actions, and weights Q instead
         return {"q_weight": min(values["q_weight"], float(f"{1 / (actions * cloning):.2g}"))}
     return {}

@@ -91,7 +91,7 @@ def test_replay_holds_fewer_steps_of_images(observations, capacity):
     ("actions", "steps", "cloning", "q_weight", "beta"),
     [
         (1, 20_000, 0.01, 2.5, 3),
-        (6, 20_000, 0.04, 2.5, 1.5),
+        (6, 20_000, 0.1, 2.5, 1.5),
         (28, 200_000, 0.871, 0.041, 0.32),
         (28, 1_000_000, 0.01, 2.5, 3),
     ],
