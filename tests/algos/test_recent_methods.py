@@ -302,9 +302,9 @@ def test_fql_keeps_both_modes_of_a_log_where_a_gaussian_takes_their_mean():
     data, found = one_state([[-0.7], [0.7]] * 20, np.zeros(40)), {}
     net = {"hidden": [32, 32], "critic_hidden": [2], "activation": "relu"}
     settings = {"batch_size": 128, "lr": 2e-2, "lr_decay": "linear", "net": net}
-    for name, updates in {"FQL": 200, "IQL": 40}.items():
+    for name, updates, own in [("FQL", 200, {}), ("IQL", 40, {"standardize_advantages": False})]:
         torch.manual_seed(0)
-        fit(model := getattr(lightsac, name)(data.spec, **settings), data, updates)
+        fit(model := getattr(lightsac, name)(data.spec, **settings, **own), data, updates)
         found[name] = TrainedPolicy(model.actor_of(0)).act(np.zeros((1000, 1)))
     shares = [(abs(found["FQL"] - mode) < 0.25).mean() for mode in (-0.7, 0.7)]
     assert min(shares) > 0.35  # draws from the Gaussian that fits the log would give 0.17

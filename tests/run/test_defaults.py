@@ -74,7 +74,7 @@ def test_what_a_command_gets(command, expected):
 def test_a_larger_log_gets_more_updates_and_slower_targets():
     config = config_of(f"algo=iql {RANDOM_LOG}")
     config.follow_the_job(rows=1_000_000)
-    assert (config.steps, config.algo["tau"], config.chosen) == (200_000, 0.005, {"steps": 200_000})
+    assert (config.steps, config.algo["tau"], config.algo["lr_decay"]) == (200_000, 0.005, "none")
 
 
 @pytest.mark.parametrize(
