@@ -13,7 +13,7 @@ from pathlib import Path
 import gymnasium as gym
 import gymnasium_robotics
 import numpy as np
-from recorded import OFFLINE_CURVES, add_curve, finished, run_quietly
+from recorded import OFFLINE_CURVES, add_curve, curve_of, finished, run_quietly
 from table import write_table
 from tasks import ADROIT, ADROIT_EPISODES, Adroit
 
@@ -66,8 +66,7 @@ def main() -> None:
             began = time.process_time()
             with tempfile.TemporaryDirectory() as folder:
                 run = lightsac.train(algo, data=log, env=task.id, seed=seed, eval=EVALUATION, run_dir=folder)
-                rows = run.metrics.dropna(subset="eval/return_mean")
-            curve = list(zip(rows["step"], rows["eval/return_mean"], strict=True))
+                curve = curve_of(run)
             add_curve(OFFLINE_CURVES, key, curve, time.process_time() - began, args.commit)
     write_table()
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from recorded import CURVES, Curve, add_curve, finished, run_quietly
+from recorded import CURVES, Curve, add_curve, curve_of, finished, run_quietly
 from table import write_table
 from tasks import ALGORITHMS, HALVES, SEEDS, Task, tasks_of
 
@@ -40,8 +40,7 @@ def ours(algo: str, task: Task, seed: int) -> Curve:
     evaluation = {"every": task.steps // task.evaluations, "episodes": task.episodes}
     with tempfile.TemporaryDirectory() as folder:
         run = lightsac.train(algo, env=task.id, steps=task.steps, seed=seed, eval=evaluation, run_dir=folder)
-        rows = run.metrics.dropna(subset="eval/return_mean")
-    return list(zip(rows["step"], rows["eval/return_mean"], strict=True))
+        return curve_of(run)
 
 
 def theirs(algo: str, task: Task, seed: int) -> Curve:
@@ -67,6 +66,15 @@ def theirs(algo: str, task: Task, seed: int) -> Curve:
 LIBRARIES = {"random": at_random, "sb3": theirs, "lightsac": ours}
 
 
+def run_once(path: Path, library: str, algo: str, task: Task, seed: int, commit: bool) -> None:
+    key = (library, "" if library == "random" else algo, task.id, seed)
+    if key in finished(path):
+        return
+    began = time.process_time()
+    curve = LIBRARIES[library](algo, task, seed)
+    add_curve(path, key, curve, time.process_time() - began, commit)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algos", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS))
@@ -84,12 +92,7 @@ def main() -> None:
         if args.tasks is None or half in args.tasks or task.id in args.tasks
     ]
     for seed, (algo, task), library in itertools.product(args.seeds, runs, args.libraries):
-        key = (library, "" if library == "random" else algo, task.id, seed)
-        if key in finished(CURVES):
-            continue
-        began = time.process_time()
-        curve = LIBRARIES[library](algo, task, seed)
-        add_curve(CURVES, key, curve, time.process_time() - began, args.commit)
+        run_once(CURVES, library, algo, task, seed, args.commit)
     write_table()
 
 

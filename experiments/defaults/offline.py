@@ -11,7 +11,7 @@ import tempfile
 import time
 
 import minari
-from recorded import OFFLINE_CURVES, add_curve, finished, run_quietly
+from recorded import OFFLINE_CURVES, add_curve, curve_of, finished, run_quietly
 from table import write_table
 from tasks import LOGS, OFFLINE_ALGORITHMS, SEEDS, Log
 
@@ -48,8 +48,7 @@ def main() -> None:
         began = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
             run = lightsac.train(algo, *data, seed=seed, run_dir=folder)
-            rows, logged = run.metrics.dropna(subset="eval/return_mean"), run.results["dataset"]["return_mean"]
-        curve = list(zip(rows["step"], rows["eval/return_mean"], strict=True))
+            curve, logged = curve_of(run), run.results["dataset"]["return_mean"]
         add_curve(OFFLINE_CURVES, key, curve, time.process_time() - began, args.commit)
         if (of_data := ("data", "", log.task, 0)) not in finished(OFFLINE_CURVES):
             add_curve(OFFLINE_CURVES, of_data, [(0, logged)], 0, args.commit)

@@ -5,10 +5,9 @@ Each finished seed is added to published.csv, and is not run again. With --commi
 
 import argparse
 import itertools
-import time
 
-from benchmark import LIBRARIES
-from recorded import PUBLISHED_CURVES, add_curve, finished, run_quietly
+from benchmark import run_once
+from recorded import PUBLISHED_CURVES, run_quietly
 from table import write_table
 from tasks import ALGORITHMS, PUBLISHED
 
@@ -23,12 +22,8 @@ def main() -> None:
     run_quietly()
 
     for seed, (algo, task, _), library in itertools.product(args.seeds, PUBLISHED, args.libraries):
-        key = (library, algo, task.id, seed)
-        if algo not in args.algos or key in finished(PUBLISHED_CURVES):
-            continue
-        began = time.process_time()
-        curve = LIBRARIES[library](algo, task, seed)
-        add_curve(PUBLISHED_CURVES, key, curve, time.process_time() - began, args.commit)
+        if algo in args.algos:
+            run_once(PUBLISHED_CURVES, library, algo, task, seed, args.commit)
     write_table()
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import torch
 
+import lightsac
+
 CURVES, OFFLINE_CURVES = Path(__file__).with_name("curves.csv"), Path(__file__).with_name("offline.csv")
 PUBLISHED_CURVES = Path(__file__).with_name("published.csv")
 Key = tuple[str, str, str, int]  # library, algorithm, task, seed
@@ -21,6 +23,11 @@ def run_quietly() -> None:
 def finished(path: Path) -> set[Key]:
     with path.open() as file:
         return {(row["library"], row["algo"], row["task"], int(row["seed"])) for row in csv.DictReader(file)}
+
+
+def curve_of(run: "lightsac.Run") -> Curve:
+    rows = run.metrics.dropna(subset="eval/return_mean")
+    return list(zip(rows["step"], rows["eval/return_mean"], strict=True))
 
 
 def add_curve(path: Path, key: Key, curve: Curve, seconds: float, commit: bool) -> None:
