@@ -30,7 +30,7 @@ algo:
   policy_lr: null
   # Another learning rate for the Q and V networks.
   critic_lr: null
-  # Rewards are multiplied by this for learning. Scores are not.
+  # Rewards are multiplied by this for learning. Scores are not. `auto` raises the largest so far to 1, if smaller.
   reward_scale: 1.0
   # This is added to rewards after scaling.
   reward_shift: 0.0
@@ -73,6 +73,8 @@ algo:
   target_gap: null
   # The first updates, in which the policy only clones the data.
   bc_steps: 20000
+  # After those, the weight of the logged action's log-likelihood beside Q.
+  cloning_weight: 0.0
   # Whether the TD target includes the entropy bonus.
   backup_entropy: false
   # The TD target takes the best of `actions_per_proposal` next actions.

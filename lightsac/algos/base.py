@@ -18,6 +18,7 @@ from lightsac.algos.sharing import Sharing
 from lightsac.algos.tether import Tether
 from lightsac.core import checkpoint as checkpoints
 from lightsac.core import per_run, randomness, targets
+from lightsac.core.arrays import Array
 from lightsac.core.batch import Batch, Metrics, Observation, Steps, each
 from lightsac.core.errors import UserError
 from lightsac.core.learner import Sampling
@@ -228,6 +229,11 @@ class Algorithm(UpdateModule):
     def observe_log(self, vectors: Iterable[Tensor]) -> None:
         self.normaliser.measure(vectors)
 
+    def observe_rewards(self, rewards: Array) -> None:
+        """Before they are learned from. Entry `i` belongs to run `i % runs`."""
+        if self.settings.has_auto_scale:
+            self.rewards.unit.observe(torch.as_tensor(rewards).reshape(-1, self.runs), self.device)
+
     def observe_returns(self, returns: np.ndarray | None) -> None:
         """Of the log's whole episodes, if the run has a log."""
         if getattr(self.settings, "return_range", None) is None:
@@ -284,6 +290,7 @@ class Algorithm(UpdateModule):
         checkpoint = checkpoints.of_weights(weights)
         self.on_save_checkpoint(checkpoint)
         checkpoint["lightsac"]["runs"] = 1
+        checkpoint["lightsac"]["rewards"]["largest"] = self.rewards.unit.of_runs(self.runs)[run : run + 1]
         if run:
             checkpoint["lightsac"]["policy"] = self._policy_described(weights, run)
             checkpoint["hyper_parameters"] |= self.settings_of(run).model_dump(mode="json")
@@ -336,7 +343,7 @@ class Algorithm(UpdateModule):
         checkpoint["hyper_parameters"] = self._own_arguments() | self._description(self.spec)
         checkpoint["lightsac"]["policy"] = self._policy_described(checkpoint["state_dict"], 0)
         rewards = {"return_spread": self.rewards.return_spread, "endings": self.rewards.endings.tolist()}
-        checkpoint["lightsac"]["rewards"] = rewards
+        checkpoint["lightsac"]["rewards"] = rewards | {"largest": self.rewards.unit.of_runs(self.runs)}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
@@ -348,6 +355,8 @@ class Algorithm(UpdateModule):
         open_settings.keep_chosen_alpha(self, checkpoint)
         rewards = checkpoint["lightsac"]["rewards"]
         self.rewards.endings = torch.tensor(rewards["endings"])
+        if self.settings.has_auto_scale:
+            self.rewards.unit.largest = rewards["largest"]
         if self.rewards.return_spread is None and rewards["return_spread"] is not None:
             self._scale_rewards_to(rewards["return_spread"])
 

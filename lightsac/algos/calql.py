@@ -9,11 +9,12 @@ from torch import Tensor
 from lightsac.algos.cql import CQL, CQLSettings
 from lightsac.core.batch import Batch
 from lightsac.core.learner import Sampling
-from lightsac.settings.options import Whole
+from lightsac.settings.options import Positive, Whole
 
 
 class CalQLSettings(CQLSettings):
     bc_steps: Whole = 0
+    reward_scale: Positive = 1.0  # never `auto`, since the returns to go are stored
 
 
 class CalQL(CQL):

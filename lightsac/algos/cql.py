@@ -33,6 +33,8 @@ class CQLSettings(EntropySettings):
     """Turns on a Lagrange multiplier that holds the penalty near this."""
     bc_steps: Whole = 20_000
     """The first updates, in which the policy only clones the data."""
+    cloning_weight: NonNegative = 0.0
+    """After those, the weight of the logged action's log-likelihood beside Q."""
     backup_entropy: bool = False
     """Whether the TD target includes the entropy bonus."""
     max_q_backup: bool = False
@@ -101,9 +103,12 @@ class CQL(Algorithm):
         return losses.improvement(batch, likelihood + self.temperature.bonus(log_prob), log_prob)
 
     def policy_loss(self, batch: Batch) -> Metrics:
-        action, log_prob = self.policy(batch.observation).rsample()
-        q = self.critic(batch.observation, action).amin(0)
-        return losses.improvement(batch, q + self.temperature.bonus(log_prob), log_prob)
+        policy = self.policy(batch.observation)
+        action, log_prob = policy.rsample()
+        objective = self.critic(batch.observation, action).amin(0) + self.temperature.bonus(log_prob)
+        if self.settings.cloning_weight:
+            objective = objective + self.settings.cloning_weight * policy.log_prob(batch.action)[..., None]
+        return losses.improvement(batch, objective, log_prob)
 
     @torch.no_grad()
     def backup(self, batch: Batch) -> Tensor:

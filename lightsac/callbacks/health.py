@@ -1,6 +1,5 @@
-"""Signs that training has diverged, or cannot see its rewards."""
+"""Signs that training has diverged."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ from lightsac.loop import lightning_loop
 from lightsac.nets.layers import by_run
 
 MARGIN = 5
-FAINT_REWARD = 0.05  # below it, Q's own noise and the entropy bonus outweigh what an action earns
 NATS_PER_PART = 2  # a generous size for the entropy term of one action dimension or branch
 
 
@@ -27,7 +25,7 @@ class HealthCheck(Callback):
     def __init__(self, names: Sequence[str] = ()) -> None:
         self.names = names
         self.failed: dict[int, str] = {}
-        self.warned = self.has_seen_rewards = False
+        self.warned = False
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         logs = lightning_loop.is_logging_step(trainer)
@@ -35,9 +33,6 @@ class HealthCheck(Callback):
             self._check(pl_module)
         if logs and not self.warned and trainer.is_global_zero:
             self._warn(pl_module, trainer.datamodule)  # type: ignore[attr-defined]
-        if logs and not self.has_seen_rewards and trainer.is_global_zero:
-            self.has_seen_rewards = True
-            _say_if_rewards_are_faint(pl_module, trainer.datamodule)  # type: ignore[attr-defined]
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._check(pl_module)
@@ -67,17 +62,6 @@ def _non_finite_weights(model: Any) -> dict[int, str]:
     return {run: f"the weight {names[flags.index(False)]}" for run, flags in enumerate(finite) if not all(flags)}
 
 
-def _say_if_rewards_are_faint(model: Any, data: Any) -> None:
-    is_unscaled = getattr(model.settings_of(0), "reward_scale", None) == 1
-    if not is_unscaled or not data.job().acts or model.sampling.rollout or model.sampling.observes:
-        return
-    if not model.rewards.learned and 0 < (largest := data.largest_reward()) < FAINT_REWARD:
-        notice(
-            f"No reward so far is larger than ±{largest:.2g}, and Q learns poorly from such small ones. Unless larger "
-            f"ones are to come, start again with algo.reward_scale={10 ** math.ceil(-math.log10(largest))}."
-        )
-
-
 def _runaway_q(row: dict[str, float], model: Any, data: Any, run: int) -> str | None:
     gamma = max(of_run(model.sampling.gammas, run))
     if "critic/q" not in row or gamma == 1 or model.rewards.learned or model.sampling.observes:
@@ -87,7 +71,8 @@ def _runaway_q(row: dict[str, float], model: Any, data: Any, run: int) -> str | 
     if abs(row["critic/q"]) * (1 - gamma) <= MARGIN * entropy:
         return None  # without a pass over the rewards
     rewards = model.rewards
-    reward = of_run(rewards.extrinsic.strength * (data.largest_reward() * rewards.scale + abs(rewards.shift)), run)
+    largest = data.largest_reward() / (rewards.unit.of_runs(model.runs)[run] or 1)
+    reward = of_run(rewards.extrinsic.strength * (largest * rewards.scale + abs(rewards.shift)), run)
     if abs(row["critic/q"]) * (1 - gamma) <= MARGIN * (reward + entropy):
         return None
     return (

@@ -55,6 +55,7 @@ class ApexDataModule(ReplayDataModule):
         self._changing = True
         self.buffer.store(steps, slice(worker * self.task.count, (worker + 1) * self.task.count), td_error)
         self.learner.observe(steps)
+        self.learner.observe_rewards(steps.reward)
         self.env_steps += self.task.count
         self._changing = False
 

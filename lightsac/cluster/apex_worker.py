@@ -37,6 +37,7 @@ def work(store: TCPStore, model: Any, task: EnvFactory, seed: int, chunk: int, f
         model.load_state_dict(weights)
         steps = [each(torch.as_tensor, collector.step(at_random=t < random_steps)[0]) for t in range(chunk)]
         rows = torch.cat([torch.as_tensor(replay.add(step)) for step in steps])
+        model.observe_rewards(torch.cat([step.reward for step in steps]))
         batch = model.prepare(windows.batch(rows[None]))
         td_error = mean_per_sequence(model.td_error(batch), batch.mask).view(chunk, -1)
         returns = torch.tensor([mean for mean in collector.take_returns() if mean is not None])

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from lightsac.core.arrays import Array
 from lightsac.core.batch import Batch, Steps
 from lightsac.core.spec import Spec
 from lightsac.settings.job import Job
@@ -65,6 +66,8 @@ class Learner(Protocol):
     def observe(self, steps: Steps) -> None: ...
 
     def observe_log(self, vectors: Iterable[Tensor]) -> None: ...
+
+    def observe_rewards(self, rewards: Array) -> None: ...
 
     def observe_returns(self, returns: np.ndarray | None) -> None: ...
 

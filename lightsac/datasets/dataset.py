@@ -109,6 +109,10 @@ class Dataset:
         flags[np.random.RandomState(0).permutation(candidates)[:count]] = True
         return flags
 
+    def largest_reward(self) -> float:
+        """In magnitude."""
+        return float(np.abs(self.log.reward).max(where=self.usable, initial=0))
+
     def whole_returns(self) -> np.ndarray:
         """Without a last episode that stops early only because the log does."""
         returns, lengths = self.log.returns(), np.bincount(self.episode)

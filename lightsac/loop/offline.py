@@ -113,12 +113,13 @@ class OfflineDataModule(DataModule):
     def allocate(self, device: torch.device) -> None:
         self.sampler = self.dataset.sampler(self.learner, self.seeds, device, self.settings, self._training_episodes())
         self.learner.observe_log(self.sampler.replay.pieces("vector"))
+        self.learner.observe_rewards(np.full(len(self.seeds), self.largest_reward()))
 
     def sample(self) -> Batch:
         return self.sampler.sample(self.batch_size, self.progress)
 
     def largest_reward(self) -> float:
-        return float(np.abs(self.dataset.log.reward).max())
+        return self.dataset.largest_reward()
 
     def local_state(self) -> dict[str, Any]:
         return self.sampler.state_dict()

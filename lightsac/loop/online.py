@@ -150,6 +150,8 @@ class ReplayDataModule(DataModule):
         self.logged: Sampler | None = None
         if self.dataset is not None:
             self.logged = self.dataset.sampler(learner, self.seeds, device, ReplaySettings())
+        if self.dataset is not None and self.mix:
+            learner.observe_rewards(torch.full([len(self.seeds)], self.dataset.largest_reward()))
         self.buffer: RolloutBuffer | ReplayBuffer
         if self.sampling.rollout:
             self.buffer = RolloutBuffer(learner, self.seeds, device, self.envs)
@@ -168,6 +170,7 @@ class ReplayDataModule(DataModule):
         self.buffer.before_acting()
         steps, outcome = collector.step(at_random=self.env_steps < self.warm_up)
         self._changing = True
+        self.learner.observe_rewards(steps.reward)
         taken = self.task.count * ranks.count()
         if outcome.real is None and outcome.lost is None:
             self.buffer.store(steps, slice(None))

@@ -87,6 +87,8 @@ def transfer(
             left_out.append(child)
     if model.tether is not None:
         model.tether.anchor.load_state_dict(model.policy.state_dict())
+    if model.settings.has_auto_scale:
+        model.rewards.unit.largest = source["lightsac"]["rewards"].get("largest", [0.0])
     model.clock.inherited = source["lightsac"]["updates"] + source["lightsac"]["inherited_updates"]
     return left_out
 

@@ -45,20 +45,24 @@ class AlgorithmSettings(Options):
     def reward_factor(self) -> float:
         return 1.0
 
+    @property
+    def has_auto_scale(self) -> bool:
+        return getattr(self, "reward_scale", None) == "auto"
+
 
 class ValueSettings(AlgorithmSettings):
     policy_lr: Positive | None = None
     """Another learning rate for the policy."""
     critic_lr: Positive | None = None
     """Another learning rate for the Q and V networks."""
-    reward_scale: Positive = 1.0
-    """Rewards are multiplied by this for learning. Scores are not."""
+    reward_scale: Positive | Literal["auto"] = 1.0
+    """Rewards are multiplied by this for learning. Scores are not. `auto` raises the largest so far to 1, if smaller."""
     reward_shift: Number = 0.0
     """This is added to rewards after scaling."""
 
     @property
     def reward_factor(self) -> float:
-        return self.reward_scale
+        return 1.0 if self.reward_scale == "auto" else self.reward_scale
 
 
 class OffPolicySettings(ValueSettings):

@@ -20,8 +20,11 @@ CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
     *("standardize_advantages", "beta", "policy_bc_weight", "q_weight", "max_noise_duration"),
+    *("reward_scale", "cloning_weight"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
+# Whoever sets one of these means it in the units of the task's rewards.
+IN_REWARD_UNITS = ("reward_shift", "return_range", "beta", "penalty_weight", "target_gap", "clip_value")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
 SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "batch_size": 128, "normalize_observations": True}
 
@@ -75,6 +78,8 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
     if not job.acts and job.steps < PAPERS_STEPS:
         wanted |= _near_the_log(method, values, job, fixed)
+    if job.is_plain and (job.acts or job.steps < PAPERS_STEPS) and _leaves_rewards_open(method, values, fixed):
+        wanted["reward_scale"] = "auto"
     if job.spec and job.spec.images and job.steps < LONG_RUN and "rollout" not in values:
         wanted["batch_size"] = min(values["batch_size"], 64)  # an update's time is nearly all in encoding the images
     if job.spec:
@@ -108,6 +113,12 @@ def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str
     if not getattr(settings, "learn_alpha", False):
         kept.pop("alpha", None)
     return kept
+
+
+def _leaves_rewards_open(method: str, values: dict[str, Any], fixed: Collection[str]) -> bool:
+    if values.get("reward_scale") != 1 or method in ("FlashSAC", "CalQL") or {*IN_REWARD_UNITS} & {*fixed}:
+        return False
+    return values.get("learn_alpha", True) and not values["rewards"].changed()
 
 
 def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:

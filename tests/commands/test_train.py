@@ -239,19 +239,7 @@ def test_runaway_q_values_raise_a_warning(capsys):
     assert "the rewards allow at most ±10" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("scale", "is_told"), [(1, True), (1000, False)])
-def test_faint_rewards_are_pointed_out_and_their_return_is_readable(capsys, scale, is_told):
-    faint = "env.wrappers=[{_target_:gymnasium.wrappers.ClipReward,max_reward:0.002}]"
-    train(
-        "algo=td3",
-        "env.id=tests.tasks:Constant-v0",
-        faint,
-        f"algo.reward_scale={scale}",
-        "learning_starts=20",
-        "steps=25",
-        *TINY,
-    )
-    assert ("algo.reward_scale=1000." in capsys.readouterr().err) == is_told
+def test_a_small_return_is_readable():
     assert describe_scores({"eval/return_mean": -0.02771, "eval/return_std": 0}) == "return -0.0277 ± 0.0"
 
 

@@ -75,7 +75,7 @@ def test_a_larger_log_gets_more_updates_and_slower_targets():
     config = config_of(f"algo=iql {RANDOM_LOG}")
     config.follow_the_job(rows=1_000_000)
     assert (config.steps, config.algo["tau"], config.algo["lr_decay"]) == (200_000, 0.005, "none")
-    assert config.chosen == {"steps": 200_000, "algo.standardize_advantages": True}
+    assert config.chosen == {"steps": 200_000, "algo.standardize_advantages": True, "algo.reward_scale": "auto"}
 
 
 @pytest.mark.parametrize(

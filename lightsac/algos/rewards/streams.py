@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lightsac.algos.rewards.curiosity import Curiosity
 from lightsac.algos.rewards.gail import Gail
+from lightsac.algos.rewards.unit import RewardUnit
 from lightsac.core.batch import Batch
 from lightsac.core.errors import UserError
 from lightsac.core.per_run import PerRun, along_first_axis
@@ -18,12 +19,13 @@ from lightsac.settings.rewards import Rewards
 
 
 class RewardStreams(nn.Module):
-    bookkeeping = frozenset({"endings"})
+    bookkeeping = frozenset({"endings", "unit"})
 
     def __init__(self, spec: Spec, net: Net, settings: Rewards, scale: float, shift: float) -> None:
         super().__init__()
         self.extrinsic, self.scale, self.shift = settings.extrinsic, scale, shift
         self.return_spread: float | None = None  # of the log, where `return_range` sets the scale
+        self.unit = RewardUnit()
         self.endings = torch.zeros(2, dtype=torch.bool)  # whether any step that was learned from ended, and went on
         memoryless = Net(encoder=net.encoder, frames=net.frames)
         self.learned: Any = nn.ModuleDict()
@@ -36,6 +38,9 @@ class RewardStreams(nn.Module):
         """The environment's raw `reward` [...] -> [..., stream]. Learned rewards are computed now, never stored."""
         streams = []
         if self.extrinsic:
+            unit = self.unit.like(reward)
+            if isinstance(unit, Tensor) or unit != 1:
+                reward = reward / unit
             scale, shift = self.extrinsic.strength * self.scale, self.extrinsic.strength * self.shift
             scale, shift = along_first_axis(scale, reward), along_first_axis(shift, reward)
             is_raw = not isinstance(scale, Tensor) and not isinstance(shift, Tensor) and (scale, shift) == (1, 0)
@@ -69,4 +74,4 @@ class RewardStreams(nn.Module):
                 "algo.reward_shift adds to Q for every step that an episode still lasts, and that number is not known "
                 "here. Pass as_learned=True for Q of the scaled and shifted rewards."
             )
-        return (value / self.extrinsic.strength - self.shift * steps_left) / self.scale
+        return (value / self.extrinsic.strength - self.shift * steps_left) / self.scale * self.unit.like(value)

@@ -12,7 +12,7 @@ def migrate_config(config: dict[str, Any], version: int) -> None:
 def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> None:
     about = checkpoint["lightsac"]
     # Neither was recorded. Steps of both kinds may have been learned from, so a shift of the rewards cannot be undone.
-    about["rewards"] = {"return_spread": None, "endings": [True, True]}
+    about["rewards"] = {"return_spread": None, "endings": [True, True], "largest": [0.0]}
     settings = checkpoint["hyper_parameters"]
     if any(part["kind"] == "image" for part in settings["spec"]["observations"]):
         # A config alone does not show whether its task has images. A model takes these from its checkpoint.

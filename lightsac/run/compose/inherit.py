@@ -36,6 +36,9 @@ def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
         if name_of(kind) != source["lightsac"]["policy"]["algorithm"] or _has_other_critics(raw, trained_with):
             values = _for_another_algorithm(kind, raw, trained_with)
     values |= {f"algo.{key}": trained_with[key] for key in PLANNING if key in trained_with and key in raw["algo"]}
+    unit = source["lightsac"]["rewards"].get("largest", [0.0])[0]
+    if 0 < unit < 1 and raw["algo"].get("reward_scale") == 1 and "value_limit" not in raw["algo"]:
+        values["algo.reward_scale"] = 1 / unit  # in which the inherited critics count. FlashSAC has a scale of its own
     if "critics" in trained_with and trained_with["net"].get("share_encoder") is False:
         values["net.share_encoder"] = False
     for key, value in values.items():

@@ -69,6 +69,7 @@ DATA = "*DataModule/ranks/0/"
 LAYOUTS = {
     "state_dict/*": TURNS,
     "optimizer_states/*/state/*/*": TURNS,
+    "lightsac/rewards/largest": TURNS,
     "lightsac/training/ranks/0/noise": TURNS,
     "lightsac/training/window/sums/*": TURNS,
     "callbacks/RunRecorder/records": TURNS,
