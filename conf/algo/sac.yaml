@@ -30,7 +30,7 @@ algo:
   policy_lr: null
   # Another learning rate for the Q and V networks.
   critic_lr: null
-  # Rewards are multiplied by this for learning. Scores are not. `auto` raises the largest so far to 1, if smaller.
+  # Rewards are multiplied by this for learning. Scores are not. `auto` lifts small ones, so the largest is 1.
   reward_scale: 1.0
   # This is added to rewards after scaling.
   reward_shift: 0.0

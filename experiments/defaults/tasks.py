@@ -27,10 +27,16 @@ HELD_OUT = (
     Task("InvertedDoublePendulum-v5", 10_240, discrete=False),
     Task("LunarLanderContinuous-v3", 20_480, discrete=False),
 )
-# SAC lost its first runs on Reacher and InvertedDoublePendulum. SAC and TD3 were then tuned on both, and these two were
-# named in their place, again before any run.
-SEEN_BY_SAC = tuple(task for task in HELD_OUT if task.id in ("Reacher-v5", "InvertedDoublePendulum-v5"))
-HELD_OUT_INSTEAD = (Task("Pusher-v5", 10_240, discrete=False), Task("Walker2d-v5", 10_240, discrete=False))
+# A held-out task that a method was then tuned on counts as one of its development tasks. Others were named in its place,
+# again before any run.
+SEEN = {
+    "td3": ("Reacher-v5", "InvertedDoublePendulum-v5"),
+    "sac": ("Reacher-v5", "InvertedDoublePendulum-v5", "Pusher-v5", "Walker2d-v5"),
+}
+HELD_OUT_INSTEAD = {
+    "td3": ("Pusher-v5", "Walker2d-v5"),
+    "sac": ("Ant-v5", "BipedalWalker-v3"),
+}
 SEEDS = (0, 1, 2)
 ALGORITHMS = ("dqn", "ppo", "td3", "sac")
 HALVES = ("held-out", "development")
@@ -41,9 +47,10 @@ def tasks_of(algo: str, half: str) -> list[Task]:
     if algo in ("dqn", "ppo"):
         tasks = HELD_OUT if half == "held-out" else DEVELOPMENT
         return [task for task in tasks if task.discrete or algo == "ppo"]
-    unseen = [task for task in HELD_OUT if task not in SEEN_BY_SAC]
-    tasks = (*unseen, *HELD_OUT_INSTEAD) if half == "held-out" else (*DEVELOPMENT, *SEEN_BY_SAC)
-    return [task._replace(steps=10_240) for task in tasks if not task.discrete]
+    held_out = [task.id for task in HELD_OUT if not task.discrete and task.id not in SEEN[algo]]
+    development = [task.id for task in DEVELOPMENT if not task.discrete]
+    ids = [*held_out, *HELD_OUT_INSTEAD[algo]] if half == "held-out" else [*development, *SEEN[algo]]
+    return [Task(name, 10_240, discrete=False) for name in ids]
 
 
 # With the return of one run in the RL Zoo (github.com/DLR-RM/rl-baselines3-zoo at 22e3ff2), tuned for each task. Its

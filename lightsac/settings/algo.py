@@ -56,7 +56,7 @@ class ValueSettings(AlgorithmSettings):
     critic_lr: Positive | None = None
     """Another learning rate for the Q and V networks."""
     reward_scale: Positive | Literal["auto"] = 1.0
-    """Rewards are multiplied by this for learning. Scores are not. `auto` raises the largest so far to 1, if smaller."""
+    """Rewards are multiplied by this for learning. Scores are not. `auto` lifts small ones, so the largest is 1."""
     reward_shift: Number = 0.0
     """This is added to rewards after scaling."""
 
