@@ -27,8 +27,8 @@ HELD_OUT = (
     Task("InvertedDoublePendulum-v5", 10_240, discrete=False),
     Task("LunarLanderContinuous-v3", 20_480, discrete=False),
 )
-# A held-out task that a method was then tuned on counts as one of its development tasks. Others were named in its place,
-# again before any run.
+# A held-out task that a method was then tuned on counts as one of its development tasks. Others were named in its
+# place, again before any run.
 SEEN = {
     "td3": ("Reacher-v5", "InvertedDoublePendulum-v5"),
     "sac": ("Reacher-v5", "InvertedDoublePendulum-v5", "Pusher-v5", "Walker2d-v5"),

@@ -14,6 +14,7 @@ from lightsac.settings.algo import AlgorithmSettings
 LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
 LONG_RUN_OF_SAC = 200_000  # with the papers' settings, it spends its first 25,000 steps getting started
 PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
+SEVERAL_ACTIONS = 3
 REPLAY_BYTES = 4 << 30
 # What the rules may choose, and what they choose only where `lr` is left to them.
 CHOSEN_KEYS = (
@@ -71,7 +72,7 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
     elif method == "PPO":
         wanted = _on_policy(values, job, fixed)
     elif method in ("SAC", "OnlineTD3") and job.acts and job.is_plain:
-        wanted = _short_run_online(method, values, job)
+        wanted = _short_run_online(method, values, job, fixed)
     elif method == "DQN":
         wanted = _epsilon_greedy(values, job, fixed)
     elif method == "FlashSAC" and values["lr_decay"] != "none" and math.isfinite(job.steps):
@@ -153,7 +154,7 @@ def _near_the_log(method: str, values: dict[str, Any], job: Job, fixed: Collecti
     return {}
 
 
-def _short_run_online(method: str, values: dict[str, Any], job: Job) -> dict[str, Any]:
+def _short_run_online(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
     """Images, memory and learned rewards keep the papers' settings, since these were not measured with them."""
     if job.steps >= (LONG_RUN_OF_SAC if method == "SAC" else LONG_RUN):
         return {}
@@ -164,9 +165,14 @@ def _short_run_online(method: str, values: dict[str, Any], job: Job) -> dict[str
         wanted["tau"] *= 2  # its targets move on every second update
     if values.get("learn_alpha"):
         wanted["alpha"] = 0.2
-    # Only for choices. In continuous control, the noise of the later actions drowns what the first one did.
+    # With one or two continuous actions, the noise of the later ones drowns what the first one did.
     if job.spec and not job.spec.continuous:
         wanted["n_step"] = 3
+    # Among several joints, one action counts for little, and a policy that narrows early settles for falling over.
+    if method == "SAC" and job.spec and job.spec.continuous >= SEVERAL_ACTIONS:
+        wanted |= {"n_step": 3, "alpha": values["alpha"]}
+        if "lr" not in fixed:  # the temperature keeps the paper's rate
+            wanted |= {"lr": values["lr"], "policy_lr": wanted["lr"], "critic_lr": wanted["lr"]}
     return wanted
 
 

@@ -160,11 +160,18 @@ def test_sac_with_choices_gets_no_bonus_for_staying_alive():
     assert lightsac.SAC(spec, alpha=0.2).settings.backup_entropy
 
 
-@pytest.mark.parametrize(("task", "n_step"), [("Pendulum-v1", 1), ("CartPole-v1", 3)])
-def test_a_short_run_of_sac_sums_several_rewards_only_for_choices(task, n_step):
-    config = config_of(f"algo=sac env.id={task} steps=5000")
-    config.follow_the_job(online(task).spec)
-    assert config.algo["n_step"] == n_step
+@pytest.mark.parametrize(
+    ("task", "n_step", "alpha", "alpha_lr"),
+    [("Pendulum-v1", 1, 0.2, 1e-3), ("CartPole-v1", 3, 0.01, 1e-3), ("Hopper-v5", 3, 1, 3e-4)],
+)
+def test_a_short_run_of_sac_follows_its_actions(task, n_step, alpha, alpha_lr):
+    data = lightsac.ReplayDataModule(task, steps=5000)
+    config, own = config_of(f"algo=sac env.id={task} steps=5000"), lightsac.SAC(data.spec)
+    config.follow_the_job(data.spec)
+    own.follow_the_job(data.job())
+    for model in (own, lightsac.SAC(data.spec, **config.settings)):
+        rates = [model.learning_rate(name, getattr(model, name)) for name in ("policy", "critic", "temperature")]
+        assert (model.settings.n_step, model.settings.alpha, rates) == (n_step, alpha, [1e-3, 1e-3, alpha_lr])
 
 
 @pytest.mark.parametrize(
