@@ -134,6 +134,8 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
     if not job.is_plain or (job.spec and job.spec.images):
         return wanted
     wanted["normalize_observations"] = True
+    if method == "TD3BC":  # nothing else holds its Q down, and fast targets compound its errors
+        wanted["n_step"] = 5
     if not {"lr", "lr_decay", "optimizer"} & {*fixed}:
         wanted |= {"lr": 1e-3, "policy_lr": 3e-4, "lr_decay": "cosine"}
         wanted |= {"lr_decay_updates": updates, "final_lr_scale": 0.1}

@@ -59,6 +59,8 @@ def config_of(command):
         (f"algo=iql {RANDOM_LOG} steps=1000000", {"steps": 1_000_000, "algo.tau": 0.005}),
         (f"algo=iql {RANDOM_LOG} steps=200000", {"algo.standardize_advantages": True}),
         (f"algo=iql {RANDOM_LOG} algo.beta=10", {"algo.standardize_advantages": False}),
+        (f"algo=td3_bc {RANDOM_LOG}", {"algo.n_step": 5, "algo.reward_scale": "auto"}),
+        ("algo=td3_bc data=hopper-medium", {"algo.n_step": 1, "algo.reward_scale": 1}),
         (f"algo=rebrac {RANDOM_LOG}", {"algo.batch_size": 256, "algo.lr_decay": "cosine"}),
         (f"algo=cql {RANDOM_LOG} algo.lr=1e-4", {"algo.lr_decay": "none", "algo.policy_lr": None}),
         (f"algo=sysid {RANDOM_LOG}", {"steps": 400}),
