@@ -57,9 +57,9 @@ def tasks_of(algo: str, half: str) -> list[Task]:
 # HalfCheetah is version 3, at this step of a longer run.
 PUBLISHED = (
     ("dqn", Task("CartPole-v1", 50_000, discrete=True, episodes=30, evaluations=5), 500),
-    ("dqn", Task("Acrobot-v1", 100_000, discrete=True, episodes=30, evaluations=5), -76.6),
-    ("dqn", Task("MountainCar-v0", 120_000, discrete=True, episodes=30, evaluations=6), -100.8),
-    ("td3", Task("Pendulum-v1", 20_000, discrete=False, episodes=100), -151.9),
+    ("dqn", Task("Acrobot-v1", 100_000, discrete=True, episodes=500, evaluations=1), -76.6),
+    ("dqn", Task("MountainCar-v0", 120_000, discrete=True, episodes=500, evaluations=1), -100.8),
+    ("td3", Task("Pendulum-v1", 20_000, discrete=False, episodes=750, evaluations=1), -151.9),
     ("sac", Task("HalfCheetah-v5", 100_000, discrete=False, evaluations=5), 4_961),
 )
 
@@ -88,7 +88,12 @@ class Adroit(NamedTuple):
 
 
 ADROIT = (
-    Adroit("AdroitHandDoor-v1", "door", (-56.5, 2_880.6), {"bc": 105.4, "iql": 106.7, "rebrac": 106.4, "td3_bc": -0.3}),
+    Adroit(
+        "AdroitHandDoor-v1",
+        "door",
+        (-56.5, 2_880.6),
+        {"bc": 105.4, "iql": 106.7, "rebrac": 106.4, "td3_bc": -0.3, "cql": -0.3},
+    ),
     Adroit("AdroitHandRelocate-v1", "relocate", (-6.4, 4_233.9), {"bc": 107.6, "iql": 106.1, "rebrac": 107.5}),
 )
 ADROIT_EPISODES = 500

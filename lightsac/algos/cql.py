@@ -34,7 +34,7 @@ class CQLSettings(EntropySettings):
     bc_steps: Whole = 20_000
     """The first updates, in which the policy only clones the data."""
     cloning_weight: NonNegative = 0.0
-    """After those, the weight of the logged action's log-likelihood beside Q."""
+    """After those, the weight of the logged action's log-likelihood, against Q over its own size."""
     backup_entropy: bool = False
     """Whether the TD target includes the entropy bonus."""
     max_q_backup: bool = False
@@ -105,10 +105,12 @@ class CQL(Algorithm):
     def policy_loss(self, batch: Batch) -> Metrics:
         policy = self.policy(batch.observation)
         action, log_prob = policy.rsample()
-        objective = self.critic(batch.observation, action).amin(0) + self.temperature.bonus(log_prob)
+        q = self.critic(batch.observation, action).amin(0)
+        metrics = losses.improvement(batch, q + self.temperature.bonus(log_prob), log_prob)
         if self.settings.cloning_weight:
-            objective = objective + self.settings.cloning_weight * policy.log_prob(batch.action)[..., None]
-        return losses.improvement(batch, objective, log_prob)
+            weight = self.settings.cloning_weight * batch.global_mean(q.abs())
+            metrics["loss"] = metrics["loss"] - weight * batch.mean(policy.log_prob(batch.action)[..., None])
+        return metrics
 
     @torch.no_grad()
     def backup(self, batch: Batch) -> Tensor:

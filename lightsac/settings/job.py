@@ -21,7 +21,7 @@ CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
     *("standardize_advantages", "beta", "policy_bc_weight", "q_weight", "max_noise_duration"),
-    *("reward_scale", "cloning_weight"),
+    *("reward_scale", "penalty_weight", "cloning_weight"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Whoever sets one of these means it in the units of the task's rewards.
@@ -106,9 +106,10 @@ def net_for_spaces(settings: AlgorithmSettings, fixed: Collection[str], spec: Sp
 
 def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str, Any]:
     """A model that goes on from a checkpoint keeps what it began with, where its maker has set nothing."""
-    left_open = type(settings).model_fields.keys() - settings.model_fields_set
+    fields = type(settings).model_fields
+    left_open = fields.keys() - settings.model_fields_set
     keys = [*CHOSEN_KEYS, *RATE_KEYS] if {"lr", "lr_decay"} <= left_open else CHOSEN_KEYS
-    kept = {key: saved[key] for key in keys if key in left_open and key in saved}
+    kept = {key: saved.get(key, fields[key].default) for key in keys if key in left_open}
     if kept.get("lr_decay", settings.lr_decay) == "none":
         kept.pop("lr_decay_updates", None)
     if not getattr(settings, "learn_alpha", False):
@@ -134,6 +135,10 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
     if not job.is_plain or (job.spec and job.spec.images):
         return wanted
     wanted["normalize_observations"] = True
+    actions = job.spec.continuous if job.spec else 0
+    if method == "CQL" and actions > SEVERAL_ACTIONS and not {"penalty_weight", "target_gap"} & {*fixed}:
+        # Thirty proposals cannot cover that many. The penalty then spends Q on telling logged actions from others.
+        wanted |= {"penalty_weight": 0.05, "cloning_weight": round(actions**2 / 5_000, 4)}
     if method == "TD3BC":  # nothing else holds its Q down, and fast targets compound its errors
         wanted["n_step"] = 5
     if not {"lr", "lr_decay", "optimizer"} & {*fixed}:

@@ -29,6 +29,16 @@ def model_and_batch(name, kwargs=None, **settings):
     return model, batch._replace(extras={"return_to_go": torch.zeros(1, 32)})
 
 
+def test_cqls_cloning_grows_with_the_size_of_q():
+    def loss(q, cloning_weight):
+        model, batch = model_and_batch("CQL", cloning_weight=cloning_weight)
+        make_constant(model.critic, [q])
+        return model.policy_loss(batch)["loss"].item(), model.policy(batch.observation).log_prob(batch.action).mean()
+
+    (plain, likelihood), (cloning, _) = loss(-40.0, 0), loss(-40.0, 0.1)
+    assert cloning - plain == pytest.approx(-4 * likelihood.item(), rel=1e-4)
+
+
 def make_constant(network, bias):
     with torch.no_grad():
         network.mlp.layers[-1].weight.zero_()

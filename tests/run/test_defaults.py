@@ -12,6 +12,7 @@ from lightsac.core.migration import current_config
 from lightsac.core.spec import Spec
 from lightsac.run.compose.from_python import config_of_call
 from lightsac.run.launch import Objects
+from lightsac.settings.job import kept_from
 from tests.helpers import RANDOM_LOG, TINY, assert_same_training, fit, online, plain_trainer, results, train
 from tests.tasks import random_log
 
@@ -105,6 +106,21 @@ def test_a_policy_with_many_actions_stays_nearer_its_log(actions, steps, cloning
     for config in (rebrac, td3_bc, iql):
         config.follow_the_job(spec)
     assert (rebrac.algo["policy_bc_weight"], td3_bc.algo["q_weight"], iql.algo["beta"]) == (cloning, q_weight, beta)
+
+
+@pytest.mark.parametrize(
+    ("actions", "typed", "expected"),
+    [(3, "", (5, 0)), (6, "", (0.05, 0.0072)), (6, "algo.penalty_weight=10", (10, 0)), (6, "steps=100000", (5, 0))],
+)
+def test_a_short_run_of_cql_with_many_actions_relies_on_cloning(actions, typed, expected):
+    config = config_of(f"algo=cql {RANDOM_LOG} {typed}")
+    config.follow_the_job(Spec.from_spaces(spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (actions,))))
+    assert (config.algo["penalty_weight"], config.algo["cloning_weight"]) == expected
+
+
+def test_a_key_that_a_checkpoint_lacks_was_at_its_default():
+    followed = lightsac.CQL.Settings.model_construct(set(), cloning_weight=0.01)
+    assert kept_from({"tau": 0.005}, followed)["cloning_weight"] == 0
 
 
 def test_a_short_run_learns_says_what_was_chosen_and_goes_on_exactly(capsys):
