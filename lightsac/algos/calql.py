@@ -4,17 +4,23 @@ so that online fine-tuning does not begin by unlearning."""
 from dataclasses import replace
 
 import torch
+from pydantic import model_validator
 from torch import Tensor
 
 from lightsac.algos.cql import CQL, CQLSettings
 from lightsac.core.batch import Batch
 from lightsac.core.learner import Sampling
-from lightsac.settings.options import Positive, Whole
+from lightsac.settings.options import Whole
 
 
 class CalQLSettings(CQLSettings):
     bc_steps: Whole = 0
-    reward_scale: Positive = 1.0  # never `auto`, since the returns to go are stored
+
+    @model_validator(mode="after")
+    def _the_scale_is_fixed(self) -> "CalQLSettings":
+        if self.has_auto_scale:
+            raise ValueError("reward_scale=auto would outdate Cal-QL's stored returns to go; give a number")
+        return self
 
 
 class CalQL(CQL):
