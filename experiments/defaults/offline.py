@@ -13,7 +13,7 @@ import time
 import minari
 from recorded import OFFLINE_CURVES, add_curve, curve_of, finished, run_quietly
 from table import write_table
-from tasks import LOGS, OFFLINE_ALGORITHMS, SEEDS, Log
+from tasks import BEHAVIOUR, LOGS, OFFLINE_ALGORITHMS, SEEDS, Log
 
 import lightsac
 
@@ -24,7 +24,7 @@ def data_of(log: Log) -> list[str]:
         return [f"data={log.name}"]
     if log.name not in minari.list_local_datasets():
         with tempfile.TemporaryDirectory() as folder:
-            lightsac.train("sac", env=log.task, steps=log.behaviour_steps, seed=100, run_dir=folder)
+            lightsac.train("sac", *BEHAVIOUR, env=log.task, steps=log.behaviour_steps, seed=100, run_dir=folder)
             collect = ["collect", folder, "--id", log.name, "--steps", str(log.rows)]
             subprocess.run([sys.executable, "-m", "lightsac", *collect], check=True)
     return ["data=minari", f"data.id={log.name}"]

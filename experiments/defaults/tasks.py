@@ -71,7 +71,11 @@ class Log(NamedTuple):
     behaviour_steps: int | None = None  # of the SAC that it is recorded from, if lightsac does not ship it
 
 
-# The offline defaults were chosen on the first alone.
+# Spelled out, so that the logs stay the same when SAC's defaults change.
+BEHAVIOUR = (
+    *("algo.lr=1e-3", "algo.tau=0.02", "algo.n_step=3", "algo.batch_size=128", "algo.alpha=0.2"),
+    *("algo.normalize_observations=true", "algo.reward_scale=1"),
+)
 LOGS = (
     Log("local/hopper-medium", "Hopper-v5", 100_000),
     Log("defaults/pendulum-v0", "Pendulum-v1", 20_000, behaviour_steps=2_000),
