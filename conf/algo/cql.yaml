@@ -73,7 +73,7 @@ algo:
   target_gap: null
   # The first updates, in which the policy only clones the data.
   bc_steps: 20000
-  # After those, the weight of the logged action's log-likelihood, against Q over its own size.
+  # After those, the weight of the squared distance to the logged action, against Q over its own size.
   cloning_weight: 0.0
   # Whether the TD target includes the entropy bonus.
   backup_entropy: false

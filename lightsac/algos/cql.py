@@ -34,7 +34,7 @@ class CQLSettings(EntropySettings):
     bc_steps: Whole = 20_000
     """The first updates, in which the policy only clones the data."""
     cloning_weight: NonNegative = 0.0
-    """After those, the weight of the logged action's log-likelihood, against Q over its own size."""
+    """After those, the weight of the squared distance to the logged action, against Q over its own size."""
     backup_entropy: bool = False
     """Whether the TD target includes the entropy bonus."""
     max_q_backup: bool = False
@@ -109,7 +109,10 @@ class CQL(Algorithm):
         metrics = losses.improvement(batch, q + self.temperature.bonus(log_prob), log_prob)
         if self.settings.cloning_weight:
             weight = self.settings.cloning_weight * batch.global_mean(q.abs())
-            metrics["loss"] = metrics["loss"] - weight * batch.mean(policy.log_prob(batch.action)[..., None])
+            # Not the likelihood, which actions on a bound would rule, since they lie far out before the tanh.
+            distance = (policy.choose() - batch.action)[..., : self.spec.continuous].square().sum(-1)
+            cloning = distance + policy.cross_entropy(batch.action)
+            metrics["loss"] = metrics["loss"] + weight * batch.mean(cloning[..., None])
         return metrics
 
     @torch.no_grad()

@@ -21,7 +21,7 @@ CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
     *("standardize_advantages", "beta", "policy_bc_weight", "q_weight", "max_noise_duration"),
-    *("reward_scale", "penalty_weight", "cloning_weight"),
+    *("reward_scale", "penalty_weight", "cloning_weight", "actions_per_proposal"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Whoever sets one of these means it in the units of the task's rewards.
@@ -136,9 +136,12 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
         return wanted
     wanted["normalize_observations"] = True
     actions = job.spec.continuous if job.spec else 0
-    if method == "CQL" and actions > SEVERAL_ACTIONS and not {"penalty_weight", "target_gap"} & {*fixed}:
-        # Thirty proposals cannot cover that many. The penalty then spends Q on telling logged actions from others.
-        wanted |= {"penalty_weight": 0.05, "cloning_weight": round(actions**2 / 5_000, 4)}
+    leaves_caution_open = not {"penalty_weight", "target_gap", "cloning_weight"} & {*fixed}
+    if method == "CQL" and actions > SEVERAL_ACTIONS and leaves_caution_open:
+        # Proposals cannot cover that many. The penalty then spends Q on telling logged actions from others.
+        wanted |= {"penalty_weight": 0.05, "cloning_weight": round(_cloning_weight(actions), 3), "bc_steps": 0}
+        if not values["max_q_backup"]:
+            wanted["actions_per_proposal"] = 2
     if method == "TD3BC":  # nothing else holds its Q down, and fast targets compound its errors
         wanted["n_step"] = 5
     if not {"lr", "lr_decay", "optimizer"} & {*fixed}:
@@ -147,11 +150,16 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
     return wanted
 
 
+def _cloning_weight(actions: int) -> float:
+    """Of the squared distance to the logged action, against Q over its own size. A log shows less of what else could be
+    done the more actions there are, and a policy that strays finds the errors of Q."""
+    return actions**2 / 900
+
+
 def _near_the_log(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
-    """The papers tune how far a policy may stray for each dataset. A log shows less of what else could be done the more
-    actions there are, and a policy that strays finds the errors of Q."""
+    """The papers tune how far a policy may stray for each dataset."""
     actions = max(job.spec.continuous if job.spec else 0, 1)
-    cloning = actions**2 / 900
+    cloning = _cloning_weight(actions)
     if method == "IQL" and "beta" not in fixed:  # whoever sets it means it in the units of the rewards
         return {"standardize_advantages": True, "beta": min(values["beta"], round(9 / actions, 2))}
     if method == "ReBRAC" and actions > 1:

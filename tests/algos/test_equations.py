@@ -29,14 +29,15 @@ def model_and_batch(name, kwargs=None, **settings):
     return model, batch._replace(extras={"return_to_go": torch.zeros(1, 32)})
 
 
-def test_cqls_cloning_grows_with_the_size_of_q():
-    def loss(q, cloning_weight):
+def test_cqls_cloning_grows_with_the_size_of_q_and_is_not_ruled_by_actions_on_a_bound():
+    def loss(cloning_weight):
         model, batch = model_and_batch("CQL", cloning_weight=cloning_weight)
-        make_constant(model.critic, [q])
-        return model.policy_loss(batch)["loss"].item(), model.policy(batch.observation).log_prob(batch.action).mean()
+        make_constant(model.critic, [-40.0])
+        make_constant(model.policy, [0.0] * 2 * model.spec.continuous)
+        on_a_bound = batch._replace(action=torch.ones_like(batch.action))
+        return model.policy_loss(on_a_bound)["loss"].item() / model.spec.continuous
 
-    (plain, likelihood), (cloning, _) = loss(-40.0, 0), loss(-40.0, 0.1)
-    assert cloning - plain == pytest.approx(-4 * likelihood.item(), rel=1e-4)
+    assert loss(0.1) - loss(0) == pytest.approx(4, rel=1e-4)
 
 
 def make_constant(network, bias):

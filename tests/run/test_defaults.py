@@ -110,7 +110,13 @@ def test_a_policy_with_many_actions_stays_nearer_its_log(actions, steps, cloning
 
 @pytest.mark.parametrize(
     ("actions", "typed", "expected"),
-    [(3, "", (5, 0)), (6, "", (0.05, 0.0072)), (6, "algo.penalty_weight=10", (10, 0)), (6, "steps=100000", (5, 0))],
+    [
+        (3, "", (5, 0)),
+        (6, "", (0.05, 0.04)),
+        (6, "algo.penalty_weight=10", (10, 0)),
+        (6, "algo.cloning_weight=0", (5, 0)),
+        (6, "steps=100000", (5, 0)),
+    ],
 )
 def test_a_short_run_of_cql_with_many_actions_relies_on_cloning(actions, typed, expected):
     config = config_of(f"algo=cql {RANDOM_LOG} {typed}")
