@@ -6,18 +6,15 @@ policies (github.com/aravindr93/hand_dapg at 9a1de23) under the names that `expe
 
 import argparse
 import itertools
-import tempfile
-import time
 from pathlib import Path
 
 import gymnasium as gym
 import gymnasium_robotics
 import numpy as np
-from recorded import OFFLINE_CURVES, add_curve, curve_of, finished, run_quietly
+from offline import run_and_record
+from recorded import OFFLINE_CURVES, finished, run_quietly
 from table import write_table
 from tasks import ADROIT, ADROIT_EPISODES, Adroit
-
-import lightsac
 
 gym.register_envs(gymnasium_robotics)
 EVALUATION = {"every": 20_000, "episodes": 100}
@@ -57,17 +54,9 @@ def main() -> None:
     for task in ADROIT:
         log = None
         for seed, algo in itertools.product(args.seeds, task.published):
-            key = ("lightsac", algo, task.id, seed)
-            if key in finished(OFFLINE_CURVES):
-                continue
-            log = log or record(task, args.experts)
-            if (of_data := ("data", "", task.id, 0)) not in finished(OFFLINE_CURVES):
-                add_curve(OFFLINE_CURVES, of_data, [(0, log["rewards"].sum() / ADROIT_EPISODES)], 0, args.commit)
-            began = time.process_time()
-            with tempfile.TemporaryDirectory() as folder:
-                run = lightsac.train(algo, data=log, env=task.id, seed=seed, eval=EVALUATION, run_dir=folder)
-                curve = curve_of(run)
-            add_curve(OFFLINE_CURVES, key, curve, time.process_time() - began, args.commit)
+            if ("lightsac", algo, task.id, seed) not in finished(OFFLINE_CURVES):
+                log = log or record(task, args.experts)
+                run_and_record(algo, task.id, seed, args.commit, data=log, env=task.id, eval=EVALUATION)
     write_table()
 
 

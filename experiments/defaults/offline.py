@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import Any
 
 import minari
 from recorded import OFFLINE_CURVES, add_curve, curve_of, finished, run_quietly
@@ -30,6 +31,16 @@ def data_of(log: Log) -> list[str]:
     return ["data=minari", f"data.id={log.name}"]
 
 
+def run_and_record(algo: str, task: str, seed: int, commit: bool, *words: str, **values: Any) -> None:
+    began = time.process_time()
+    with tempfile.TemporaryDirectory() as folder:
+        run = lightsac.train(algo, *words, seed=seed, run_dir=folder, **values)
+        curve, logged = curve_of(run), run.results["dataset"]["return_mean"]
+    add_curve(OFFLINE_CURVES, ("lightsac", algo, task, seed), curve, time.process_time() - began, commit)
+    if (of_data := ("data", "", task, 0)) not in finished(OFFLINE_CURVES):
+        add_curve(OFFLINE_CURVES, of_data, [(0, logged)], 0, commit)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algos", nargs="+", choices=OFFLINE_ALGORITHMS, default=OFFLINE_ALGORITHMS)
@@ -41,17 +52,8 @@ def main() -> None:
 
     logs = [log for log in LOGS if log.task in args.tasks]
     for seed, log, algo in itertools.product(args.seeds, logs, args.algos):
-        key = ("lightsac", algo, log.task, seed)
-        if key in finished(OFFLINE_CURVES):
-            continue
-        data = data_of(log)
-        began = time.process_time()
-        with tempfile.TemporaryDirectory() as folder:
-            run = lightsac.train(algo, *data, seed=seed, run_dir=folder)
-            curve, logged = curve_of(run), run.results["dataset"]["return_mean"]
-        add_curve(OFFLINE_CURVES, key, curve, time.process_time() - began, args.commit)
-        if (of_data := ("data", "", log.task, 0)) not in finished(OFFLINE_CURVES):
-            add_curve(OFFLINE_CURVES, of_data, [(0, logged)], 0, args.commit)
+        if ("lightsac", algo, log.task, seed) not in finished(OFFLINE_CURVES):
+            run_and_record(algo, log.task, seed, args.commit, *data_of(log))
     write_table()
 
 

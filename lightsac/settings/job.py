@@ -144,10 +144,13 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
             wanted["actions_per_proposal"] = 2
     if method == "TD3BC":  # nothing else holds its Q down, and fast targets compound its errors
         wanted["n_step"] = 5
-    if not {"lr", "lr_decay", "optimizer"} & {*fixed}:
-        wanted |= {"lr": 1e-3, "policy_lr": 3e-4, "lr_decay": "cosine"}
-        wanted |= {"lr_decay_updates": updates, "final_lr_scale": 0.1}
-    return wanted
+    return wanted | _falling_rates(updates, fixed, lr=1e-3, policy_lr=3e-4)
+
+
+def _falling_rates(updates: int, fixed: Collection[str], **first_rates: float) -> dict[str, Any]:
+    if {"lr", "lr_decay", "optimizer"} & {*fixed}:
+        return {}
+    return first_rates | {"lr_decay": "cosine", "lr_decay_updates": updates, "final_lr_scale": 0.1}
 
 
 def _cloning_weight(actions: int) -> float:
@@ -197,10 +200,7 @@ def _epsilon_greedy(values: dict[str, Any], job: Job, fixed: Collection[str]) ->
     if not LONG_RUN <= job.steps < math.inf or not job.is_plain or (job.spec and job.spec.images):
         return wanted
     wanted |= {"max_noise_duration": 100, "normalize_observations": True}
-    if not {"lr", "lr_decay", "optimizer"} & {*fixed}:
-        updates = max(round(job.steps / values["steps_per_update"]), 1)
-        wanted |= {"lr_decay": "cosine", "lr_decay_updates": updates, "final_lr_scale": 0.1}
-    return wanted
+    return wanted | _falling_rates(max(round(job.steps / values["steps_per_update"]), 1), fixed)
 
 
 def _on_policy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
