@@ -34,7 +34,7 @@ hopper-medium)
     ;;
 halfcheetah) # the kept runs of this and the next had another of MKL's code paths preloaded: see README.md
     lightsac algo=sac env=halfcheetah steps=100000 'seeds=[0,1,2]' run_dir="$runs" \
-        algo.lr=3e-4 algo.tau=0.005 algo.alpha=1 algo.batch_size=256 algo.normalize_observations=false
+        algo.lr=3e-4 algo.tau=0.005 algo.alpha=1 algo.batch_size=256 algo.n_step=1 algo.normalize_observations=false
     ;;
 crossq)
     lightsac -m algo=crossq env=halfcheetah steps=20000 'net.critic_hidden=[512,512]' seed=0,1,2 run_dir="$runs"
@@ -43,7 +43,8 @@ crossq)
     fi
     ;;
 cql-defaults)
-    lightsac -m algo=cql,bc data=local/hopper-medium seed=0,1,2 run_dir="$runs"
+    lightsac -m algo=cql data=local/hopper-medium seed=0,1,2 run_dir="$runs/cql"
+    lightsac -m algo=bc algo.normalize_observations=false data=local/hopper-medium seed=0,1,2 run_dir="$runs/bc"
     options=(--metric eval/return_mean --metric critic/q)
     ;;
 hopper-rebrac)

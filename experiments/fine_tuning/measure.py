@@ -65,7 +65,8 @@ def demonstrations(episodes: int = 10) -> dict[str, np.ndarray]:
 
 def main(folder: str, *names: str) -> None:
     given = {"env": make_task, "data": demonstrations()}
-    clone = lightsac.train("bc", *SHARED, steps=1_000, run_dir=Path(folder, "clone"), **given)
+    raw = "algo.normalize_observations=false"
+    clone = lightsac.train("bc", raw, *SHARED, steps=1_000, run_dir=Path(folder, "clone"), **given)
     cloned = [clone.evaluate(seed=seed)["success_rate"] for seed in SEEDS]
     for name in names:
         words, run_dir = [*VARIANTS[name], *SHARED, "data.mix=0.5", "eval.every=500"], Path(folder, name)

@@ -43,7 +43,11 @@ CONFLICTS = {
 
 def check(algorithm: str, supported: Collection[str], wanted: Collection[str]) -> None:
     if missing := [feature for feature in FEATURES if feature in wanted and feature not in supported]:
-        fix = _USE_MULTIRUN if missing == ["seeds"] else "Leave it out, or pick an algorithm from docs/reference.md"
+        fix = "Leave it out, or pick an algorithm from docs/reference.md"
+        if missing == ["seeds"]:
+            fix = _USE_MULTIRUN
+        elif {"online", "mix"} & {*missing}:
+            fix += ", such as algo=sac"
         raise UserError(f"{algorithm} does not support {' or '.join(map(FEATURES.__getitem__, missing))}. {fix}.")
     for (one, other), reason in CONFLICTS.items():
         if one in wanted and other in wanted:

@@ -28,7 +28,8 @@ class Request:
         """By their dotted keys. `spec` and the log's `rows` are None until the task and the log have been opened."""
         config, is_recipe = self.config, _is_recipe(self.config)
         chosen: dict[str, Any] = {}
-        if not config.acts and self._is_open("steps") and not is_recipe and not _is_published(config.data or {}):
+        has_own_log = not config.acts and not _is_published(config.data or {})
+        if has_own_log and self._is_open("steps") and not is_recipe:
             chosen["steps"] = rules.updates_on_own_log(rows or 0, clones_first="bc_steps" in config.algo)
         steps = chosen.get("steps", config.steps)
         has_replay = config.acts and "rollout" not in config.algo
@@ -48,7 +49,7 @@ class Request:
         settings = parse(config.algorithm.Settings, config.settings, "algo")
         fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
         actions = steps / config.env.action_repeat if config.acts else steps
-        job = rules.Job(actions, config.acts, spec, config.env.count, _is_plain(config))
+        job = rules.Job(actions, config.acts, spec, config.env.count, _is_plain(config), has_own_log)
         chosen |= {f"algo.{key}": x for key, x in rules.algorithm_settings(settings, fixed, job).items()}
         if spec and not config.init_from:
             fixed = [key.split(".")[1] for key in self.typed if key.startswith("net.")] + settings.net.changed()

@@ -70,7 +70,7 @@ def say_ending(results: dict[Path, Results], kept: bool = True) -> None:
 
 
 def _assignments(values: dict[str, Any]) -> str:
-    return listed([f"{key}={value}" for key, value in values.items()], 12)
+    return listed([f"{key}={value}" for key, value in values.items()], 20)
 
 
 def _dataset(parts: Parts) -> str:

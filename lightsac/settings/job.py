@@ -14,6 +14,7 @@ from lightsac.settings.algo import AlgorithmSettings
 LONG_RUN = 100_000  # steps or updates. From here on, the papers' settings hold
 LONG_RUN_OF_SAC = 200_000  # with the papers' settings, it spends its first 25,000 steps getting started
 PAPERS_STEPS, PAPERS_WARM_UP = 1_000_000, 10_000
+STEPS_TO_COOL = 10_000  # before which the paper's temperature still outweighs the rewards
 SEVERAL_ACTIONS = 3
 REPLAY_BYTES = 4 << 30
 # What the rules may choose, and what they choose only where `lr` is left to them.
@@ -26,6 +27,8 @@ CHOSEN_KEYS = (
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Whoever sets one of these means it in the units of the task's rewards.
 IN_REWARD_UNITS = ("reward_shift", "return_range", "beta", "penalty_weight", "target_gap", "clip_value")
+# The first three standardise by themselves. The others' intrinsic rewards were measured only with raw observations.
+KEEP_RAW_OBSERVATIONS = ("CrossQ", "FlashSAC", "SysID", "MaxMin", "DEMME")
 # Within a short run, the papers' Q has not seen far ahead, and their temperature has not fallen.
 SHORT_ONLINE = {"lr": 1e-3, "tau": 0.02, "batch_size": 128, "normalize_observations": True}
 
@@ -37,6 +40,7 @@ class Job:
     spec: Spec | None = None
     envs: int = 1
     is_plain: bool = True  # lightsac's own class learns from new weights, with no hindsight and no log mixed in
+    has_own_log: bool = False  # known to be no published dataset
 
 
 def warm_up(steps: float, suggested: int | None = None) -> int:
@@ -79,8 +83,8 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
     if not job.acts and job.steps < PAPERS_STEPS:
         wanted |= _near_the_log(method, values, job, fixed)
-    if job.is_plain and (job.acts or job.steps < PAPERS_STEPS) and _leaves_rewards_open(method, values, fixed):
-        wanted["reward_scale"] = "auto"
+    if job.is_plain and (job.acts or job.has_own_log or job.steps < PAPERS_STEPS):
+        wanted |= _for_any_units(method, values, job, fixed)
     if job.spec and job.spec.images and job.steps < LONG_RUN and "rollout" not in values:
         wanted["batch_size"] = min(values["batch_size"], 64)  # an update's time is nearly all in encoding the images
     if job.spec:
@@ -117,6 +121,17 @@ def kept_from(saved: Mapping[str, Any], settings: AlgorithmSettings) -> dict[str
     return kept
 
 
+def _for_any_units(method: str, values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
+    """The papers' tasks keep their numbers near 1. Kelvins saturate a policy's tanh, and small costs vanish in Q."""
+    wanted: dict[str, Any] = {}
+    sees_amounts = job.spec is None or (_amounts_in(job.spec) and not job.spec.images)
+    if sees_amounts and method not in KEEP_RAW_OBSERVATIONS:
+        wanted["normalize_observations"] = True
+    if _leaves_rewards_open(method, values, fixed):
+        wanted["reward_scale"] = "auto"
+    return wanted
+
+
 def _leaves_rewards_open(method: str, values: dict[str, Any], fixed: Collection[str]) -> bool:
     if values.get("reward_scale") != 1 or method in ("FlashSAC", "CalQL") or {*IN_REWARD_UNITS} & {*fixed}:
         return False
@@ -134,7 +149,6 @@ def _short_run_on_a_log(method: str, values: dict[str, Any], job: Job, fixed: Co
         wanted = {"tau": round(1_000 / updates, 3), "batch_size": 256}
     if not job.is_plain or (job.spec and job.spec.images):
         return wanted
-    wanted["normalize_observations"] = True
     actions = job.spec.continuous if job.spec else 0
     leaves_caution_open = not {"penalty_weight", "target_gap", "cloning_weight"} & {*fixed}
     if method == "CQL" and actions > SEVERAL_ACTIONS and leaves_caution_open:
@@ -188,8 +202,10 @@ def _short_run_online(method: str, values: dict[str, Any], job: Job, fixed: Coll
         wanted["n_step"] = 3
     # Among several joints, one action counts for little, and a policy that narrows early settles for falling over.
     if method == "SAC" and job.spec and job.spec.continuous >= SEVERAL_ACTIONS:
-        wanted |= {"n_step": 3, "alpha": values["alpha"]}
-        if "lr" not in fixed:  # the temperature keeps the paper's rate
+        wanted["n_step"] = 3
+        if job.steps >= STEPS_TO_COOL:
+            wanted["alpha"] = values["alpha"]
+        if job.steps >= STEPS_TO_COOL and "lr" not in fixed:  # the temperature keeps the paper's rate
             wanted |= {"lr": values["lr"], "policy_lr": wanted["lr"], "critic_lr": wanted["lr"]}
     return wanted
 
@@ -199,7 +215,7 @@ def _epsilon_greedy(values: dict[str, Any], job: Job, fixed: Collection[str]) ->
     wanted: dict[str, Any] = {"exploration_steps": 5 * warm_up(job.steps)}
     if not LONG_RUN <= job.steps < math.inf or not job.is_plain or (job.spec and job.spec.images):
         return wanted
-    wanted |= {"max_noise_duration": 100, "normalize_observations": True}
+    wanted["max_noise_duration"] = 100
     return wanted | _falling_rates(max(round(job.steps / values["steps_per_update"]), 1), fixed)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from gymnasium import spaces
@@ -13,7 +14,7 @@ from lightsac.core.spec import Spec
 from lightsac.run.compose.from_python import config_of_call
 from lightsac.run.launch import Objects
 from lightsac.settings.job import kept_from
-from tests.helpers import RANDOM_LOG, TINY, assert_same_training, fit, online, plain_trainer, results, train
+from tests.helpers import RANDOM_LOG, TINY, assert_same_training, fit, make_log, online, plain_trainer, results, train
 from tests.tasks import random_log
 
 TASK = "env.id=Pendulum-v1"
@@ -124,6 +125,28 @@ def test_a_short_run_of_cql_with_many_actions_relies_on_cloning(actions, typed, 
     assert (config.algo["penalty_weight"], config.algo["cloning_weight"]) == expected
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        *[(f"algo={algo} {RANDOM_LOG} steps=1000000", True) for algo in ("bc", "cql", "rebrac", "fql", "edac")],
+        *[(f"algo={algo} {TASK}", True) for algo in ("sac", "td3", "tqc", "dqn", "sac_v")],
+        *[(f"algo={algo} {TASK}", False) for algo in ("crossq", "flashsac", "mme", "demme", "sac_2018")],
+        ("algo=cql data=hopper-medium", False),
+        (f"algo=bc {RANDOM_LOG} algo.normalize_observations=false", False),
+    ],
+)
+def test_which_runs_standardise_their_observations(command, expected):
+    assert config_of(command).algo["normalize_observations"] is expected
+
+
+def test_a_clone_learns_from_temperatures_in_kelvins():
+    kelvins = np.random.default_rng(0).uniform(390, 400, (400, 3))
+    heat = (395 - kelvins[:, :1]) / 10
+    log = make_log(kelvins, heat, np.zeros(400), kelvins, np.ones(400))
+    run = lightsac.train("bc", data=log, steps=200, run_dir="run")
+    assert np.abs(run.policy.act(kelvins) - heat).mean() < 0.03  # about 1 from raw readings
+
+
 def test_a_key_that_a_checkpoint_lacks_was_at_its_default():
     followed = lightsac.CQL.Settings.model_construct(set(), cloning_weight=0.01)
     assert kept_from({"tau": 0.005}, followed)["cloning_weight"] == 0
@@ -185,12 +208,17 @@ def test_sac_with_choices_gets_no_bonus_for_staying_alive():
 
 
 @pytest.mark.parametrize(
-    ("task", "n_step", "alpha", "alpha_lr"),
-    [("Pendulum-v1", 1, 0.2, 1e-3), ("CartPole-v1", 3, 0.01, 1e-3), ("Hopper-v5", 3, 1, 3e-4)],
+    ("task", "steps", "n_step", "alpha", "alpha_lr"),
+    [
+        ("Pendulum-v1", 10_000, 1, 0.2, 1e-3),
+        ("CartPole-v1", 10_000, 3, 0.01, 1e-3),
+        ("Hopper-v5", 10_000, 3, 1, 3e-4),
+        ("Hopper-v5", 5000, 3, 0.2, 1e-3),
+    ],
 )
-def test_a_short_run_of_sac_follows_its_actions(task, n_step, alpha, alpha_lr):
-    data = lightsac.ReplayDataModule(task, steps=5000)
-    config, own = config_of(f"algo=sac env.id={task} steps=5000"), lightsac.SAC(data.spec)
+def test_a_short_run_of_sac_follows_its_actions(task, steps, n_step, alpha, alpha_lr):
+    data = lightsac.ReplayDataModule(task, steps=steps)
+    config, own = config_of(f"algo=sac env.id={task} steps={steps}"), lightsac.SAC(data.spec)
     config.follow_the_job(data.spec)
     own.follow_the_job(data.job())
     for model in (own, lightsac.SAC(data.spec, **config.settings)):

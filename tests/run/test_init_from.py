@@ -98,6 +98,15 @@ def test_a_clone_goes_on_online_tethered_and_resumes():
     assert np.abs(tethered - first).max() < 0.01 < 0.5 < np.abs(untethered - first).max()
 
 
+@pytest.mark.parametrize(("typed", "expected"), [([], (0.05, 0.5, 0)), (["algo.penalty_weight=1"], (1, 0, 20_000))])
+def test_cql_goes_online_as_near_its_log_as_it_was(typed, expected):
+    near = ["algo.penalty_weight=0.05", "algo.cloning_weight=0.5", "algo.bc_steps=0"]
+    train("algo=cql", RANDOM_LOG, *TINY[:2], *near, "steps=2", run_dir="offline")
+    run = train("init_from=offline", "algo=cql", SHAPES, RANDOM_LOG, "data.mix=0.5", *TINY, *typed, "steps=4")
+    algo = yaml.safe_load((run / "config.yaml").read_text())["algo"]
+    assert (algo["penalty_weight"], algo["cloning_weight"], algo["bc_steps"]) == expected
+
+
 def test_a_tether_needs_a_policy_to_hold_to(capsys):
     assert "without init_from" in ends(capsys, 2, "algo=sac", SHAPES, "algo.tether=5")
 

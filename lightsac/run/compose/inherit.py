@@ -14,6 +14,8 @@ TETHER = 10_000  # steps
 FIRST_ALPHA = 0.001  # at the usual 1, entropy outweighs most rewards, and the policy turns random
 # Online, the critics must learn faster than the policy moves.
 POLICY_LR, CRITIC_LR, N_STEP = 3e-5, 1e-3, 5
+# What has kept an offline policy near its log.
+CAUTION = ("penalty_weight", "target_gap", "cloning_weight", "bc_steps", "beta", "standardize_advantages")
 
 
 def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
@@ -35,6 +37,8 @@ def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
         kind = locate(raw["algo"], "algo", Algorithm)[0]
         if name_of(kind) != source["lightsac"]["policy"]["algorithm"] or _has_other_critics(raw, trained_with):
             values = _for_another_algorithm(kind, raw, trained_with)
+        else:
+            values |= _same_caution(kind, raw["algo"], trained_with, typed)
     values |= {f"algo.{key}": trained_with[key] for key in PLANNING if key in trained_with and key in raw["algo"]}
     unit = source["lightsac"]["rewards"].get("largest", [0.0])[0]
     if 0 < unit < 1 and raw["algo"].get("reward_scale") == 1 and "value_limit" not in raw["algo"]:
@@ -46,6 +50,16 @@ def inherit(raw: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
         if not any(is_under(given, [key]) for given in typed):
             raw = raw | {section: raw[section] | {name: value}}
     return raw
+
+
+def _same_caution(
+    kind: type[Algorithm], algo: dict[str, Any], trained_with: dict[str, Any], typed: Collection[str]
+) -> dict[str, Any]:
+    """The keys act together, so whoever sets one of them inherits none."""
+    defaults = {key: field.default for key, field in kind.Settings.model_fields.items() if key in CAUTION}
+    if any(f"algo.{key}" in typed or algo.get(key, default) != default for key, default in defaults.items()):
+        return {}
+    return {f"algo.{key}": trained_with[key] for key in defaults if key in trained_with}
 
 
 def _has_other_critics(raw: dict[str, Any], trained_with: dict[str, Any]) -> bool:
