@@ -90,7 +90,7 @@ def settings_for(name, recorded):
     if name == "sac":
         settings["critic_lr"] = 2 * settings["lr"]  # the recording's loss has no factor 1/2
     if name == "td3_bc":
-        settings["q_weight"] = settings.pop("alpha")
+        settings |= {"q_weight": settings.pop("alpha"), "n_step": 1, "reward_scale": 1}
     return settings
 
 

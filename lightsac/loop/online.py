@@ -135,7 +135,7 @@ class ReplayDataModule(DataModule):
 
     def job(self) -> Job:
         is_plain = self.dataset is None and not self.settings.hindsight
-        return Job((self.steps or math.inf) / self.repeat, True, self.spec, self.task.count, is_plain)
+        return Job((self.steps or math.inf) / self.repeat, True, self.spec, self.task.count, is_plain, is_own=True)
 
     def updates_for(self, steps: int) -> float:
         sampling, actions = self.sampling, steps / self.repeat

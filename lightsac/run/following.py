@@ -49,7 +49,8 @@ class Request:
         settings = parse(config.algorithm.Settings, config.settings, "algo")
         fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
         actions = steps / config.env.action_repeat if config.acts else steps
-        job = rules.Job(actions, config.acts, spec, config.env.count, _is_plain(config), has_own_log)
+        is_own = not _is_shipped_task(config) if config.acts else has_own_log
+        job = rules.Job(actions, config.acts, spec, config.env.count, _is_plain(config), is_own)
         chosen |= {f"algo.{key}": x for key, x in rules.algorithm_settings(settings, fixed, job).items()}
         if spec and not config.init_from:
             fixed = [key.split(".")[1] for key in self.typed if key.startswith("net.")] + settings.net.changed()
@@ -65,6 +66,10 @@ def _is_recipe(config: "Config") -> bool:
     experiment = CONF / "experiment" / f"{config.choices.get('experiment')}.yaml"
     algo = CONF / "algo" / f"{config.algo['name']}.yaml"
     return experiment.is_file() or (algo.is_file() and "\n  _target_:" not in algo.read_text("utf-8"))
+
+
+def _is_shipped_task(config: "Config") -> bool:
+    return (CONF / "env" / f"{config.choices.get('env')}.yaml").is_file()
 
 
 def _is_plain(config: "Config") -> bool:

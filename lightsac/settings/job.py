@@ -40,7 +40,7 @@ class Job:
     spec: Spec | None = None
     envs: int = 1
     is_plain: bool = True  # lightsac's own class learns from new weights, with no hindsight and no log mixed in
-    has_own_log: bool = False  # known to be no published dataset
+    is_own: bool = False  # no shipped task or published dataset, on which a million steps repeat a paper
 
 
 def warm_up(steps: float, suggested: int | None = None) -> int:
@@ -83,7 +83,7 @@ def algorithm_settings(settings: AlgorithmSettings, fixed: Collection[str], job:
         wanted = {"lr_decay_updates": max(round(job.steps / values["steps_per_update"]), 10_000)}
     if not job.acts and job.steps < PAPERS_STEPS:
         wanted |= _near_the_log(method, values, job, fixed)
-    if job.is_plain and (job.acts or job.has_own_log or job.steps < PAPERS_STEPS):
+    if job.is_plain and (job.is_own or job.steps < PAPERS_STEPS):
         wanted |= _for_any_units(method, values, job, fixed)
     if job.spec and job.spec.images and job.steps < LONG_RUN and "rollout" not in values:
         wanted["batch_size"] = min(values["batch_size"], 64)  # an update's time is nearly all in encoding the images

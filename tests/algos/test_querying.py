@@ -23,7 +23,8 @@ def bandit(ends=True):
 def test_q_undoes_every_scaling_also_in_a_model_that_was_loaded_without_data():
     torch.manual_seed(0)
     data, strength = bandit(), {"extrinsic": {"strength": 0.5}}
-    model = lightsac.TD3BC(data.spec, return_range=4, reward_scale=2, reward_shift=3, rewards=strength, **QUICK)
+    scaling = {"return_range": 4, "reward_scale": 2, "reward_shift": 3, "rewards": strength}
+    model = lightsac.TD3BC(data.spec, n_step=1, **scaling, **QUICK)
     fit(model, data, 150).save_checkpoint("saved.ckpt")
     for asked in (model, lightsac.TD3BC.load_from_checkpoint("saved.ckpt", map_location="cpu")):
         assert asked.q([500], [0]) == pytest.approx(-21, abs=0.7)

@@ -132,6 +132,8 @@ def test_a_short_run_of_cql_with_many_actions_relies_on_cloning(actions, typed, 
         *[(f"algo={algo} {TASK}", True) for algo in ("sac", "td3", "tqc", "dqn", "sac_v")],
         *[(f"algo={algo} {TASK}", False) for algo in ("crossq", "flashsac", "mme", "demme", "sac_2018")],
         ("algo=cql data=hopper-medium", False),
+        ("algo=sac env=walker2d", False),
+        ("algo=sac env=walker2d steps=500000", True),
         (f"algo=bc {RANDOM_LOG} algo.normalize_observations=false", False),
     ],
 )
