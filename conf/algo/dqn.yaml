@@ -43,7 +43,7 @@ algo:
   # The rewards that a TD target sums before it bootstraps.
   n_step: 3
   # Environment steps per update. 0.25 is four updates a step.
-  steps_per_update: 4.0
+  steps_per_update: 1.0
   # Scales rewards for learning, so that the log's best and worst returns lie this far apart.
   return_range: null
   # The steps over which the policy of `init_from` is let go. After a share x of them, its actions in [-1, 1] differ

@@ -36,7 +36,6 @@ class DQNSettings(OffPolicySettings):
     critics: Count = 1
     tau: Annotated[Fraction, Field(gt=0)] = 0.02
     n_step: Count = 3
-    steps_per_update: Positive = 4.0
     double: bool = True
     """The network that learns picks the next action, and the target network values it (arXiv:1509.06461)."""
     dueling: bool = True

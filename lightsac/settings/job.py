@@ -22,7 +22,7 @@ CHOSEN_KEYS = (
     *("tau", "batch_size", "n_step", "normalize_observations", "alpha", "bc_steps", "exploration_steps"),
     *("rollout", "epochs", "max_grad_norm", "gae_lambda", "entropy_weight", "lr_decay_updates"),
     *("standardize_advantages", "beta", "policy_bc_weight", "q_weight", "max_noise_duration"),
-    *("reward_scale", "penalty_weight", "cloning_weight", "actions_per_proposal"),
+    *("reward_scale", "penalty_weight", "cloning_weight", "actions_per_proposal", "steps_per_update"),
 )
 RATE_KEYS = ("lr", "policy_lr", "critic_lr", "lr_decay", "final_lr_scale")
 # Whoever sets one of these means it in the units of the task's rewards.
@@ -213,9 +213,11 @@ def _short_run_online(method: str, values: dict[str, Any], job: Job, fixed: Coll
 def _epsilon_greedy(values: dict[str, Any], job: Job, fixed: Collection[str]) -> dict[str, Any]:
     """A long run can afford to explore further afield, and to let its last policy settle."""
     wanted: dict[str, Any] = {"exploration_steps": 5 * warm_up(job.steps)}
-    if not LONG_RUN <= job.steps < math.inf or not job.is_plain or (job.spec and job.spec.images):
+    if job.spec and job.spec.images:
+        return wanted | {"steps_per_update": 4.0}  # as in the paper, since encoding makes an update dear
+    if not LONG_RUN <= job.steps < math.inf or not job.is_plain:
         return wanted
-    wanted["max_noise_duration"] = 100
+    wanted |= {"max_noise_duration": 100, "n_step": 1}  # held random actions would spoil longer returns
     return wanted | _falling_rates(max(round(job.steps / values["steps_per_update"]), 1), fixed)
 
 

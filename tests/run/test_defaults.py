@@ -48,7 +48,7 @@ def config_of(command):
         (f"algo=ppo {TASK} steps=30720 algo.lr=1e-4", {"algo.lr": 1e-4, "algo.critic_lr": None}),
         (f"algo=ppo {TASK} env.count=1024", {"algo.rollout": 32_768, "algo.batch_size": 1024, "algo.lr": 3e-4}),
         (f"algo=dqn {TASK} steps=20000", {"algo.exploration_steps": 5000, "algo.max_noise_duration": 1}),
-        (f"algo=dqn {TASK} steps=100000", {"algo.max_noise_duration": 100, "algo.lr_decay_updates": 25_000}),
+        (f"algo=dqn {TASK} steps=100000", {"algo.max_noise_duration": 100, "algo.lr_decay_updates": 100_000}),
         (f"algo=flashsac {TASK} steps=50000", {"algo.lr_decay_updates": 50_000}),
         ("algo=cql data=hopper-medium steps=20000", {"algo.bc_steps": 5000, "algo.lr_decay_updates": 30_000}),
         ("algo=cql data=file data.path=log.csv", {"steps": 30_000}),
