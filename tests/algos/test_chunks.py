@@ -48,7 +48,7 @@ def test_chunks_at_the_ends_of_episodes():
 
 
 def test_each_row_plays_its_chunk_blind_until_it_is_reset():
-    model, policy = saved(lightsac.BC, chunk=3)
+    model, policy = saved(lightsac.BC, chunk=3, normalize_observations=False)
     plans = model.policy(Observation(torch.tensor([[[0.0], [1.0], [2.0]]]))).mean[0].detach().numpy()
     played = [policy.act([[0.0], [0.0]])]
     policy.reset([1])

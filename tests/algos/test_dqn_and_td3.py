@@ -53,7 +53,7 @@ def test_exploration_is_uniform_over_the_legal_actions(epsilon, expected):
 
 def test_epsilon_falls_with_the_steps():
     data = online("CartPole-v1")
-    model = lightsac.DQN(data.spec, exploration_steps=40, final_epsilon=0.2, **SMALL)
+    model = lightsac.DQN(data.spec, exploration_steps=40, final_epsilon=0.2, steps_per_update=4, **SMALL)
     fit(model, data, 5)
     assert model.policy.epsilon.item() == pytest.approx(0.6)
 
@@ -68,7 +68,7 @@ def test_random_actions_are_held(longest, least, most):
 
     task = gym.make("CartPole-v1")
     data = online(gym.wrappers.TransformAction(task, noting, task.action_space))
-    fit(lightsac.DQN(data.spec, final_epsilon=1, max_noise_duration=longest, **SMALL), data, 100)
+    fit(lightsac.DQN(data.spec, final_epsilon=1, max_noise_duration=longest, **SMALL), data, 400)
     assert least < np.mean(np.diff(taken) == 0) < most
 
 

@@ -90,7 +90,7 @@ def assert_right(make, make_task=None, export=None):
     witness = {"train_wrappers": [lambda env: (VectorWitness if is_vector else Witness)(env, seen)]}
     episodes = COPIES if is_vector else 1
     data = online({"id": make, **witness}, learning_starts=8, replay={"capacity": 50}, eval={"episodes": episodes})
-    model = lightsac.SAC(data.spec, compile=False, steps_per_update=4, **SMALL)
+    model = lightsac.SAC(data.spec, compile=False, steps_per_update=4, normalize_observations=False, **SMALL)
     score = fit(model, data, 2, val_check_interval=2).callback_metrics["eval/return_mean"]
     _assert_stored(data, seen, observation_space)
     policy, task = TrainedPolicy(model.actor_of(0)), (make_task or make)()
