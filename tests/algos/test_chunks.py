@@ -23,7 +23,8 @@ def two_episodes():
 
 def saved(algorithm, **settings):
     data = lightsac.OfflineDataModule(two_episodes())
-    fit(model := algorithm(data.spec, **SMALL | settings), data, 1).save_checkpoint("chunks.ckpt")
+    model = algorithm(data.spec, normalize_observations=False, **SMALL | settings)
+    fit(model, data, 1).save_checkpoint("chunks.ckpt")
     return model, lightsac.load_policy("chunks.ckpt")
 
 
@@ -48,7 +49,7 @@ def test_chunks_at_the_ends_of_episodes():
 
 
 def test_each_row_plays_its_chunk_blind_until_it_is_reset():
-    model, policy = saved(lightsac.BC, chunk=3, normalize_observations=False)
+    model, policy = saved(lightsac.BC, chunk=3)
     plans = model.policy(Observation(torch.tensor([[[0.0], [1.0], [2.0]]]))).mean[0].detach().numpy()
     played = [policy.act([[0.0], [0.0]])]
     policy.reset([1])
