@@ -84,7 +84,7 @@ KINDS = {
 @pytest.mark.parametrize("name", KINDS)
 def test_what_was_trained_is_what_is_scored_and_loaded(name):
     (kind, net), data = KINDS[name], online(eval={"episodes": 1})
-    model = kind(data.spec, batch_size=8, lr=0.01, net={"hidden": [8], **net})
+    model = kind(data.spec, batch_size=8, lr=0.01, normalize_observations=False, net={"hidden": [8], **net})
     before = copy.deepcopy(dict(model.named_parameters()))
     trainer = fit(model, data, 3)
     trainer.save_checkpoint("own.ckpt")

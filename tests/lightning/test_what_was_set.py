@@ -63,7 +63,7 @@ def test_the_critic_learns_beside_a_frozen_policy():
     before = copy.deepcopy(model.state_dict())
     fit(model, data, 2)
     moved = {key.partition(".")[0] for key, x in model.state_dict().items() if not torch.equal(x, before[key])}
-    assert moved == {"critic", "critic_target", "temperature"}
+    assert moved == {"critic", "critic_target", "temperature", "normaliser"}
 
 
 @pytest.mark.parametrize("optimizer", [{"_target_": torch.optim.Adam, "eps": 0.5}, {"_target_": torch.optim.SGD}])
@@ -92,7 +92,7 @@ def test_cql_compares_actions_under_one_function():
 
 def test_a_chosen_alpha_comes_before_a_checkpoints():
     data = offline()
-    trained = new(lightsac.SAC, data, alpha_lr=0.1)
+    trained = new(lightsac.SAC, data, alpha_lr=0.1, normalize_observations=False)
     fit(trained, data, 3).save_checkpoint("saved.ckpt")
     assert alpha(lightsac.SAC.load_from_checkpoint("saved.ckpt")) == alpha(trained) != 1
     assert alpha(lightsac.SAC.load_from_checkpoint("saved.ckpt", alpha=0.02)) == pytest.approx(0.02)

@@ -105,9 +105,8 @@ def test_sequences_are_consecutive_and_padding_is_masked(seed):
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
 def test_replayed_memory_is_what_the_policy_had_while_acting(cell):
     data = lightsac.ReplayDataModule({"id": "tests.tasks:Shapes-v0", "count": 2}, learning_starts=60)
-    model = lightsac.SAC(
-        data.spec, batch_size=8, lr=1e-30, net={"memory": cell, "memory_size": 4, "burn_in": 2, "unroll": 2}
-    )
+    net = {"memory": cell, "memory_size": 4, "burn_in": 2, "unroll": 2}
+    model = lightsac.SAC(data.spec, batch_size=8, lr=1e-30, normalize_observations=False, net=net)
     fit(model, data, 1)
     replay = data.buffer.replay
     rows = (replay.following[: len(replay)] >= 0).nonzero()[:, 0]
