@@ -49,7 +49,7 @@ class Request:
         settings = parse(config.algorithm.Settings, config.settings, "algo")
         fixed = [key.split(".")[1] for key in self.typed if key.startswith("algo.")]
         actions = steps / config.env.action_repeat if config.acts else steps
-        is_own = not _is_shipped_task(config) if config.acts else has_own_log
+        is_own = not _is_shipped(config, "env") if config.acts else has_own_log
         job = rules.Job(actions, config.acts, spec, config.env.count, _is_plain(config), is_own)
         chosen |= {f"algo.{key}": x for key, x in rules.algorithm_settings(settings, fixed, job).items()}
         if spec and not config.init_from:
@@ -63,13 +63,12 @@ class Request:
 
 def _is_recipe(config: "Config") -> bool:
     """A shipped experiment, or a paper's preset, which unlike an algorithm's own file names no class."""
-    experiment = CONF / "experiment" / f"{config.choices.get('experiment')}.yaml"
     algo = CONF / "algo" / f"{config.algo['name']}.yaml"
-    return experiment.is_file() or (algo.is_file() and "\n  _target_:" not in algo.read_text("utf-8"))
+    return _is_shipped(config, "experiment") or (algo.is_file() and "\n  _target_:" not in algo.read_text("utf-8"))
 
 
-def _is_shipped_task(config: "Config") -> bool:
-    return (CONF / "env" / f"{config.choices.get('env')}.yaml").is_file()
+def _is_shipped(config: "Config", group: str) -> bool:
+    return (CONF / group / f"{config.choices.get(group)}.yaml").is_file()
 
 
 def _is_plain(config: "Config") -> bool:

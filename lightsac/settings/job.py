@@ -203,9 +203,10 @@ def _short_run_online(method: str, values: dict[str, Any], job: Job, fixed: Coll
     # Among several joints, one action counts for little, and a policy that narrows early settles for falling over.
     if method == "SAC" and job.spec and job.spec.continuous >= SEVERAL_ACTIONS:
         wanted["n_step"] = 3
-        if job.steps >= STEPS_TO_COOL:
-            wanted["alpha"] = values["alpha"]
-        if job.steps >= STEPS_TO_COOL and "lr" not in fixed:  # the temperature keeps the paper's rate
+        if job.steps < STEPS_TO_COOL:
+            return wanted
+        wanted["alpha"] = values["alpha"]
+        if "lr" not in fixed:  # the temperature keeps the paper's rate
             wanted |= {"lr": values["lr"], "policy_lr": wanted["lr"], "critic_lr": wanted["lr"]}
     return wanted
 

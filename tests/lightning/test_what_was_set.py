@@ -58,12 +58,12 @@ def test_a_frozen_encoder_stays_as_it_is(name):
 
 def test_the_critic_learns_beside_a_frozen_policy():
     data = offline()
-    model = new(lightsac.SAC, data)
+    model = new(lightsac.SAC, data, normalize_observations=False)
     model.policy.requires_grad_(False)
     before = copy.deepcopy(model.state_dict())
     fit(model, data, 2)
     moved = {key.partition(".")[0] for key, x in model.state_dict().items() if not torch.equal(x, before[key])}
-    assert moved == {"critic", "critic_target", "temperature", "normaliser"}
+    assert moved == {"critic", "critic_target", "temperature"}
 
 
 @pytest.mark.parametrize("optimizer", [{"_target_": torch.optim.Adam, "eps": 0.5}, {"_target_": torch.optim.SGD}])
